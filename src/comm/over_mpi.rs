@@ -1,0 +1,224 @@
+//! Ranks as MPI processes. A failed message is fatal, as is MPI's default; a failed file call is an error.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use mpi::collective::SystemOperation;
+use mpi::ffi;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Root};
+
+use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport, file};
+use crate::error::Result;
+
+/// A new file gets a stripe for each of these, up to one for each rank.
+const BYTES_PER_STRIPE: usize = 1 << 30;
+const MOST_STRIPES: usize = 64;
+
+struct MpiRank {
+    /// Taken only when dropped.
+    communicator: Option<SimpleCommunicator>,
+    requests: RefCell<[Vec<ffi::MPI_Request>; CHANNELS]>,
+}
+
+impl Comm {
+    /// The ranks of an MPI communicator, on a duplicate of it, so that no message of its owner's can meet ours.
+    pub fn duplicate(communicator: &impl Communicator) -> Self {
+        over(communicator.duplicate())
+    }
+}
+
+fn over(communicator: SimpleCommunicator) -> Comm {
+    Comm(Rc::new(MpiRank { communicator: Some(communicator), requests: RefCell::default() }))
+}
+
+impl MpiRank {
+    fn communicator(&self) -> &SimpleCommunicator {
+        self.communicator.as_ref().expect("present until dropped")
+    }
+
+    fn reduce<V: Equivalence + bytemuck::Pod>(&self, values: &mut [V], operation: SystemOperation) {
+        let mut mine = [V::zeroed(); 2048];
+        for piece in values.chunks_mut(mine.len()) {
+            let mine = &mut mine[..piece.len()];
+            mine.copy_from_slice(piece);
+            self.communicator().all_reduce_into(&*mine, piece, operation);
+        }
+    }
+}
+
+impl Drop for MpiRank {
+    fn drop(&mut self) {
+        // A plan may outlive its program's MPI, after which nothing may be freed.
+        if mpi::environment::is_finalized() {
+            std::mem::forget(self.communicator.take());
+        }
+    }
+}
+
+impl Transport for MpiRank {
+    fn rank(&self) -> usize {
+        self.communicator().rank() as usize
+    }
+
+    fn size(&self) -> usize {
+        self.communicator().size() as usize
+    }
+
+    fn largest_message(&self) -> usize {
+        LARGEST_MESSAGE
+    }
+
+    fn reserve(&self, transfers: usize) {
+        self.requests.borrow_mut().iter_mut().for_each(|open| open.reserve(transfers));
+    }
+
+    unsafe fn post(&self, channel: usize, peer: usize, transfer: Transfer, bytes: usize) {
+        let (count, peer, tag, communicator) =
+            (bytes as c_int, peer as c_int, channel as c_int, self.communicator().as_raw());
+        let mut request = MaybeUninit::uninit();
+        // SAFETY: the caller keeps the memory for the transfer; the count fits; MPI fills the request or aborts.
+        let request = unsafe {
+            match transfer {
+                Transfer::Send(from) => ffi::MPI_Isend(
+                    from.cast(),
+                    count,
+                    ffi::RSMPI_UINT8_T,
+                    peer,
+                    tag,
+                    communicator,
+                    request.as_mut_ptr(),
+                ),
+                Transfer::Receive(to) => {
+                    ffi::MPI_Irecv(to.cast(), count, ffi::RSMPI_UINT8_T, peer, tag, communicator, request.as_mut_ptr())
+                }
+            };
+            request.assume_init()
+        };
+        self.requests.borrow_mut()[channel].push(request);
+    }
+
+    fn poll(&self) {
+        for open in self.requests.borrow_mut().iter_mut().filter(|open| !open.is_empty()) {
+            let mut done = 0;
+            // SAFETY: the requests are live or null, and their count is the list's length.
+            unsafe { ffi::MPI_Testall(open.len() as c_int, open.as_mut_ptr(), &mut done, ffi::RSMPI_STATUSES_IGNORE) };
+            if done == 0 {
+                // One test that fails has driven all of MPI's transfers.
+                return;
+            }
+            open.clear();
+        }
+    }
+
+    fn wait(&self, channel: usize) {
+        let open = &mut self.requests.borrow_mut()[channel];
+        // SAFETY: the requests are live or null, and their count is the list's length.
+        unsafe { ffi::MPI_Waitall(open.len() as c_int, open.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) };
+        open.clear();
+    }
+
+    fn max(&self, values: &mut [u64]) {
+        // Some MPIs compare unsigned numbers as signed ones. With the top bit flipped, signed order is ours.
+        let flip = |values: &mut [u64]| values.iter_mut().for_each(|value| *value ^= 1 << 63);
+        flip(values);
+        self.reduce::<i64>(bytemuck::cast_slice_mut(values), SystemOperation::max());
+        flip(values);
+    }
+
+    fn sum(&self, values: &mut [f64]) {
+        self.reduce(values, SystemOperation::sum());
+    }
+
+    fn broadcast(&self, root: usize, bytes: &mut [u8]) {
+        self.communicator().process_at_rank(root as c_int).broadcast_into(bytes);
+    }
+
+    fn split(&self, colour: usize) -> Comm {
+        let colour = c_int::try_from(colour).expect("a colour is a small number");
+        over(self.communicator().split_by_color(Color::with_value(colour)).expect("every rank gave a colour"))
+    }
+
+    fn node(&self) -> Comm {
+        over(self.communicator().split_shared(self.rank() as c_int))
+    }
+
+    fn open(&self, path: &Path, expected_bytes: usize) -> Result<Box<dyn file::Handle>> {
+        let stripes = expected_bytes.div_ceil(BYTES_PER_STRIPE).clamp(1, self.size().min(MOST_STRIPES));
+        let opened = MpiFile::open(self.communicator(), path, stripes);
+        Ok(Box::new(opened.map_err(|cause| file::cannot("open", path, &cause))?))
+    }
+}
+
+struct MpiFile(ffi::MPI_File);
+
+impl MpiFile {
+    fn open(communicator: &SimpleCommunicator, path: &Path, stripes: usize) -> io::Result<Self> {
+        // ROMIO reads what stands before a colon as the name of a file system.
+        let is_romio = !super::mpi_version().starts_with("Open MPI");
+        let prefix: &[u8] = if is_romio && path.as_os_str().as_bytes().contains(&b':') { b"ufs:" } else { b"" };
+        let name = CString::new([prefix, path.as_os_str().as_bytes()].concat())?;
+        let stripes = CString::new(stripes.to_string())?;
+        let mode = (ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR) as c_int;
+        // SAFETY: the strings end in NUL and outlive the calls, and each handle is filled before it is used.
+        unsafe {
+            let (mut hints, mut handle) = (ffi::RSMPI_INFO_NULL, ffi::RSMPI_FILE_NULL);
+            ffi::MPI_Info_create(&mut hints);
+            ffi::MPI_Info_set(hints, c"striping_factor".as_ptr(), stripes.as_ptr());
+            let code = ffi::MPI_File_open(communicator.as_raw(), name.as_ptr(), mode, hints, &mut handle);
+            ffi::MPI_Info_free(&mut hints);
+            checked(code).map(|()| Self(handle))
+        }
+    }
+}
+
+impl file::Handle for MpiFile {
+    fn write_at(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        let (mut status, mut written) = (MaybeUninit::<ffi::MPI_Status>::zeroed(), 0);
+        let (from, count) = (bytes.as_ptr().cast::<c_void>(), bytes.len() as c_int);
+        // SAFETY: the file is open, the caller keeps the count under 2^31, and MPI fills the status.
+        let system = unsafe {
+            checked(ffi::MPI_File_write_at(
+                self.0,
+                offset as ffi::MPI_Offset,
+                from,
+                count,
+                ffi::RSMPI_UINT8_T,
+                status.as_mut_ptr(),
+            ))?;
+            let system = io::Error::last_os_error();
+            ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut written);
+            system
+        };
+        // Open MPI reports a failed write as a success of fewer bytes.
+        if written == count { Ok(()) } else { Err(system) }
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // SAFETY: the file is open.
+        checked(unsafe { ffi::MPI_File_sync(self.0) })
+    }
+}
+
+impl Drop for MpiFile {
+    fn drop(&mut self) {
+        // SAFETY: the file is open, and closed only here.
+        unsafe { ffi::MPI_File_close(&mut self.0) };
+    }
+}
+
+fn checked(code: c_int) -> io::Result<()> {
+    if code == ffi::MPI_SUCCESS as c_int {
+        return Ok(());
+    }
+    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: the buffer is longer than MPI's longest message.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    Err(io::Error::other(text.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

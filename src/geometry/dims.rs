@@ -1,0 +1,101 @@
+//! One number per axis, kept inline so that running a plan allocates nothing.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// The most axes that an array may have.
+pub const MAX_DIMS: usize = 16;
+
+/// The most values that an array may have: their bytes, also doubled by padding, then fit in 63 bits.
+pub const MAX_VALUES: usize = 1 << 56;
+
+/// A shape, an index or a set of strides.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dims {
+    len: usize,
+    // Entries past `len` are zero, which the derived traits rely on.
+    values: [usize; MAX_DIMS],
+}
+
+impl Dims {
+    /// Panics past [`MAX_DIMS`]: a user's shape goes through [`checked_shape`].
+    pub fn new(values: &[usize]) -> Self {
+        values.iter().copied().collect()
+    }
+
+    pub fn filled(len: usize, value: usize) -> Self {
+        std::iter::repeat_n(value, len).collect()
+    }
+
+    /// A copy with one entry replaced.
+    pub fn with(mut self, axis: usize, value: usize) -> Self {
+        self[axis] = value;
+        self
+    }
+
+    pub fn product(&self) -> usize {
+        self.iter().product()
+    }
+}
+
+/// A shape from outside, refused if it is a scalar, empty or past the limits.
+pub fn checked_shape(shape: &[usize]) -> Result<Dims> {
+    if shape.is_empty() {
+        return Err(Error::invalid("a scalar has no axis to transform"));
+    }
+    if shape.len() > MAX_DIMS {
+        return Err(Error::invalid(format!("the array has {} axes, and the limit is {MAX_DIMS}", shape.len())));
+    }
+    let dims = Dims::new(shape);
+    if let Some(axis) = shape.iter().position(|&len| len == 0) {
+        return Err(Error::invalid(format!("axis {axis} of shape {dims} is empty")));
+    }
+    match shape.iter().try_fold(1usize, |count, &len| count.checked_mul(len)) {
+        Some(count) if count <= MAX_VALUES => Ok(dims),
+        _ => Err(Error::invalid(format!("shape {dims} has more values than the limit of 2^{}", MAX_VALUES.ilog2()))),
+    }
+}
+
+impl FromIterator<usize> for Dims {
+    fn from_iter<I: IntoIterator<Item = usize>>(values: I) -> Self {
+        let mut dims = Self::default();
+        for value in values {
+            dims.values[dims.len] = value;
+            dims.len += 1;
+        }
+        dims
+    }
+}
+
+impl Deref for Dims {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        &self.values[..self.len]
+    }
+}
+
+impl DerefMut for Dims {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [usize] {
+        &mut self.values[..self.len]
+    }
+}
+
+impl fmt::Debug for Dims {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}
+
+/// As shapes are typed: `64x128`.
+impl fmt::Display for Dims {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter().enumerate().try_for_each(|(axis, len)| write!(f, "{}{len}", if axis > 0 { "x" } else { "" }))
+    }
+}

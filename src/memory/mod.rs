@@ -1,0 +1,14 @@
+//! Memory and the threads that share it: aligned buffers, strided blocks of them, and a pool of workers.
+
+mod block;
+mod buffer;
+mod copy;
+mod pool;
+mod real;
+mod resident;
+
+pub use block::Block;
+pub use buffer::Buffer;
+pub use pool::{PerThread, Pool};
+pub use real::Real;
+pub use resident::peak_resident_bytes;

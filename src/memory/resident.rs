@@ -1,0 +1,11 @@
+//! What the process really uses.
+
+/// The most memory that this process has had resident, or 0 where the system does not say.
+///
+/// Read from `/proc`, since `getrusage` carries the peak of the launcher that forked the process.
+pub fn peak_resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    kibibytes.unwrap_or(0usize) * 1024
+}
