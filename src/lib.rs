@@ -3,6 +3,7 @@
 mod comm;
 mod error;
 mod geometry;
+mod job;
 mod kernel;
 mod memory;
 mod plan;

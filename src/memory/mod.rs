@@ -3,12 +3,14 @@
 mod block;
 mod buffer;
 mod copy;
+mod limits;
 mod pool;
 mod real;
 mod resident;
 
 pub use block::Block;
 pub use buffer::Buffer;
+pub use limits::Limits;
 pub use pool::{PerThread, Pool};
 pub use real::Real;
-pub use resident::peak_resident_bytes;
+pub use resident::{peak_resident_bytes, resident_bytes};

@@ -4,8 +4,16 @@
 ///
 /// Read from `/proc`, since `getrusage` carries the peak of the launcher that forked the process.
 pub fn peak_resident_bytes() -> usize {
+    status_bytes("VmHWM:")
+}
+
+/// The memory that this process has resident now, or 0 where the system does not say.
+pub fn resident_bytes() -> usize {
+    status_bytes("VmRSS:")
+}
+
+fn status_bytes(key: &str) -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
     kibibytes.unwrap_or(0usize) * 1024
 }
