@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BINARY, Command  # noqa: E402
+
+
+@pytest.fixture
+def vastfft(tmp_path, monkeypatch):
+    """Runs the command. It and the test both work in a new, empty folder."""
+    assert BINARY.exists(), f"{BINARY} is missing: run launch/test, or cargo build --release"
+    monkeypatch.chdir(tmp_path)
+    command = Command(tmp_path)
+    yield command
+    for running in command.started:
+        running.kill()
+        running.process.wait()
+
+
+@pytest.fixture(scope="session")
+def samples(pytestconfig):
+    """The folder of arrays that other software wrote."""
+    folder = os.environ.get("VASTFFT_SAMPLE_FILES")
+    if not folder:
+        pytest.skip("VASTFFT_SAMPLE_FILES does not name the folder of sample files")
+    return (pytestconfig.invocation_params.dir / Path(folder)).resolve()
