@@ -1,5 +1,6 @@
 //! Fourier transforms of arrays too large for one machine, over MPI.
 
+mod cli;
 mod comm;
 mod error;
 mod geometry;
@@ -13,3 +14,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use memory::Real;
 pub use plan::Norm;
 pub use {ndarray, num_complex};
+
+/// What the command and the Python package need beyond the library. It is promised to no one.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::{Answer, invoke, main};
+}

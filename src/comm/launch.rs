@@ -4,13 +4,8 @@ use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
-use super::Comm;
+use super::{Comm, launcher};
 use crate::error::{Error, Result};
-
-/// Where launchers say how many processes they started, most specific first.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
-/// Set by launchers that do not say.
-const RANK_VARIABLES: [&str; 3] = ["PMIX_RANK", "PMI_RANK", "PALS_RANKID"];
 
 /// The name and version of the MPI library that is linked. It need not be started.
 pub fn mpi_version() -> String {
@@ -36,8 +31,8 @@ impl World {
         if mpi::environment::is_initialized() {
             return Ok(Self { comm: Comm::duplicate(&SimpleCommunicator::world()), universe: None });
         }
-        let launched = SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<usize>().ok());
-        if launched.map_or(RANK_VARIABLES.iter().all(|name| std::env::var_os(name).is_none()), |size| size == 1) {
+        let launched = launcher::size();
+        if launched.map_or(launcher::rank().is_none(), |size| size == 1) {
             return Ok(Self { comm: Comm::alone(), universe: None });
         }
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)
@@ -58,6 +53,22 @@ impl World {
         &self.comm
     }
 
+    /// Ends MPI, and gives the code for this process to exit with, so that its launcher exits with `code`.
+    pub fn end(self, code: u8) -> u8 {
+        let is_first = self.comm.rank() == 0;
+        let is_srun = self.universe.is_some() && launcher::is_srun();
+        drop(self);
+        // At the first failure `srun --kill-on-bad-exit` kills the tasks that are still ending, and reports that
+        // in place of our code. So only one task fails, and last.
+        if is_srun && code != 0 {
+            if !is_first {
+                return 0;
+            }
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        code
+    }
+
     /// Makes a panic on any thread end the whole job: unwinding would wait for the other ranks for ever.
     pub fn abort_on_panic(&self) {
         if self.universe.is_none() {
@@ -65,6 +76,7 @@ impl World {
         }
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
+            launcher::wait_to_speak();
             report(panic);
             if !mpi::environment::is_finalized() {
                 SimpleCommunicator::world().abort(1);

@@ -5,6 +5,7 @@
 mod agree;
 mod file;
 mod launch;
+mod launcher;
 mod over_mpi;
 mod over_threads;
 
@@ -16,6 +17,7 @@ use bytemuck::Pod;
 pub use agree::fingerprint;
 pub use file::SharedFile;
 pub use launch::{World, mpi_version};
+pub use launcher::{launcher_has_terminal, srun_plugin, wait_to_speak};
 pub use mpi;
 pub use over_threads::on_threads;
 

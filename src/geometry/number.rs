@@ -55,3 +55,23 @@ impl fmt::Display for Bytes {
         }
     }
 }
+
+/// Reads `4GiB` or `4G` (powers of 1024), `500MB` (powers of 1000) or plain bytes, in any letter case.
+impl std::str::FromStr for Bytes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().to_ascii_lowercase();
+        let amount = text.trim_end_matches(char::is_alphabetic);
+        let unit = &text[amount.len()..];
+        let factor = match (unit.chars().next().and_then(|prefix| "kmgtp".find(prefix)), unit.get(1..)) {
+            (None, _) if matches!(unit, "" | "b") => 1.0,
+            (Some(power), Some("" | "i" | "ib")) => 1024f64.powi(power as i32 + 1),
+            (Some(power), Some("b")) => 1000f64.powi(power as i32 + 1),
+            _ => f64::NAN,
+        };
+        let bytes = amount.trim_end().parse::<f64>().map(|amount| (amount * factor).round()).ok();
+        let bytes = bytes.filter(|bytes| (1.0..=(1u64 << 62) as f64).contains(bytes));
+        bytes.map(|bytes| Self(bytes as usize)).ok_or("expected a size such as 4GiB or 500MB")
+    }
+}

@@ -1,0 +1,5 @@
+//! The `vastfft` command.
+
+fn main() -> std::process::ExitCode {
+    vastfft::internal::main()
+}

@@ -1,0 +1,137 @@
+//! The flags that all jobs share, and running or only planning a job as they say.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::values::{Lengths, count, word};
+use super::{Answer, Call, sbatch, summary};
+use crate::error::Result;
+use crate::geometry::{Bytes, Precision};
+use crate::job::{self, Emit, Job, Machine, Outline, Report, Step};
+
+#[derive(Args)]
+pub struct Files {
+    #[arg(value_name = "IN", value_hint = clap::ValueHint::FilePath, help = INPUT_HELP)]
+    pub input: String,
+    /// file.h5, file.h5:/path or file.npy
+    #[arg(value_name = "OUT", value_hint = clap::ValueHint::FilePath)]
+    pub output: String,
+}
+
+/// As a doc comment, rustdoc would take the brackets for a link.
+const INPUT_HELP: &str = "file.h5:/path, file.h5 if it holds one array, file.npy, or noise:SHAPE:DTYPE[:SEED]";
+
+#[derive(Args)]
+pub struct JobFlags {
+    /// Precision to compute and write in [default: single for float16, float32 and complex64, else double]
+    #[arg(long, value_parser = word::<Precision>(&["single", "double"]))]
+    precision: Option<Precision>,
+    /// Write this real quantity, not the complex result
+    #[arg(long, value_parser = word::<Emit>(&["real", "imag", "abs", "intensity", "phase"]))]
+    emit: Option<Emit>,
+    /// The value for missing and non-finite cells, which are otherwise an error
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    fill: Option<f64>,
+    /// Replace the output file, unless it is an input or holds other arrays
+    #[arg(long)]
+    overwrite: bool,
+    /// Skip the built-in check of the result
+    #[arg(long)]
+    no_check: bool,
+    /// Cap on each rank's peak resident memory, such as 4GiB [default: from SLURM, the cgroup or free memory]
+    #[arg(long, value_name = "SIZE", help_heading = "Resources")]
+    memory: Option<Bytes>,
+    /// Where a job over its cap keeps data [default: beside the output]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath, help_heading = "Resources")]
+    scratch: Option<PathBuf>,
+    #[command(flatten)]
+    spread: Spread,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+/// How the work is spread over ranks and cores.
+#[derive(Args)]
+pub struct Spread {
+    /// The process grid: one number for slabs, two (4x8) for pencils [default: chosen]
+    #[arg(long, help_heading = "Resources")]
+    pub grid: Option<Lengths>,
+    /// Threads in each rank [default: the cores that are the rank's alone]
+    #[arg(long, value_name = "N", value_parser = count, help_heading = "Resources")]
+    pub threads: Option<usize>,
+}
+
+impl JobFlags {
+    pub fn run(self, files: Files, steps: Vec<Step>, call: Call<'_, '_>) -> Result<Answer> {
+        let job = Job {
+            memory: self.memory.map(|memory| memory.0),
+            scratch: self.scratch,
+            grid: self.spread.grid.map(|grid| grid.0),
+            threads: self.spread.threads,
+            overwrite: self.overwrite,
+            precision: self.precision,
+            fill: self.fill,
+            emit: self.emit,
+            check: !self.no_check,
+            ..Job::new(files.input, files.output, steps)
+        };
+        self.dry_run.run(&job, call)
+    }
+}
+
+#[derive(Args)]
+pub struct DryRun {
+    /// Print the plan and write nothing; needs no launcher
+    #[arg(long, help_heading = "Planning")]
+    dry_run: bool,
+    /// Plan for this many ranks, whatever this machine's memory and disk
+    #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
+    #[arg(conflicts_with_all = ["node_cores", "node_memory"])]
+    ranks: Option<usize>,
+    /// Plan for the fewest nodes that have this many cores
+    #[arg(long, value_name = "C", value_parser = count, requires_all = ["dry_run", "node_memory"])]
+    #[arg(help_heading = "Planning")]
+    node_cores: Option<usize>,
+    /// The memory of each such node, such as 256GiB
+    #[arg(long, value_name = "SIZE", requires = "node_cores", help_heading = "Planning")]
+    node_memory: Option<Bytes>,
+    /// Print a SLURM batch script for the plan
+    #[arg(long, requires = "dry_run", help_heading = "Planning")]
+    sbatch: bool,
+}
+
+impl DryRun {
+    /// Runs the job, or only plans it.
+    pub fn run(&self, job: &Job, call: Call<'_, '_>) -> Result<Answer> {
+        match self.machine(&call) {
+            Some(machine) => self.show(&job::dry_run(job, machine)?, job.memory, call.arguments),
+            None => Ok(finished(&job.output, &job::run(call.comm, job, call.control)?)),
+        }
+    }
+
+    /// What to plan for, if this is a dry run.
+    pub fn machine<'a>(&self, call: &Call<'a, '_>) -> Option<Machine<'a>> {
+        self.dry_run.then_some(match (self.ranks, self.node_cores.zip(self.node_memory)) {
+            (Some(ranks), _) => Machine::Ranks(ranks),
+            (None, Some((cores, Bytes(memory)))) => Machine::Nodes { cores, memory },
+            (None, None) => Machine::Here(call.comm),
+        })
+    }
+
+    /// The plan, or its batch script. `memory` is the cap that the user gave.
+    pub fn show(&self, outline: &Outline, memory: Option<usize>, arguments: &[String]) -> Result<Answer> {
+        if !self.sbatch {
+            return Ok(Answer::new(&outline.report, outline));
+        }
+        let script = sbatch::script(outline, memory, arguments)?;
+        let mut answer = Answer::new(&outline.report, &script);
+        answer.report["script"] = script.into();
+        Ok(answer)
+    }
+}
+
+/// The answer of a job that has written `output`.
+pub fn finished(output: &str, report: &Report) -> Answer {
+    Answer::summary(report, summary::of_job(output, report))
+}

@@ -1,0 +1,122 @@
+//! The command as a process: signals, MPI, panics, printing from one rank, and the exit code.
+
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::commands::{Printing, parse_together};
+use super::progress::{Progress, tell};
+use super::{Answer, Call};
+use crate::comm::{Comm, World, wait_to_speak};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Control, Event};
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+/// Runs this process's command line.
+pub fn main() -> ExitCode {
+    // First of all: SIGUSR1 kills a process that has no handler, and may come while MPI starts.
+    handle_signals();
+    report_panics_plainly();
+    let world = match World::start() {
+        Ok(world) => world,
+        Err(error) => {
+            wait_to_speak();
+            tell(format_args!("error: {error}"));
+            return exit_code(&error).into();
+        }
+    };
+    world.abort_on_panic();
+    let code = match catch_unwind(AssertUnwindSafe(|| run(world.comm()))) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => {
+            if world.comm().rank() == 0 {
+                let label = if error.kind() == ErrorKind::Stopped { "stopped" } else { "error" };
+                tell(format_args!("{label}: {error}"));
+            }
+            exit_code(&error)
+        }
+        Err(_) => 1,
+    };
+    world.end(code).into()
+}
+
+fn run(comm: &Comm) -> Result<()> {
+    let arguments = arguments();
+    let parsed = parse_together(comm, arguments.as_deref().map_err(Error::clone))?;
+    let printing = parsed.printing();
+    let mut progress = (comm.rank() == 0).then(|| Progress::new(printing.quiet));
+    let mut on_event = |event: Event<'_>| progress.iter_mut().for_each(|progress| progress.hear(event));
+    let control = Control { on_event: Some(&mut on_event), stop: Some(&STOP), ..Control::default() };
+    let answer = parsed.run(Call { comm, control, arguments: &arguments? })?;
+    drop(progress);
+    comm.on_first(|| print(&answer, printing))
+}
+
+/// The command line, with the program's whole path, which a batch script needs.
+fn arguments() -> Result<Vec<String>> {
+    let program = std::env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
+    let words = std::env::args_os().skip(1).map(|word| {
+        word.into_string().map_err(|word| {
+            Error::invalid(format!("the argument {word:?} is not UTF-8"))
+                .with_help("rename the file, or name it through a symbolic link")
+        })
+    });
+    [Ok(program.unwrap_or_else(|| "vastfft".to_owned()))].into_iter().chain(words).collect()
+}
+
+fn print(answer: &Answer, printing: Printing) -> Result<()> {
+    let text = match printing {
+        Printing { json: true, .. } => answer.report.to_string(),
+        Printing { quiet: true, .. } if answer.is_summary => return Ok(()),
+        _ => answer.text.trim_end().to_owned(),
+    };
+    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+        // A reader that has closed the pipe, as `head` does, has all that it wanted.
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("cannot print to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn exit_code(error: &Error) -> u8 {
+    match error.kind() {
+        ErrorKind::Failed => 1,
+        ErrorKind::Invalid => 2,
+        ErrorKind::Stopped => 75,
+    }
+}
+
+fn handle_signals() {
+    extern "C" fn request_stop(_: libc::c_int) {
+        STOP.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic, which is allowed at any moment.
+    unsafe {
+        libc::signal(libc::SIGUSR1, request_stop as extern "C" fn(libc::c_int) as libc::sighandler_t);
+        // A write past `ulimit -f` then fails like any other, and does not kill.
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+}
+
+fn report_panics_plainly() {
+    static ONCE: Once = Once::new();
+    std::panic::set_hook(Box::new(|panic| {
+        ONCE.call_once(|| {
+            let cause = panic.payload().downcast_ref::<&str>().copied();
+            let cause = cause.or_else(|| panic.payload().downcast_ref::<String>().map(String::as_str));
+            let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+            tell(format_args!(
+                "error: internal fault{place}: {}\nhelp: this is a bug in vastfft; please report it with the command",
+                cause.unwrap_or("no message")
+            ));
+            let trace = std::backtrace::Backtrace::capture();
+            if trace.status() == std::backtrace::BacktraceStatus::Captured {
+                tell(trace);
+            }
+        });
+    }));
+}
