@@ -1,5 +1,17 @@
 //! Local transforms of lines, and the only SIMD.
 
+mod batch;
+#[cfg(test)]
+pub mod direct;
+mod embed;
+mod general;
+mod isa;
+mod line;
 mod op;
+mod roots;
+#[cfg(test)]
+mod tests;
 
+pub use line::{Footprint, LineKernel, footprint, simd_name};
 pub use op::{Core, Interleave, LineOp, Run, Side};
+pub use roots::{next_fast_length, root_of_unity};

@@ -1,0 +1,59 @@
+//! The lines of a pair of blocks, as rows of equally spaced lines.
+
+use crate::geometry::{MAX_DIMS, View};
+
+/// `count` things, `from` reals apart in the source and `to` reals apart in the target.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Level {
+    pub count: usize,
+    pub from: usize,
+    pub to: usize,
+}
+
+/// The other axes from the innermost out. Those that continue each other are merged, and those of length 1 left out.
+pub struct Batch {
+    levels: [Level; MAX_DIMS],
+    depth: usize,
+}
+
+impl Batch {
+    pub fn new(axis: usize, source: &View, target: &View) -> Self {
+        let mut levels = [Level::default(); MAX_DIMS];
+        levels[0] = Level { count: 1, from: source.domain.width(), to: target.domain.width() };
+        let mut depth = 0;
+        for &other in source.order.iter().rev().filter(|&&other| other != axis) {
+            let next =
+                Level { count: source.region.shape[other], from: source.strides[other], to: target.strides[other] };
+            assert_eq!(next.count, target.region.shape[other], "the blocks hold the same lines");
+            let last = &mut levels[depth.max(1) - 1];
+            if next.count == 1 {
+                continue;
+            } else if depth > 0 && (next.from, next.to) == (last.count * last.from, last.count * last.to) {
+                last.count *= next.count;
+            } else {
+                levels[depth] = next;
+                depth += 1;
+            }
+        }
+        Self { levels, depth: depth.max(1) }
+    }
+
+    /// The lines of one row.
+    pub fn row(&self) -> Level {
+        self.levels[0]
+    }
+
+    pub fn rows(&self) -> usize {
+        self.levels[1..self.depth].iter().map(|level| level.count).product()
+    }
+
+    /// Reals from the start of the source, and of the target, to the first line of a row.
+    pub fn offsets(&self, mut row: usize) -> (usize, usize) {
+        let (mut from, mut to) = (0, 0);
+        for level in &self.levels[1..self.depth] {
+            let index = row % level.count;
+            (from, to, row) = (from + index * level.from, to + index * level.to, row / level.count);
+        }
+        (from, to)
+    }
+}
