@@ -7,6 +7,7 @@ mod geometry;
 mod job;
 mod kernel;
 mod memory;
+mod ops;
 mod plan;
 
 pub use comm::mpi;

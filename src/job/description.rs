@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::geometry::Precision;
+use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
 use crate::plan::Norm;
 
 /// An input, the steps that act on it, and where the result goes. With no steps, the array is converted.
@@ -76,6 +77,18 @@ pub enum Step {
     Dst(TransformOptions),
     /// `scipy.fft.idstn`.
     Idst(TransformOptions),
+    /// `scipy.signal.fftconvolve`, or a circular convolution.
+    Convolve(ConvolveOptions),
+    /// The product with a second array.
+    Multiply(MultiplyOptions),
+    /// `scipy.signal.resample` along each axis.
+    Resample(ResampleOptions),
+    /// A wave field carried over a distance by the angular spectrum method.
+    Propagate(PropagateOptions),
+    /// The power spectrum, as a table. No step can follow it.
+    Power(PowerOptions),
+    /// A picture of the magnitudes. No step can follow it.
+    Preview(PreviewOptions),
 }
 
 /// What a transform is told. An inverse takes what is left out from the transform that it undoes, if that is known.
