@@ -1,7 +1,28 @@
 //! The pure planner: a program and a number of ranks in; plain, printable stages with their bytes and messages out.
 
+mod band_swap;
+mod chain;
+pub mod cost;
+mod grid;
+mod layout;
+mod long;
+mod passes;
 mod program;
+mod round_trip;
+mod schedule;
+mod sizes;
+mod stage;
+mod strides;
 mod transform;
 
+pub use band_swap::{BandSwap, SWAP_SLOTS, SwapRound};
+pub use chain::{Chain, Link};
+pub use grid::{Layouts, Request, schedule};
+pub use layout::{Group, Layout, Split};
+pub use long::{Method, Phase, Recipe, Segment, segments};
 pub use program::{Op, Program};
+pub use round_trip::{RoundTrip, TRIP_SLOTS};
+pub use schedule::Schedule;
+use sizes::Sizes;
+pub use stage::{Motion, Stage};
 pub use transform::{Family, Norm, Transform, resolve_axes};

@@ -1,0 +1,79 @@
+//! Local work: ops on axes that a rank holds whole, run one after another on each tile while it is in cache.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Op, Sizes};
+use crate::geometry::{Dims, Domain, MAX_VALUES};
+use crate::kernel::LineOp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub op: Op,
+    /// The result goes to the thread's tile buffer and not to the array: the next transform reads it from there.
+    pub to_buffer: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chain {
+    pub links: Vec<Link>,
+    /// The shape of a thread's task. Along a transformed axis it is longer than any array.
+    pub tile: Dims,
+    /// Reals in each thread's tile buffer.
+    pub buffer_len: usize,
+}
+
+impl Chain {
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
+        self.links.iter().filter_map(|link| link.op.as_line())
+    }
+
+    pub fn transforms(&self, axis: usize) -> bool {
+        self.lines().any(|line| line.0 == axis)
+    }
+
+    /// The most reals that the transformed axes span together, for one index on the other axes.
+    pub fn core_reals(&self, shape: &Dims, domain: Domain) -> usize {
+        let (mut widest, mut width) = (Dims::filled(shape.len(), 1), domain.width());
+        for (axis, line) in self.lines() {
+            let reals = |side: &crate::kernel::Side| side.slots() * side.domain.width();
+            width = width.max(line.output.domain.width());
+            widest[axis] = widest[axis].max(reals(&line.input).max(reals(&line.output)).div_ceil(width));
+        }
+        widest.iter().fold(width, |reals, &len| reals.saturating_mul(len))
+    }
+
+    /// Chooses the tile, for blocks of at most `shape` whose axes are nested as `order` says.
+    pub fn cut(&mut self, shape: &Dims, domain: Domain, order: &Dims, sizes: &Sizes) {
+        let core = self.core_reals(shape, domain);
+        let is_buffered = self.links.iter().any(|link| link.to_buffer);
+        let mut lines = sizes.tile / core;
+        if !self.transforms(order[order.len() - 1]) {
+            // Rows of a tile lie far apart, and memory is read well only in long pieces.
+            let row = if is_buffered { sizes.buffered_row } else { sizes.row } / domain.width();
+            lines = lines.max(if is_buffered { row.min(sizes.largest_buffer / core) } else { row });
+        }
+        let batch = |axis: &usize| !self.transforms(*axis);
+        let all_lines: usize = (0..shape.len()).filter(batch).map(|axis| shape[axis]).product();
+        if sizes.threads > 1 {
+            lines = lines.min(all_lines.div_ceil(4 * sizes.threads).next_multiple_of(LANES));
+        }
+        self.tile = fill(shape, order, lines, |axis| self.transforms(axis));
+        let tile_lines: usize = (0..shape.len()).filter(batch).map(|axis| self.tile[axis]).product();
+        self.buffer_len = if is_buffered { core * tile_lines } else { 0 };
+    }
+}
+
+/// Tiles are cut at multiples of this along the dense axis, which keeps the widest vectors full and aligned.
+const LANES: usize = 16;
+
+/// The most compact tile of `shape` that has at most `count` indices (one at the least) on the axes that are not
+/// `whole`.
+pub fn fill(shape: &Dims, order: &Dims, mut count: usize, whole: impl Fn(usize) -> bool) -> Dims {
+    let mut tile = Dims::filled(shape.len(), MAX_VALUES);
+    for (depth, &axis) in order.iter().rev().enumerate().filter(|&(_, &axis)| !whole(axis)) {
+        let aligned = if depth == 0 && count > LANES && count < shape[axis] { count / LANES * LANES } else { count };
+        tile[axis] = aligned.min(shape[axis]).max(1);
+        count /= tile[axis];
+    }
+    tile
+}

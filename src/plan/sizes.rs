@@ -1,0 +1,71 @@
+//! The sizes of tiles, bands and messages. Tests shrink them, to reach on small arrays what large ones do.
+
+use crate::geometry::Precision;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// In reals, unless said otherwise.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub threads: usize,
+    pub cache_line: usize,
+    /// A thread's task, where the lines allow one so small.
+    pub tile: usize,
+    /// Several axes are transformed in one pass if they span no more than this together.
+    pub plane: usize,
+    /// The width of a tile of strided lines.
+    pub row: usize,
+    /// The same, for a tile that is copied to a buffer or to a peer.
+    pub buffered_row: usize,
+    pub largest_buffer: usize,
+    /// Below this, a message costs more in latency than in bandwidth.
+    pub smallest_message: usize,
+    /// Past this, a message leaves the cache between its packing and its sending.
+    pub largest_message: usize,
+    /// What one thread transforms between two exchanges.
+    pub band: usize,
+    /// What a rank may send at once, however small its share.
+    pub round: usize,
+    /// In values: a longer line is transformed as a matrix.
+    pub longest_line: usize,
+    /// In values: a shorter line is never spread over ranks as a matrix.
+    pub shortest_spread_line: usize,
+}
+
+impl Sizes {
+    pub fn new(precision: Precision, threads: usize, miniature: bool) -> Self {
+        let reals = |bytes: usize| if miniature { (bytes / (16 * KIB)).max(4) } else { bytes / precision.bytes() };
+        Self {
+            threads,
+            cache_line: if miniature { 2 } else { reals(64) },
+            tile: reals(256 * KIB),
+            plane: reals(4 * MIB),
+            row: reals(2 * KIB),
+            buffered_row: reals(512),
+            largest_buffer: reals(4 * MIB),
+            smallest_message: reals(64 * KIB),
+            largest_message: reals(MIB),
+            band: reals(512 * KIB),
+            round: reals(4 * MIB),
+            longest_line: if miniature { 24 } else { 1 << 18 },
+            shortest_spread_line: if miniature { 2 } else { 64 },
+        }
+    }
+
+    /// What a rank that holds `share` reals may send at once. An exchange keeps up to six such buffers.
+    pub fn round_for(&self, share: usize) -> usize {
+        self.round.max(share / 160)
+    }
+
+    /// The stride of an axis whose entries span `reals`.
+    ///
+    /// Long rows start on a cache line. Where lines are gathered along the axis, a stride of whole pages would put
+    /// all of a line's values in one set of the cache, so it is lengthened a little.
+    pub fn pitch(&self, reals: usize, is_transformed: bool) -> usize {
+        let line = self.cache_line;
+        let aligned = if reals >= 32 * line { reals.next_multiple_of(line) } else { reals };
+        let aliases = is_transformed && aligned >= 256 * line && aligned.is_multiple_of(64 * line);
+        aligned + if aliases { 4 * line } else { 0 }
+    }
+}
