@@ -3,6 +3,7 @@
 mod cli;
 mod comm;
 mod error;
+mod exec;
 mod geometry;
 mod job;
 mod kernel;

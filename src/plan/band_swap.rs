@@ -50,10 +50,12 @@ pub struct SwapRound {
 
 impl BandSwap {
     pub fn new(a: usize, b: usize, rows: &Layout, sizes: &Sizes) -> Self {
-        let mut swap = Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1 };
+        let mut swap =
+            Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1 };
         let (ways, shape, width) = (rows.parts(a), swap.slots(0).shape, rows.domain.width());
         let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
-        let slot: usize = (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>() * width;
+        let slot: usize =
+            (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>() * width;
         let height = sizes.smallest_message.div_ceil(slot).max(sizes.threads * (sizes.band / (ways * slot)).max(1));
         swap.band = fill(&shape, &rows.order, height, is_inner);
 
@@ -86,10 +88,14 @@ impl BandSwap {
         self.turns.min(self.rows.parts(self.a) - 1)
     }
 
+    pub fn bands(&self, rank: usize) -> Tiling {
+        Tiling::new(&self.slots(rank), &self.band)
+    }
+
     /// The rounds of a rank, which are the same for its whole group.
     pub fn rounds(&self, rank: usize) -> impl Iterator<Item = SwapRound> {
         let ways = self.rows.parts(self.a);
-        Tiling::new(&self.slots(rank), &self.band).tiles().flat_map(move |band| {
+        self.bands(rank).tiles().flat_map(move |band| {
             let pieces = Tiling::new(&band, &self.piece);
             let count = pieces.count() * ways.div_ceil(self.turns);
             (0..count).map(move |number| {
@@ -103,7 +109,7 @@ impl BandSwap {
     /// The messages that the fullest rank sends.
     pub fn messages(&self) -> usize {
         let pieces = Tiling::new(&Region::whole(&self.band_shape()), &self.piece).count();
-        Tiling::new(&self.slots(0), &self.band).count() * pieces * (self.rows.parts(self.a) - 1)
+        self.bands(0).count() * pieces * (self.rows.parts(self.a) - 1)
     }
 
     /// The values of the array that `piece` names in the rows of one place and the columns of another.

@@ -32,19 +32,19 @@ impl Chain {
     }
 
     /// The most reals that the transformed axes span together, for one index on the other axes.
-    pub fn core_reals(&self, shape: &Dims, domain: Domain) -> usize {
-        let (mut widest, mut width) = (Dims::filled(shape.len(), 1), domain.width());
-        for (axis, line) in self.lines() {
-            let reals = |side: &crate::kernel::Side| side.slots() * side.domain.width();
-            width = width.max(line.output.domain.width());
-            widest[axis] = widest[axis].max(reals(&line.input).max(reals(&line.output)).div_ceil(width));
-        }
-        widest.iter().fold(width, |reals, &len| reals.saturating_mul(len))
+    pub fn core_reals(&self, ndim: usize, domain: Domain) -> usize {
+        let first = |axis: usize| self.lines().find(|line| line.0 == axis).map_or(1, |line| line.1.input.slots());
+        let mut shape: Dims = (0..ndim).map(first).collect();
+        let start = shape.product() * domain.width();
+        self.lines().fold(start, |most, (axis, line)| {
+            shape[axis] = line.output.slots();
+            most.max(shape.product() * line.output.domain.width())
+        })
     }
 
     /// Chooses the tile, for blocks of at most `shape` whose axes are nested as `order` says.
     pub fn cut(&mut self, shape: &Dims, domain: Domain, order: &Dims, sizes: &Sizes) {
-        let core = self.core_reals(shape, domain);
+        let core = self.core_reals(shape.len(), domain);
         let is_buffered = self.links.iter().any(|link| link.to_buffer);
         let mut lines = sizes.tile / core;
         if !self.transforms(order[order.len() - 1]) {
@@ -57,8 +57,9 @@ impl Chain {
         if sizes.threads > 1 {
             lines = lines.min(all_lines.div_ceil(4 * sizes.threads).next_multiple_of(LANES));
         }
-        self.tile = fill(shape, order, lines, |axis| self.transforms(axis));
-        let tile_lines: usize = (0..shape.len()).filter(batch).map(|axis| self.tile[axis]).product();
+        let tile = fill(shape, order, lines, |axis| self.transforms(axis));
+        let tile_lines: usize = (0..shape.len()).filter(batch).map(|axis| tile[axis]).product();
+        self.tile = tile;
         self.buffer_len = if is_buffered { core * tile_lines } else { 0 };
     }
 }

@@ -1,6 +1,6 @@
 //! The cost model, by which grids are compared and times are forecast. It knows nothing of the actual machine.
 
-use super::{Layout, Method, Motion, Stage};
+use super::{Layout, Motion, Stage};
 use crate::geometry::Precision;
 
 /// One core's rate through the levels of an FFT, in bytes of data times log₂ of the length.
@@ -44,7 +44,7 @@ pub fn stage_seconds(stage: &Stage, precision: Precision, threads: usize) -> f64
         }
         Motion::Long { axis, recipe, strip } => {
             let lines = stage.before.region(0).shape.with(*axis, 1).product() as f64;
-            let legs = if recipe.method == Method::Chirp { 2.0 } else { 1.0 };
+            let legs = recipe.method.legs().max(1) as f64;
             let worked = lines * recipe.work_len(stage.ways()) as f64 * bytes;
             let messages = 3.0 * lines * recipe.columns.div_ceil(strip * stage.ways()) as f64 * (ways - 1.0);
             (worked, legs * (levels(recipe.rows) + levels(recipe.columns)), 6.0 * legs, messages)
@@ -53,7 +53,8 @@ pub fn stage_seconds(stage: &Stage, precision: Precision, threads: usize) -> f64
     let exchanges = stage.exchanged_reals();
     let fullness = stage.before.local_reals() as f64 / stage.before.reals() as f64;
     let sent = exchanges.iter().sum::<f64>() * bytes * fullness * (1.0 - 1.0 / ways);
-    let computing = worked * (levels / LEVEL_BYTES_PER_SECOND + sweeps / SWEEP_BYTES_PER_SECOND) + sent / PACK_BYTES_PER_SECOND;
+    let computing =
+        worked * (levels / LEVEL_BYTES_PER_SECOND + sweeps / SWEEP_BYTES_PER_SECOND) + sent / PACK_BYTES_PER_SECOND;
     let sending = sent / (LINK_BYTES_PER_SECOND * threads) + messages * MESSAGE_SECONDS;
     // Transfers overlap the computing of the same stage.
     (computing / threads).max(sending) + exchanges.len() as f64 * EXCHANGE_SECONDS

@@ -51,18 +51,23 @@ pub fn schedule(program: &Program, request: &Request) -> Result<Schedule> {
         return Err(Error::invalid(format!("cannot plan for {} ranks of {} threads", request.ranks, request.threads)));
     }
     let states: Vec<_> = (0..=program.ops.len()).map(|count| program.state_after(count)).collect();
-    let widest: Dims = (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
+    let widest: Dims =
+        (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
     checked_shape(&widest)?;
     let swaps: &[bool] = match request.layout {
         Layouts::Natural => &[false],
         Layouts::Transposed => &[true],
         Layouts::Either => &[false, true],
     };
-    let plan = |splits: Vec<Split>| swaps.iter().map(move |&may_swap| Schedule::on_grid(program, request, &splits, may_swap));
+    let plan =
+        |splits: Vec<Split>| swaps.iter().map(move |&may_swap| Schedule::on_grid(program, request, &splits, may_swap));
     let mut schedules: Vec<Schedule> = candidates(program, request, &widest)?.into_iter().flat_map(plan).collect();
 
-    let stored = |schedule: &Schedule| schedule.stages().iter().map(|stage| stage.before.reals().max(stage.after.reals())).max().unwrap_or(0);
-    let share = schedules.iter().map(stored).min().unwrap_or(0) as f64 * program.precision.bytes() as f64 / request.ranks as f64;
+    let stored = |schedule: &Schedule| {
+        schedule.stages().iter().map(|stage| stage.before.reals().max(stage.after.reals())).max().unwrap_or(0)
+    };
+    let share = schedules.iter().map(stored).min().unwrap_or(0) as f64 * program.precision.bytes() as f64
+        / request.ranks as f64;
     // Threads' buffers are much the same on every grid.
     let bytes = |schedule: &Schedule| (schedule.array_bytes() + schedule.working_bytes() / request.threads) as f64;
     let least = schedules.iter().map(bytes).fold(f64::INFINITY, f64::min);
@@ -109,10 +114,19 @@ fn candidates(program: &Program, request: &Request, widest: &Dims) -> Result<Vec
         let name = grid.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
         let needed = grid.iter().fold(1usize, |count, &parts| count.saturating_mul(parts));
         return match grid[..] {
-            _ if needed == 0 || !(1..=2).contains(&grid.len()) => Err(Error::invalid(format!("'{name}' is not a grid")).with_help("give one positive number for slabs, or two for pencils")),
-            _ if needed > ranks => Err(Error::invalid(format!("grid {name} needs {needed} ranks, and there are {ranks}")).with_help("give a smaller grid, or none")),
+            _ if needed == 0 || !(1..=2).contains(&grid.len()) => {
+                Err(Error::invalid(format!("'{name}' is not a grid"))
+                    .with_help("give one positive number for slabs, or two for pencils"))
+            }
+            _ if needed > ranks => {
+                Err(Error::invalid(format!("grid {name} needs {needed} ranks, and there are {ranks}"))
+                    .with_help("give a smaller grid, or none"))
+            }
             [p, q] if ndim > 1 => Ok(pencils((p, q)).collect()),
-            [p, q] if p.min(q) > 1 => Err(Error::invalid(format!("grid {name} splits two axes, and the array has one")).with_help(format!("use the grid {needed}"))),
+            [p, q] if p.min(q) > 1 => {
+                Err(Error::invalid(format!("grid {name} splits two axes, and the array has one"))
+                    .with_help(format!("use the grid {needed}")))
+            }
             _ => Ok(slabs(needed).collect()),
         };
     }
@@ -122,7 +136,12 @@ fn candidates(program: &Program, request: &Request, widest: &Dims) -> Result<Vec
     // Every grid that no other contains: p rows with as many columns as fit, which may leave a few ranks idle.
     let grids = (2..=ranks.isqrt()).flat_map(|p| [(p, ranks / p), (ranks / p, p)]);
     let fullness = |splits: &Vec<Split>| -> f64 {
-        let of = |shape: &Dims| splits.iter().map(|split| shape[split.axis].div_ceil(split.parts) as f64 / shape[split.axis] as f64).product::<f64>();
+        let of = |shape: &Dims| {
+            splits
+                .iter()
+                .map(|split| shape[split.axis].div_ceil(split.parts) as f64 / shape[split.axis] as f64)
+                .product::<f64>()
+        };
         of(&program.shape).max(of(widest))
     };
     let mut pencils: Vec<_> = grids.flat_map(pencils).map(|splits| (fullness(&splits), splits)).collect();

@@ -77,7 +77,9 @@ impl Layout {
         if rank >= self.active_ranks() {
             return whole.with(self.splits[0].axis, 0..0);
         }
-        self.splits.iter().fold(whole, |region, split| region.part(split.axis, split.parts, self.group(split.axis, rank).me))
+        self.splits
+            .iter()
+            .fold(whole, |region, split| region.part(split.axis, split.parts, self.group(split.axis, rank).me))
     }
 
     pub fn view(&self, rank: usize) -> View {

@@ -27,6 +27,17 @@ pub enum Method {
     Copy,
 }
 
+impl Method {
+    /// The DFTs of the whole matrix that one line takes.
+    pub fn legs(self) -> usize {
+        match self {
+            Self::Copy => 0,
+            Self::Direct => 1,
+            Self::Chirp => 2,
+        }
+    }
+}
+
 /// The factor exp(∓2πi (quadratic·j² + linear·j + constant) / turn) of index j.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Phase {
@@ -49,7 +60,8 @@ impl Phase {
         let add = move |x: usize, y: usize| if x + y >= turn { x + y - turn } else { x + y };
         let start = (reduce(quadratic * j * j + linear * j + constant), reduce(quadratic * (2 * j + 1) + linear));
         let bend = reduce(2 * quadratic);
-        std::iter::successors(Some(start), move |&(phase, step)| Some((add(phase, step), add(step, bend)))).map(|state| state.0)
+        std::iter::successors(Some(start), move |&(phase, step)| Some((add(phase, step), add(step, bend))))
+            .map(|state| state.0)
     }
 }
 
@@ -139,6 +151,11 @@ impl Recipe {
         if self.method == Method::Chirp { 2 * self.columns * self.rows.div_ceil(ways) } else { 0 }
     }
 
+    /// The room for a strip of this many columns, in reals.
+    pub fn strip_len(&self, strip: usize) -> usize {
+        (2 * strip * self.rows.max(self.columns)).next_multiple_of(16)
+    }
+
     /// The columns that a rank takes at a time.
     pub fn strip(&self, ways: usize, sizes: &Sizes) -> usize {
         let height = 2 * self.rows.max(self.columns);
@@ -159,12 +176,22 @@ pub struct Segment {
 }
 
 /// What a run has of the stored range `held` in the `strip` of a matrix of `width` columns, row by row.
-pub fn segments(run: &Run, held: Range<usize>, width: usize, strip: Range<usize>) -> impl Iterator<Item = Segment> + use<> {
+pub fn segments(
+    run: &Run,
+    held: Range<usize>,
+    width: usize,
+    strip: Range<usize>,
+) -> impl Iterator<Item = Segment> + use<> {
     let Run { stored, logical, len, .. } = *run;
     let to_logical = |index: usize| index.clamp(stored, stored + len) - stored + logical;
     let (start, end) = (to_logical(held.start), to_logical(held.end));
     (start / width..end.div_ceil(width)).filter_map(move |row| {
         let (from, to) = (start.max(row * width + strip.start), end.min(row * width + strip.end));
-        (from < to).then(|| Segment { stored: from - logical + stored, row, column: from - row * width - strip.start, len: to - from })
+        (from < to).then(|| Segment {
+            stored: from - logical + stored,
+            row,
+            column: from - row * width - strip.start,
+            len: to - from,
+        })
     })
 }

@@ -21,7 +21,7 @@ pub use grid::{Layouts, Request, schedule};
 pub use layout::{Group, Layout, Split};
 pub use long::{Method, Phase, Recipe, Segment, segments};
 pub use program::{Op, Program};
-pub use round_trip::{RoundTrip, TRIP_SLOTS};
+pub use round_trip::{RoundTrip, TRIP_SLOTS, TripSlot};
 pub use schedule::Schedule;
 use sizes::Sizes;
 pub use stage::{Motion, Stage};

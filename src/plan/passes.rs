@@ -57,7 +57,9 @@ fn units(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<Unit> {
             None => units.push(Unit { axis: Some(axis), is_long, links: vec![link] }),
         }
     }
-    if let Some(unit) = units.last_mut().filter(|unit| program.discards_result && !unit.is_long && unit.lines().count() == 1) {
+    if let Some(unit) =
+        units.last_mut().filter(|unit| program.discards_result && !unit.is_long && unit.lines().count() == 1)
+    {
         unit.last_line().into_iter().for_each(|last| last.to_buffer = true);
     }
     units
@@ -123,15 +125,18 @@ impl Passes<'_> {
     fn swappable(&self, unit: &Unit, later: &[Unit]) -> Option<(usize, usize)> {
         let a = unit.axis.filter(|&axis| self.now.parts(axis) > 1 && !unit.is_long && unit.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
-        let is_free = self.now.splits.iter().all(|split| split.axis != b) && later.iter().all(|unit| unit.axis != Some(b));
+        let is_free =
+            self.now.splits.iter().all(|split| split.axis != b) && later.iter().all(|unit| unit.axis != Some(b));
         // A hook cannot be shown the interleaved rows.
         (is_free && unit.links[0].op.as_line().is_some()).then_some((a, b))
     }
 
     fn swap(&mut self, a: usize, b: usize, unit: &mut Unit) {
         let is_inner = |axis: usize| self.now.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
-        let rides = |stage: &mut Stage| stage.motion == Motion::Local && stage.chain.lines().all(|line| is_inner(line.0));
-        let mut stage = self.stages.pop_if(rides).unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
+        let rides =
+            |stage: &mut Stage| stage.motion == Motion::Local && stage.chain.lines().all(|line| is_inner(line.0));
+        let mut stage =
+            self.stages.pop_if(rides).unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
         stage.motion = Motion::BandSwap(Box::new(BandSwap::new(a, b, &self.now, self.sizes)));
 
         let ways = self.now.parts(a);
@@ -155,7 +160,9 @@ impl Passes<'_> {
         self.reach.hold(&self.now);
         let motion = match unit.axis.zip(unit.lines().next()) {
             Some((axis, line)) if unit.is_long => Stage::long_motion(axis, line, &before, self.sizes),
-            Some((axis, _)) if before.parts(axis) > 1 => Motion::RoundTrip(RoundTrip::new(axis, &before, &self.now, unit.stored().is_some(), self.sizes)),
+            Some((axis, _)) if before.parts(axis) > 1 => {
+                Motion::RoundTrip(RoundTrip::new(axis, &before, &self.now, unit.stored().is_some(), self.sizes))
+            }
             _ => Motion::Local,
         };
         let stage = Stage { motion, ..Stage::local(before, self.now.clone(), unit.links) };
@@ -171,10 +178,15 @@ fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
     if first.motion != Motion::Local || second.motion != Motion::Local {
         return None;
     }
-    let both = Stage::local(first.before.clone(), second.after.clone(), [&first.chain.links[..], &second.chain.links[..]].concat());
+    let both = Stage::local(
+        first.before.clone(),
+        second.after.clone(),
+        [&first.chain.links[..], &second.chain.links[..]].concat(),
+    );
     let Layout { shape, domain, .. } = &both.before;
     let row = if both.chain.transforms(both.dense_axis()) { 1 } else { shape[both.dense_axis()].min(sizes.row) };
-    let core = both.chain.core_reals(shape, *domain).saturating_mul(row);
-    let feeds_all_threads = sizes.threads == 1 || core <= sizes.tile || core * 2 * sizes.threads <= both.before.local_reals();
+    let core = both.chain.core_reals(shape.len(), *domain).saturating_mul(row);
+    let feeds_all_threads =
+        sizes.threads == 1 || core <= sizes.tile || core * 2 * sizes.threads <= both.before.local_reals();
     (core <= sizes.plane && feeds_all_threads).then_some(both)
 }

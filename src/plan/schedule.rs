@@ -21,7 +21,8 @@ pub struct Schedule {
 impl Schedule {
     pub(super) fn on_grid(program: &Program, request: &Request, splits: &[Split], may_swap: bool) -> Self {
         let Request { threads, miniature, .. } = *request;
-        let (stages, array_len) = passes::stages(program, splits, may_swap, &Sizes::new(program.precision, threads, miniature));
+        let (stages, array_len) =
+            passes::stages(program, splits, may_swap, &Sizes::new(program.precision, threads, miniature));
         Self { stages, array_len, precision: program.precision, threads, miniature }
     }
 
@@ -91,7 +92,8 @@ impl Schedule {
     /// Buffers for exchanges and threads. The stages take turns with them.
     pub fn buffer_bytes(&self) -> usize {
         let most = |bytes: &dyn Fn(&Stage) -> usize| self.stages.iter().map(bytes).max().unwrap_or(0);
-        most(&|stage| stage.exchange_len() * self.precision.bytes()) + self.threads * most(&|stage| stage.table_and_thread_bytes(self.precision).1)
+        most(&|stage| stage.exchange_len() * self.precision.bytes())
+            + self.threads * most(&|stage| stage.table_and_thread_bytes(self.precision).1)
     }
 
     /// What a rank needs beside its array.
@@ -135,7 +137,12 @@ impl Schedule {
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let splits: Vec<_> = self.splits().iter().filter(|split| split.parts > 1).map(|split| format!("axis {} in {} parts", split.axis, split.parts)).collect();
+        let splits: Vec<_> = self
+            .splits()
+            .iter()
+            .filter(|split| split.parts > 1)
+            .map(|split| format!("axis {} in {} parts", split.axis, split.parts))
+            .collect();
         if splits.is_empty() {
             write!(f, "{} on one rank", self.input().shape)?;
         } else {

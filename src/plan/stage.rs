@@ -14,7 +14,11 @@ pub enum Motion {
     RoundTrip(RoundTrip),
     BandSwap(Box<BandSwap>),
     /// The chain is one transform, of lines too long or too few to give each to one rank.
-    Long { axis: usize, recipe: Box<Recipe>, strip: usize },
+    Long {
+        axis: usize,
+        recipe: Box<Recipe>,
+        strip: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,12 +87,9 @@ impl Stage {
             Motion::Long { axis, recipe, .. } => {
                 let lines = self.before.shape.with(*axis, 1).product() as f64 * if recipe.by_parts { 4.0 } else { 2.0 };
                 let moved = |side: &crate::kernel::Side| side.runs.iter().map(|run| run.len).sum::<usize>();
-                let middle = match recipe.method {
-                    Method::Copy => 0,
-                    Method::Direct => 1,
-                    Method::Chirp => 2,
-                };
-                let values = [moved(&recipe.input), moved(&recipe.output)].into_iter().chain(std::iter::repeat_n(recipe.entries(), middle));
+                let values = [moved(&recipe.input), moved(&recipe.output)]
+                    .into_iter()
+                    .chain(std::iter::repeat_n(recipe.entries(), recipe.method.legs()));
                 values.map(|values| values as f64 * lines).collect()
             }
         }
@@ -98,12 +99,24 @@ impl Stage {
     pub fn exchange_len(&self) -> usize {
         match &self.motion {
             Motion::Local => 0,
-            Motion::RoundTrip(trip) => TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len,
+            Motion::RoundTrip(trip) => {
+                TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
+            }
             Motion::BandSwap(swap) => SWAP_SLOTS * 2 * swap.peers() * swap.message_len(),
             Motion::Long { recipe, strip, .. } => {
                 let strips = if self.ways() > 1 { 3 } else { 1 };
-                recipe.work_len(self.ways()) + strips * (2 * strip * recipe.rows.max(recipe.columns)).next_multiple_of(16)
+                recipe.work_len(self.ways()) + strips * recipe.strip_len(*strip)
             }
+        }
+    }
+
+    /// The most peers that a rank has messages open with on one channel, and the most reals in a message.
+    pub fn open_messages(&self) -> (usize, usize) {
+        match &self.motion {
+            Motion::Local => (0, 0),
+            Motion::RoundTrip(trip) => (self.ways() - 1, trip.slot(&self.before, &self.after).message),
+            Motion::BandSwap(swap) => (swap.peers(), swap.message_len()),
+            Motion::Long { recipe, strip, .. } => (1, recipe.strip_len(*strip)),
         }
     }
 
@@ -112,13 +125,16 @@ impl Stage {
         let Motion::Long { recipe, .. } = &self.motion else {
             return self.chain.lines().map(|(axis, line)| (line.clone(), axis == self.dense_axis())).collect();
         };
-        let signs = [recipe.sign, recipe.sign.partner()].into_iter().take(if recipe.method == Method::Direct { 1 } else { 2 });
-        signs.flat_map(|sign| [recipe.rows, recipe.columns].map(|n| (LineOp::plain(sign, n, Domain::Complex), false))).collect()
+        let signs = [recipe.sign, recipe.sign.partner()].into_iter().take(recipe.method.legs());
+        signs
+            .flat_map(|sign| [recipe.rows, recipe.columns].map(|n| (LineOp::plain(sign, n, Domain::Complex), false)))
+            .collect()
     }
 
     /// The bytes that stay for as long as the plan does, and those that each thread needs during the stage.
     pub fn table_and_thread_bytes(&self, precision: Precision) -> (usize, usize) {
-        let footprints: Vec<_> = self.kernels().iter().map(|(line, dense)| footprint(line, *dense, precision)).collect();
+        let footprints: Vec<_> =
+            self.kernels().iter().map(|(line, dense)| footprint(line, *dense, precision)).collect();
         let mut tables = footprints.iter().map(|kernel| kernel.table_bytes).sum();
         if let Motion::Long { recipe, .. } = &self.motion {
             // Two tables of roots, each of two parts of up to twice the square root in double precision.
@@ -137,12 +153,17 @@ impl Stage {
             _ => self.chain_input().region(rank),
         };
         let lines = self.chain.links[..place].iter().filter_map(|link| link.op.as_line());
-        Some(if first.is_empty() { first } else { lines.fold(first, |region, (axis, line)| region.with(axis, 0..line.output.len)) })
+        Some(if first.is_empty() {
+            first
+        } else {
+            lines.fold(first, |region, (axis, line)| region.with(axis, 0..line.output.len))
+        })
     }
 
     /// The stage run backwards, each transform replaced by its inverse or its adjoint. It has no hooks.
     pub fn mirrored(&self, undo: fn(&LineOp) -> LineOp, sizes: &Sizes) -> Self {
-        let mut links: Vec<Link> = self.chain.lines().map(|(axis, line)| Link { op: Op::Line(axis, undo(line)), to_buffer: false }).collect();
+        let mut links: Vec<Link> =
+            self.chain.lines().map(|(axis, line)| Link { op: Op::Line(axis, undo(line)), to_buffer: false }).collect();
         links.reverse();
         let mut stage = Self::local(self.after.clone(), self.before.clone(), links);
         stage.motion = match (&self.motion, stage.chain.lines().next()) {
@@ -173,7 +194,11 @@ fn name(core: Core) -> String {
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.chain.lines().map(|(axis, line)| format!("{} of length {} along axis {axis}", name(line.core), line.length)).collect();
+        let lines: Vec<_> = self
+            .chain
+            .lines()
+            .map(|(axis, line)| format!("{} of length {} along axis {axis}", name(line.core), line.length))
+            .collect();
         let work = if lines.is_empty() { "a sweep over the values".into() } else { lines.join(", ") };
         let ways = self.ways();
         match &self.motion {
@@ -182,11 +207,21 @@ impl fmt::Display for Stage {
             Motion::RoundTrip(_) => write!(f, "{work}, in a one-way trip among {ways} ranks"),
             Motion::BandSwap(swap) => {
                 let (from, to) = if swap.backward { (swap.b, swap.a) } else { (swap.a, swap.b) };
-                write!(f, "{work}, with a band swap of the split from axis {from} to {to} among {ways} ranks, {} at a time", swap.peers())
+                write!(
+                    f,
+                    "{work}, with a band swap of the split from axis {from} to {to} among {ways} ranks, {} at a time",
+                    swap.peers()
+                )
             }
             Motion::Long { recipe, .. } => {
                 let chirp = if recipe.method == Method::Chirp { " by Bluestein's method" } else { "" };
-                write!(f, "{work}, as a {}x{} matrix{chirp} on {ways} rank{}", recipe.rows, recipe.columns, if ways > 1 { "s" } else { "" })
+                write!(
+                    f,
+                    "{work}, as a {}x{} matrix{chirp} on {ways} rank{}",
+                    recipe.rows,
+                    recipe.columns,
+                    if ways > 1 { "s" } else { "" }
+                )
             }
         }
     }

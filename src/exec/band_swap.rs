@@ -1,0 +1,168 @@
+//! Runs a band swap as a pipeline: one round travels while the next band is transformed.
+
+use super::Pass;
+use super::crew::piece;
+use crate::geometry::{Region, View};
+use crate::memory::Real;
+use crate::plan::{BandSwap, Group, SWAP_SLOTS, SwapRound};
+
+struct Swap<'a, T: Real> {
+    pass: &'a Pass<'a, T>,
+    plan: &'a BandSwap,
+    group: Group,
+    /// This rank's rows at the moment of the swap.
+    rows: View,
+}
+
+/// One round, with the slot of the exchange buffer and the channel that it uses.
+struct Flight<'a> {
+    plan: &'a BandSwap,
+    group: Group,
+    round: SwapRound,
+    channel: usize,
+}
+
+/// What goes to one peer or comes from it.
+struct Message {
+    peer: usize,
+    /// Its offset and view in the array, and in the exchange buffer.
+    home: (usize, View),
+    staged: (usize, View),
+}
+
+impl Message {
+    /// Whether it lies in the array as it travels, so that it can be received there.
+    fn is_packed_at_home(&self) -> bool {
+        self.home.1.span() == self.staged.1.span()
+    }
+}
+
+impl Flight<'_> {
+    /// The message of the round's turn `number`, unless this rank meets itself then or there is nothing to say.
+    fn message(&self, number: usize, is_incoming: bool) -> Option<Message> {
+        let Self { plan, group, round, channel } = self;
+        let turn = round.turns.start + number;
+        let place = group.partner(turn);
+        let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
+        let values = Some(plan.message(&round.piece, from, to)).filter(|values| from != to && !values.is_empty())?;
+        let alone = 2 * group.me % group.size;
+        let room = number - usize::from((round.turns.start..turn).contains(&alone));
+        let offset = ((2 * channel + usize::from(is_incoming)) * plan.peers() + room) * plan.message_len();
+        Some(Message {
+            peer: group.rank(place),
+            home: plan.in_slot(group.rank(group.me), place, &round.piece, values),
+            staged: (offset, View::packed_in_order(&values, plan.rows.domain, &plan.rows.order)),
+        })
+    }
+}
+
+pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMut(f64)) {
+    let rank = pass.comm.rank();
+    let swap = Swap { pass, plan, group: plan.rows.group(plan.a, rank), rows: plan.rows.view(rank) };
+    let (bands, mut done, mut travelling) = (plan.bands(rank).count() as f64, 0.0, None);
+    for (number, round) in plan.rounds(rank).enumerate() {
+        if round.opens_band {
+            progress(done / bands);
+            done += 1.0;
+            if !plan.backward {
+                swap.transform(&round.band, &pass.before, &swap.rows);
+                swap.shift_slots(&round.band);
+            }
+        }
+        let flight = Flight { plan, group: swap.group, round, channel: number % SWAP_SLOTS };
+        swap.start(&flight);
+        travelling.replace(flight).inspect(|last| swap.finish(last));
+    }
+    travelling.inspect(|last| swap.finish(last));
+}
+
+impl<T: Real> Swap<'_, T> {
+    /// A band's rows in a view that is split on `a`.
+    fn band_in(&self, band: &Region, view: &View) -> Region {
+        let (a, outer) = (self.plan.a, view.order.iter().take_while(|&&axis| axis != self.plan.a));
+        let first = view.region.start[a] + band.start[a];
+        let region = outer.fold(view.region, |region, &axis| region.with(axis, band.range(axis)));
+        region.with(a, first..first + band.shape[a]).intersection(&view.region)
+    }
+
+    fn transform(&self, band: &Region, from: &View, to: &View) {
+        let Pass { comm, crew, stage, array, .. } = self.pass;
+        // SAFETY: no transfer is open in this band's rows, and the planner's strides keep every line to itself.
+        let (source, target) =
+            unsafe { (array.part(0, from, self.band_in(band, from)), array.part(0, to, self.band_in(band, to))) };
+        crew.run_chain(&stage.chain, source, target, &mut |_| comm.poll());
+    }
+
+    /// Slots may be wider than the columns in them. Moves each row's columns out to their slots, or on the way
+    /// back closes the gaps.
+    fn shift_slots(&self, band: &Region) {
+        let (plan, array, ways, rows) = (self.plan, self.pass.array, self.group.size, self.rows);
+        let (stride, pitch) = (rows.strides[plan.b], plan.slot_pitch());
+        let (filled, tight) = (rows.region.shape[plan.b] * stride, rows.region.shape[plan.b].div_ceil(ways) * stride);
+        let region = self.band_in(band, &rows);
+        if tight == pitch || region.is_empty() {
+            return;
+        }
+        let inner = rows.order.iter().skip_while(|&&axis| axis != plan.b);
+        let starts = inner.fold(region, |region, &axis| region.with(axis, region.start[axis]..region.start[axis] + 1));
+        let tasks = self.pass.crew.tasks(region.count());
+        self.pass.crew.pool.for_each(tasks, &|_, task| {
+            View { region: piece(&View { region: starts, ..rows }, tasks, task), ..rows }.for_each_line(
+                plan.b,
+                |at, _| {
+                    // SAFETY: no transfer is open in this band's rows, and each row belongs to one task.
+                    let row = unsafe { array.reals(rows.offset(at), ways * pitch) };
+                    let slots = 1..filled.div_ceil(tight);
+                    let len = |slot: usize| tight.min(filled - slot * tight);
+                    if plan.backward {
+                        slots.for_each(|slot| row.copy_within(slot * pitch..slot * pitch + len(slot), slot * tight));
+                    } else {
+                        slots
+                            .rev()
+                            .for_each(|slot| row.copy_within(slot * tight..slot * tight + len(slot), slot * pitch));
+                    }
+                },
+            );
+        });
+    }
+
+    /// Packs a round's outgoing messages, or unpacks those that came to the exchange buffer.
+    fn copy(&self, flight: &Flight<'_>, is_incoming: bool) {
+        let (array, exchange) = (self.pass.array, self.pass.exchange);
+        let pair = |number: usize| {
+            let message = flight.message(number, is_incoming).filter(|it| !(is_incoming && it.is_packed_at_home()))?;
+            let Message { home, staged, .. } = message;
+            // SAFETY: no transfer of this round is open, and each peer has a slot and a message of its own.
+            let (home, staged) = unsafe { (array.block(home.0, home.1), exchange.block(staged.0, staged.1)) };
+            Some(if is_incoming { (home, staged) } else { (staged, home) })
+        };
+        // SAFETY: as above; and the array and the exchange buffer are apart.
+        unsafe { self.pass.crew.copy(flight.round.turns.len(), self.plan.message_len(), pair) };
+    }
+
+    fn start(&self, flight: &Flight<'_>) {
+        let Pass { comm, array, exchange, .. } = self.pass;
+        self.copy(flight, false);
+        let messages =
+            |is_incoming| (0..flight.round.turns.len()).filter_map(move |it| flight.message(it, is_incoming));
+        for message in messages(true) {
+            let (arena, (offset, view)) =
+                if message.is_packed_at_home() { (array, message.home) } else { (exchange, message.staged) };
+            // SAFETY: what was in the slot has been packed, and both places are left alone until `finish`.
+            unsafe { comm.receive(flight.channel, message.peer, arena.reals(offset, view.span())) };
+        }
+        for Message { peer, staged: (offset, view), .. } in messages(false) {
+            // SAFETY: the message is left alone until `finish`.
+            unsafe { comm.send(flight.channel, peer, exchange.reals(offset, view.span())) };
+        }
+    }
+
+    fn finish(&self, flight: &Flight<'_>) {
+        self.pass.comm.wait(flight.channel);
+        self.copy(flight, true);
+        if self.plan.backward && flight.round.closes_band {
+            self.shift_slots(&flight.round.band);
+            self.transform(&flight.round.band, &self.rows, &self.pass.after);
+        }
+    }
+}
