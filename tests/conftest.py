@@ -1,11 +1,12 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BINARY, Command  # noqa: E402
+from harness import BINARY, ROOT, Command  # noqa: E402
 
 
 @pytest.fixture
@@ -27,3 +28,11 @@ def samples(pytestconfig):
     if not folder:
         pytest.skip("VASTFFT_SAMPLE_FILES does not name the folder of sample files")
     return (pytestconfig.invocation_params.dir / Path(folder)).resolve()
+
+
+@pytest.fixture(scope="session")
+def fault(tmp_path_factory):
+    """Gives the wrapper under which a rank meets a fault, as faults.c describes."""
+    library = tmp_path_factory.mktemp("faults") / "faults.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/faults.c", "-ldl"], check=True)
+    return lambda description: ("env", f"LD_PRELOAD={library}", f"FAULT={description}")

@@ -131,12 +131,18 @@ class Command:
         return self(*arguments, code=code, **how).error
 
 
-def wait_until(condition, timeout=20):
+def on_rank(rank, *wrapper):
+    """A wrapper that only one rank runs under."""
+    this_rank = "${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}}"
+    return ("sh", "-c", f'[ "{this_rank}" != {rank} ] || set -- {shlex.join(wrapper)} "$@"; exec "$@"', "sh")
+
+
+def wait_until(condition, timeout=20, pause=0.005):
     """Gives the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"nothing happened for {timeout} s"
-        time.sleep(0.005)
+        time.sleep(pause)
     return value
 
 

@@ -1,0 +1,74 @@
+/* Preloaded into one rank, so that the shipped program meets a fault in the middle of a job.
+ *
+ * FAULT is "CALL:EFFECT:NAME": at a read, write or sync of a file whose path contains NAME, the call fails (error),
+ * the process dies (kill) or panics (panic), or it makes the file "paused" and waits until that is removed (pause).
+ * Reads and writes of under 8 KiB are headers, and pass.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+
+static atomic_int clock_is_broken, has_paused;
+
+static int fails(const char *call, int file, size_t bytes) {
+    char wanted[16], effect[16], name[64], link[64], path[4096] = "";
+    const char *fault = getenv("FAULT");
+    if (bytes < 8192 || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    if (strcmp(call, wanted) || readlink(link, path, sizeof path - 1) < 0 || !strstr(path, name)) return 0;
+    if (!strcmp(effect, "kill")) raise(SIGKILL);
+    if (!strcmp(effect, "panic")) clock_is_broken = 1;
+    if (!strcmp(effect, "pause") && !atomic_exchange(&has_paused, 1)) {
+        close(creat("paused", 0600));
+        while (!access("paused", F_OK)) usleep(5000);
+    }
+    errno = EIO;
+    return !strcmp(effect, "error");
+}
+
+static size_t total(const struct iovec *parts, int count) {
+    size_t bytes = 0;
+    while (count--) bytes += parts[count].iov_len;
+    return bytes;
+}
+
+#define WRAP(name, call, bytes, parameters, arguments) \
+    ssize_t name parameters { return fails(call, file, bytes) ? -1 : REAL(name) arguments; }
+#define WRAP_PLAIN(name, call, pointer) \
+    WRAP(name, call, bytes, (int file, pointer data, size_t bytes, off_t at), (file, data, bytes, at))
+#define WRAP_VECTOR(name, call) \
+    WRAP(name, call, total(parts, count), (int file, const struct iovec *parts, int count, off_t at), (file, parts, count, at))
+
+WRAP_PLAIN(pread, "read", void *)
+WRAP_PLAIN(pread64, "read", void *)
+WRAP_PLAIN(pwrite, "write", const void *)
+WRAP_PLAIN(pwrite64, "write", const void *)
+WRAP_VECTOR(preadv, "read")
+WRAP_VECTOR(pwritev, "write")
+int fsync(int file) { return fails("sync", file, -1) ? -1 : REAL(fsync)(file); }
+int fdatasync(int file) { return fails("sync", file, -1) ? -1 : REAL(fdatasync)(file); }
+
+/* Rust's Instant::now panics if the clock fails. It fails once, and only for the program itself, not for MPI. */
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    static int (*real)(clockid_t, struct timespec *);
+    Dl_info caller, program;
+    if (clock_is_broken && dladdr(__builtin_return_address(0), &caller) && dladdr((void *)getauxval(AT_ENTRY), &program)
+        && caller.dli_fbase == program.dli_fbase && atomic_exchange(&clock_is_broken, 0)) {
+        errno = EINVAL;
+        return -1;
+    }
+    if (!real) real = REAL(clock_gettime);
+    return real(clock, time);
+}

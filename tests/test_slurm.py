@@ -1,0 +1,106 @@
+"""Batch scripts under a real SLURM with two nodes."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.fft
+from clusters import Slurm, Unavailable
+from harness import BINARY, ROOT, load, on_rank, random_array, relative_error, save, wait_until
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with contextlib.ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(Slurm())
+        except Unavailable as reason:
+            pytest.skip(str(reason))
+        yield cluster
+
+
+def log():
+    return Path("job.log").read_text()
+
+
+def script_for(vastfft, *arguments):
+    Path("job.sh").write_text(vastfft(*arguments, "--dry-run", "--sbatch").stdout)
+    return "job.sh"
+
+
+@pytest.mark.any_mpi
+def test_the_generated_script_runs_on_two_nodes_whatever_the_paths(vastfft, slurm):
+    values = random_array((30, 41, 16), "float64")
+    name, output = 'it\'s "in" $HOME\n#SBATCH --nodes=9 `id`.npy', "out $(touch run);\r\n*.h5"
+    script = script_for(vastfft, "rfft", save(name, values), output, "--ranks", 4, "--threads", 1)
+    facts = slurm.wait(slurm.submit(script))
+    assert (facts["JobState"], facts["NumNodes"], facts["NumTasks"]) == ("COMPLETED", "2", "4"), log()
+    assert "on 4 ranks" in log()
+    assert relative_error(load(output), scipy.fft.rfftn(values)) <= 5e-15
+    assert sorted(os.listdir()) == sorted([name, output, "job.sh", "job.log"])
+
+
+def test_a_script_for_a_node_size_asks_for_the_nodes_that_hold_the_job(vastfft, slurm):
+    job = ("fft", "noise:3200x4096:complex128", "out.npy")
+    script = script_for(vastfft, *job, "--node-cores", 2, "--node-memory", "256MiB", "--threads", 1)
+    facts = slurm.wait(slurm.submit(script))
+    assert (facts["JobState"], facts["NumNodes"], facts["NumTasks"]) == ("COMPLETED", "2", "4"), log()
+    assert "in-memory on 4 ranks" in log() and "passed" in log()
+
+
+@pytest.mark.parametrize("generated", [True, False], ids=["generated", "requeue.sbatch"])
+def test_a_signalled_job_is_requeued_and_ends_with_the_same_bits(vastfft, slurm, fault, generated):
+    flags = ("--memory", "64MiB", "--threads", 1)
+    job = ("fft", "noise:4096x4096:complex128", "out.npy", *flags)
+    # The first run holds still in its first write, so that the signal comes in the middle of the job.
+    pausing = [f"--export=ALL,{','.join(fault('write:pause:vastfft-')[1:])}"]
+    script = [script_for(vastfft, *job, "--ranks", 4)] if generated else [ROOT / "launch/requeue.sbatch", *job]
+    number = slurm.submit(*pausing, *script)
+    wait_until(lambda: os.path.exists("paused"), timeout=60)
+    slurm("scancel", "--signal=USR1", number)
+    wait_until(lambda: Path("paused").unlink(missing_ok=True) or "stopped" in log(), timeout=60, pause=0.5)
+    assert not os.path.exists("out.npy")
+
+    facts = slurm.wait(number, meanwhile=lambda: Path("paused").unlink(missing_ok=True))
+    assert (facts["JobState"], facts["Restarts"]) == ("COMPLETED", "1"), log()
+    assert "out-of-core on 4 ranks" in log() and "resumed" in log()
+    vastfft(*job[:2], "unbroken.npy", *flags, ranks=4)
+    assert np.array_equal(load("out.npy").view("u8"), load("unbroken.npy").view("u8"))
+
+
+@pytest.mark.any_mpi
+def test_the_plain_script_runs_as_it_is(vastfft, slurm):
+    values = random_array((50, 36), "complex128")
+    facts = slurm.wait(slurm.submit(ROOT / "launch/job.sbatch", "fft", save("my input.h5", values), "out.h5"))
+    assert facts["JobState"] == "COMPLETED", log()
+    assert relative_error(load("out.h5"), scipy.fft.fftn(values)) <= 2e-15
+
+
+def srun(vastfft, slurm, *argv, plugin=None):
+    plugin = plugin or ("pmix" if "Open MPI" in vastfft.report("--version")["mpi"] else "pmi2")
+    launch = ("srun", f"--mpi={plugin}", "--kill-on-bad-exit", "--nodes=2", "--ntasks=4")
+    return vastfft.spawn(slurm.argv(*launch, *argv), env=slurm.env).finish()
+
+
+@pytest.mark.any_mpi
+def test_srun_with_no_mpi_plugin_is_explained_before_anything_is_written(vastfft, slurm):
+    finished = srun(vastfft, slurm, BINARY, "fft", "noise:64x64:float32", "out.h5", plugin="none")
+    assert finished.code != 0
+    assert "--mpi=pmi" in finished.error
+    assert os.listdir() == []
+
+
+def test_srun_passes_on_one_message_and_the_exit_code(vastfft, slurm):
+    finished = srun(vastfft, slurm, BINARY, "fft", "absent.h5", "out.h5")
+    assert finished.code == 2
+    assert "absent.h5" in finished.error
+
+
+def test_a_killed_task_ends_the_step(vastfft, slurm, fault):
+    dying = on_rank(3, *fault("write:kill:out.h5"))
+    assert srun(vastfft, slurm, *dying, BINARY, "fft", "noise:256x256:complex128", "out.h5").code != 0
+    assert not os.path.exists("out.h5")
