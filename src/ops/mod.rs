@@ -1,8 +1,22 @@
-//! Operations built on the transform, each as the ops of a program and the hook that runs among them.
+//! Operations built on the transform: the line ops of each, and what it does to the values between them.
 
+mod convolve;
+mod frequencies;
 mod options;
+mod picture;
+mod power;
+mod preview;
+mod propagate;
+mod resample;
 
+pub use convolve::{LastTransform, broadcasting, convolution};
+use frequencies::Frequencies;
 pub use options::{
     ConvolveMode, ConvolveOptions, Metres, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
     ResampleOptions, Sides, Window,
 };
+pub use picture::DRAWING_BYTES;
+pub use power::Shells;
+pub use preview::Reduction;
+pub use propagate::Transfer;
+pub use resample::resampling;

@@ -1,0 +1,164 @@
+//! The power spectrum: |δ|² summed in shells of |k|. Frequencies beyond the last shell are never stored.
+
+use std::f64::consts::{PI, TAU};
+use std::fmt::Write;
+
+use super::picture::{self, Axis, DRAWING_BYTES, Scale};
+use super::{Frequencies, Metres, PowerOptions};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain};
+use crate::kernel::LineOp;
+use crate::memory::{Block, Real};
+
+/// A wavenumber that is on a shell's inner edge but for rounding is in that shell.
+const NUDGE: f64 = 1.0 + 8.0 * f64::EPSILON;
+/// Of |k|, of |δ|² and of the modes.
+const SUMS_PER_ROW: usize = 3;
+/// The longest row of the table.
+const ROW_BYTES: usize = 72;
+
+/// Wavenumbers are counted in units of the fundamental, 2π over the longest side.
+#[derive(Clone, Debug)]
+pub struct Shells {
+    frequencies: Vec<Frequencies>,
+    sides: Vec<f64>,
+    longest: f64,
+    /// The power of sinc by which the field was smoothed.
+    window: i32,
+    rows: usize,
+}
+
+impl Shells {
+    pub fn new(options: &PowerOptions, shape: &Dims, domain: Domain) -> Result<Self> {
+        let sides: Vec<f64> = match options.sides.0[..] {
+            [Metres(side)] => vec![side; shape.len()],
+            ref sides if sides.len() == shape.len() => sides.iter().map(|side| side.0).collect(),
+            ref sides => {
+                return Err(Error::invalid(format!("the box has {} sides, and the array {} axes", sides.len(), shape.len()))
+                    .with_help("give one side for all axes, or one for each"));
+            }
+        };
+        if !sides.iter().all(|side| side.is_normal() && *side > 0.0) || !sides.iter().product::<f64>().is_normal() {
+            return Err(Error::invalid(format!("the box needs positive sides and a finite volume, and has the sides {sides:?}")));
+        }
+        let longest = sides.iter().copied().fold(0.0, f64::max);
+        let nyquist = |axis: usize| (shape[axis] as f64 / 2.0 * longest / sides[axis] * NUDGE) as usize;
+        let coarsest = (0..shape.len()).min_by_key(|&axis| nyquist(axis)).unwrap_or(0);
+        let edge = nyquist(coarsest);
+        if edge < 2 {
+            return Err(Error::invalid(format!("axis {coarsest} of shape {shape} is too coarse for even one row of a power spectrum"))
+                .with_help("no cell may be longer than a quarter of the box's longest side"));
+        }
+        let frequencies = (0..shape.len()).map(|axis| {
+            let reach = ((edge as f64 * sides[axis] / longest) as usize).min((shape[axis] - 1) / 2);
+            Frequencies::within(reach, shape[axis], domain == Domain::Real && axis + 1 == shape.len())
+        });
+        let window = options.window.map_or(0, |window| window as i32);
+        Ok(Self { frequencies: frequencies.collect(), sides, longest, window, rows: edge - 1 })
+    }
+
+    /// The transforms that give δ from an array of `domain`.
+    pub fn lines(&self, domain: Domain) -> impl Iterator<Item = (usize, LineOp)> {
+        self.frequencies.iter().enumerate().rev().map(move |(axis, frequencies)| {
+            let domain = if axis + 1 == self.frequencies.len() { domain } else { Domain::Complex };
+            let length = frequencies.length;
+            (axis, LineOp { scale: (length as f64).recip(), ..frequencies.forward(length, domain) })
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn sums(&self) -> usize {
+        SUMS_PER_ROW * self.rows
+    }
+
+    pub fn binning_bytes(&self) -> usize {
+        self.frequencies.iter().map(|axis| axis.stored * size_of::<Mode>()).sum()
+    }
+
+    pub fn rendering_bytes(&self) -> usize {
+        self.rows * ROW_BYTES + DRAWING_BYTES
+    }
+
+    pub fn binning(&self) -> Binning {
+        let modes = self.frequencies.iter().zip(&self.sides).map(|(axis, side)| {
+            let mode = |index: usize| {
+                let (n, angle) = (axis.at(index), PI * axis.at(index) / axis.length as f64);
+                let count = if axis.is_half && n > 0.0 { 2.0 } else { 1.0 };
+                let sharpening = if n == 0.0 { 1.0 } else { (angle / angle.sin()).powi(2 * self.window) };
+                Mode { square: (n * self.longest / side).powi(2), weight: count * sharpening, count }
+            };
+            (0..axis.stored).map(mode).collect()
+        });
+        Binning { modes: modes.collect() }
+    }
+
+    /// k, power and modes. No row is empty: row b holds frequency b of the longest side.
+    fn table(&self, sums: &[f64]) -> impl ExactSizeIterator<Item = [f64; 3]> {
+        let (fundamental, volume) = (TAU / self.longest, self.sides.iter().product::<f64>());
+        let row = move |&[k, power, modes]: &[f64; SUMS_PER_ROW]| [k / modes * fundamental, power / modes * volume, modes];
+        sums.as_chunks().0.iter().map(row)
+    }
+
+    pub fn csv(&self, sums: &[f64]) -> Result<Vec<u8>> {
+        let mut text = String::with_capacity((self.rows + 1) * ROW_BYTES);
+        text.push_str("k,power,modes\n");
+        for [k, power, modes] in self.table(sums) {
+            if !power.is_finite() {
+                return Err(Error::failed(format!("the power at k = {k:?} is too large to compute"))
+                    .with_help("scale the field or the box down, or pass --precision double"));
+            }
+            _ = writeln!(text, "{k:?},{power:?},{modes}");
+        }
+        Ok(text.into_bytes())
+    }
+
+    pub fn plot(&self, title: &str, sums: &[f64]) -> Vec<u8> {
+        let axis = |name: &str, column: usize| Axis {
+            name: name.to_owned(),
+            scale: Scale::logarithmic(self.table(sums).map(|row| row[column]), 16).roomier(),
+        };
+        picture::curve(title, &axis("k", 0), &axis("P(k)", 1), self.table(sums).map(|row| (row[0], row[1])))
+    }
+}
+
+/// What one axis contributes to a stored value.
+#[derive(Clone, Copy)]
+struct Mode {
+    square: f64,
+    /// The count, over the window's square.
+    weight: f64,
+    /// 2 if it also stands for its mirror image.
+    count: f64,
+}
+
+impl Mode {
+    #[inline]
+    fn and(self, other: Self) -> Self {
+        Self { square: self.square + other.square, weight: self.weight * other.weight, count: self.count * other.count }
+    }
+}
+
+pub struct Binning {
+    modes: Vec<Vec<Mode>>,
+}
+
+impl Binning {
+    /// Adds a block of δ to the sums.
+    pub fn add<T: Real>(&self, block: &Block<'_, T>, sums: &mut [f64]) {
+        let (dense, rows) = (block.view().dense_axis(), sums.as_chunks_mut::<SUMS_PER_ROW>().0);
+        block.for_each_row(|at, values| {
+            let others = (0..at.len()).filter(|&axis| axis != dense).map(|axis| self.modes[axis][at[axis]]);
+            let across = others.fold(Mode { square: 0.0, weight: 1.0, count: 1.0 }, Mode::and);
+            for (&[re, im], along) in values.as_chunks().0.iter().zip(&self.modes[dense][at[dense]..]) {
+                let mode = across.and(*along);
+                let (k, re, im): (f64, f64, f64) = (mode.square.sqrt(), re.into(), im.into());
+                if let Some(row) = rows.get_mut(((k * NUDGE) as usize).wrapping_sub(1)) {
+                    *row = [row[0] + mode.count * k, row[1] + mode.weight * (re * re + im * im), row[2] + mode.count];
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,119 @@
+//! The angular spectrum method, with the band limit of Matsushima and Shimobaba (2009).
+//!
+//! Frequencies beyond the band limit are not multiplied by zero: they are never stored.
+
+use super::{Frequencies, Metres, PropagateOptions};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, MAX_VALUES};
+use crate::kernel::{phasor, times, vectorised};
+use crate::memory::{Block, Real};
+
+/// Past this many wavelengths, double precision no longer gives the phase to a thousandth of a turn.
+const MOST_WAVELENGTHS: f64 = 1e13;
+/// Values whose phasors are computed together.
+const BATCH: usize = 64;
+
+/// The transfer function H. Frequencies are counted in cycles per wavelength.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    /// Of the last axis but one, and of the last.
+    pub frequencies: [Frequencies; 2],
+    spacings: [f64; 2],
+    /// The distance, in wavelengths.
+    distance: f64,
+}
+
+impl Transfer {
+    pub fn new(options: &PropagateOptions, shape: &Dims) -> Result<Self> {
+        let PropagateOptions { wavelength: Metres(wavelength), pitch: Metres(pitch), pad, .. } = *options;
+        let Some(lengths) = shape.last_chunk::<2>() else {
+            return Err(Error::invalid("propagate acts on the last two axes, and the array has one"));
+        };
+        for (name, metres) in [("wavelength", wavelength), ("pitch", pitch)] {
+            if !(metres.is_normal() && metres > 0.0) {
+                return Err(Error::invalid(format!("the {name} must be a positive length, not {metres:?} m")));
+            }
+        }
+        let distance = options.distance.0 / wavelength;
+        for (name, wavelengths, least) in [("distance", distance, 0.0), ("pitch", pitch / wavelength, MOST_WAVELENGTHS.recip())] {
+            if !(least..=MOST_WAVELENGTHS).contains(&wavelengths.abs()) {
+                return Err(Error::invalid(format!("the {name} is {wavelengths:.1e} wavelengths, at which no phase can be computed"))
+                    .with_help("check the units: a plain number is in metres"));
+            }
+        }
+        if !(1.0..=(MAX_VALUES / lengths[0].max(lengths[1])) as f64).contains(&pad) {
+            return Err(Error::invalid(format!("the field cannot be padded to {pad:?} times its size"))
+                .with_help("give 1 for no padding, or a little more, such as 2 or 4"));
+        }
+        let padded = lengths.map(|len| (len as f64 * pad).round() as usize);
+        let spacings = padded.map(|length| wavelength / (length as f64 * pitch));
+        let frequencies = [0, 1].map(|axis| {
+            let limit = (2.0 * distance * spacings[axis]).hypot(1.0).recip();
+            // A frequency that is on the limit but for rounding is inside it.
+            let reach = (limit / spacings[axis] * (1.0 + 4.0 * f64::EPSILON)) as usize;
+            Frequencies::within(if options.no_band_limit { padded[axis] } else { reach }, padded[axis], false)
+        });
+        Ok(Self { frequencies, spacings, distance })
+    }
+
+    /// Multiplies a block of the spectrum by H.
+    pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) {
+        debug_assert_eq!(block.view().domain, Domain::Complex);
+        let (dense, first) = (block.view().dense_axis(), block.region().ndim() - 2);
+        block.for_each_row_mut(|at, row| {
+            let frequency = |axis: usize, ahead: usize| self.frequencies[axis].at(at[first + axis] + ahead);
+            let square = |axis: usize| (frequency(axis, 0) * self.spacings[axis]).powi(2);
+            let row = row.as_chunks_mut().0;
+            let Some(axis) = dense.checked_sub(first) else {
+                return self.multiply(row, 1.0 - square(0) - square(1), 0.0, 0.0);
+            };
+            let turn = self.frequencies[axis].turn().saturating_sub(at[dense]).min(row.len());
+            let (rising, negative) = row.split_at_mut(turn);
+            for (part, ahead) in [(rising, 0), (negative, turn)] {
+                self.multiply(part, 1.0 - square(1 - axis), frequency(axis, ahead), self.spacings[axis]);
+            }
+        });
+    }
+
+    /// Value i has the axial frequency √(room − ((start + i) × spacing)²), and start + i does not change sign.
+    fn multiply<T: Real>(&self, values: &mut [[T; 2]], room: f64, start: f64, spacing: f64) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (number, batch) in values.chunks_mut(BATCH).enumerate() {
+                    let start = start + (number * BATCH) as f64;
+                    let axial_square = |ahead: i32| room - ((start + f64::from(ahead)) * spacing).powi(2);
+                    if axial_square(0).min(axial_square(batch.len() as i32 - 1)) < 0.0 {
+                        self.multiply_with_decay(batch, axial_square);
+                        continue;
+                    }
+                    // Three short loops, so that each has the vector width of its own precision.
+                    let (mut turns, mut cosines, mut sines) = ([0.0; BATCH], [T::zero(); BATCH], [T::zero(); BATCH]);
+                    for ahead in 0..batch.len().min(BATCH) {
+                        turns[ahead] = self.distance * axial_square(ahead as i32).sqrt();
+                    }
+                    for ahead in 0..batch.len().min(BATCH) {
+                        (cosines[ahead], sines[ahead]) = phasor(turns[ahead]);
+                    }
+                    for ahead in 0..batch.len().min(BATCH) {
+                        batch[ahead] = times(batch[ahead], (cosines[ahead], sines[ahead]));
+                    }
+                }
+            },
+        );
+    }
+
+    /// For values of which some are evanescent.
+    fn multiply_with_decay<T: Real>(&self, values: &mut [[T; 2]], axial_square: impl Fn(i32) -> f64) {
+        for (value, square) in values.iter_mut().zip((0..).map(axial_square)) {
+            let turns = self.distance * square.abs().sqrt();
+            let factor = match std::f64::consts::TAU * turns.abs() {
+                _ if square >= 0.0 => phasor(turns),
+                // What is left would be lost in the sum, and subnormal numbers are slow.
+                60.0.. => (T::zero(), T::zero()),
+                exponent => (T::nearest((-exponent).exp()), T::zero()),
+            };
+            *value = times(*value, factor);
+        }
+    }
+}
