@@ -3,6 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 
+use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::transform::{Convert, Fourier, Trigonometric};
 use super::{Answer, Call, about};
 use crate::comm::Comm;
@@ -57,6 +58,16 @@ enum Command {
     Dst(Trigonometric),
     /// Inverse sine transform, as scipy.fft.idstn
     Idst(Trigonometric),
+    /// Convolve with a kernel, as scipy.signal.fftconvolve
+    Convolve(Convolve),
+    /// Change the number of samples, as scipy.signal.resample
+    Resample(Resample),
+    /// Carry a wave field over a distance, by the angular spectrum method
+    Propagate(Propagate),
+    /// Power spectrum P(k) of a field in a periodic box
+    Power(Power),
+    /// Draw an array's magnitude as a PNG picture
+    Preview(Preview),
     /// Write the same values in another format
     Convert(Convert),
     /// Print a shell's completion script
@@ -74,6 +85,11 @@ impl Command {
             Self::Idct(command) => command.run(Step::Idct, call),
             Self::Dst(command) => command.run(Step::Dst, call),
             Self::Idst(command) => command.run(Step::Idst, call),
+            Self::Convolve(command) => command.run(call),
+            Self::Resample(command) => command.run(call),
+            Self::Propagate(command) => command.run(call),
+            Self::Power(command) => command.run(call),
+            Self::Preview(command) => command.run(call),
             Self::Convert(command) => command.run(call),
             Self::Completions(command) => Ok(command.run()),
         }

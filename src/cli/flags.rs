@@ -20,7 +20,7 @@ pub struct Files {
 }
 
 /// As a doc comment, rustdoc would take the brackets for a link.
-const INPUT_HELP: &str = "file.h5:/path, file.h5 if it holds one array, file.npy, or noise:SHAPE:DTYPE[:SEED]";
+pub const INPUT_HELP: &str = "file.h5:/path, file.h5 if it holds one array, file.npy, or noise:SHAPE:DTYPE[:SEED]";
 
 #[derive(Args)]
 pub struct JobFlags {

@@ -88,7 +88,11 @@ pub struct Propagate {
 impl Propagate {
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
         let Self { files, wavelength, pitch, distance, pad, no_band_limit, job } = self;
-        job.run(files, vec![Step::Propagate(PropagateOptions { wavelength, pitch, distance, pad, no_band_limit })], call)
+        job.run(
+            files,
+            vec![Step::Propagate(PropagateOptions { wavelength, pitch, distance, pad, no_band_limit })],
+            call,
+        )
     }
 }
 

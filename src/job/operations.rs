@@ -11,10 +11,15 @@ use crate::ops::{
     Reduction, ResampleOptions, Shells, Transfer, broadcasting, convolution, resampling,
 };
 
+/// Once an axis of a spectrum has another length, no inverse can take its defaults from the transform.
+fn resized(draft: &mut Draft, axis: usize) {
+    draft.metadata.record.take_if(|record| record.axes.contains(&axis));
+}
+
 pub fn resample(draft: &mut Draft, options: &ResampleOptions) -> Result<()> {
     for (axis, [forward, backward]) in resampling(options, &draft.array.shape(), draft.array.domain())? {
         draft.metadata = draft.metadata.resampled(axis, forward.length, backward.length);
-        draft.metadata.record = None;
+        resized(draft, axis);
         draft.array.line(axis, forward)?;
         draft.array.line(axis, backward)?;
     }
@@ -29,7 +34,6 @@ pub fn propagate(draft: &mut Draft, options: &PropagateOptions) -> Result<()> {
         draft.array.line(axis, frequencies.forward(shape[axis], draft.array.domain()))?;
     }
     draft.hook(transfer, None);
-    draft.metadata.record = None;
     axes().try_for_each(|(axis, frequencies)| draft.array.line(axis, frequencies.backward(0..shape[axis])))
 }
 
@@ -37,7 +41,8 @@ impl Hook for Transfer {
     fn describe(&self) -> String {
         let [down, across] = self.frequencies;
         let (kept, all) = (format!("{}x{}", down.stored, across.stored), format!("{}x{}", down.length, across.length));
-        let limit = if kept == all { String::new() } else { format!(", whose band limit keeps {kept} of {all} frequencies") };
+        let limit =
+            if kept == all { String::new() } else { format!(", whose band limit keeps {kept} of {all} frequencies") };
         format!("multiply by the transfer function{limit}")
     }
 
@@ -65,7 +70,8 @@ pub fn multiply(draft: &mut Draft, options: &MultiplyOptions) -> Result<()> {
         draft.array.make_complex();
     }
     for (axis, line) in broadcasting(&shape, &factor.shape(), draft.array.domain())? {
-        draft.metadata = draft.metadata.without(axis);
+        draft.metadata = draft.metadata.resampled(axis, 1, line.length);
+        resized(draft, axis);
         draft.array.line(axis, line)?;
     }
     draft.hook(Product { what: name, last: None }, Some(factor));
@@ -75,7 +81,8 @@ pub fn multiply(draft: &mut Draft, options: &MultiplyOptions) -> Result<()> {
 pub fn convolve(draft: &mut Draft, options: &ConvolveOptions) -> Result<()> {
     let mut kernel = open_operand(draft, &options.with)?;
     let domain = if kernel.domain() == Domain::Complex { Domain::Complex } else { draft.array.domain() };
-    let axes = convolution(options, &draft.array.shape(), &kernel.shape(), domain)?;
+    let shape = draft.array.shape();
+    let axes = convolution(options, &shape, &kernel.shape(), domain)?;
     if axes.is_empty() && domain == Domain::Complex {
         draft.array.make_complex();
     }
@@ -84,14 +91,18 @@ pub fn convolve(draft: &mut Draft, options: &ConvolveOptions) -> Result<()> {
         let forward = |track: &Track| along.frequencies.forward(track.shape()[along.axis], track.domain());
         draft.array.line(along.axis, forward(&draft.array))?;
         let line = forward(&kernel);
-        last = LastTransform::new(along.axis, &line, &draft.array.shape(), &kernel.shape()).filter(|_| number == axes.len());
+        last = LastTransform::new(along.axis, &line, &draft.array.shape(), &kernel.shape())
+            .filter(|_| number == axes.len());
         if last.is_none() {
             kernel.line(along.axis, line)?;
         }
     }
     draft.hook(Product { what: format!("the spectrum of {}", kernel.source().name()), last }, Some(kernel));
-    draft.metadata.record = None;
     for along in axes.into_iter().rev() {
+        if along.kept.len() != shape[along.axis] {
+            draft.metadata = draft.metadata.shifted(along.axis, along.shift);
+            resized(draft, along.axis);
+        }
         draft.array.line(along.axis, along.frequencies.backward(along.kept))?;
     }
     Ok(())

@@ -8,10 +8,12 @@ mod general;
 mod isa;
 mod line;
 mod op;
+mod pointwise;
 mod roots;
 #[cfg(test)]
 mod tests;
 
 pub use line::{Footprint, LineKernel, footprint, simd_name};
 pub use op::{Core, Interleave, LineOp, Run, Side};
+pub use pointwise::{multiply, phasor, times, vectorised};
 pub use roots::{next_fast_length, root_of_unity};

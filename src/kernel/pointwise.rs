@@ -63,7 +63,10 @@ pub fn multiply<T: Real>(block: &mut Block<'_, T>, factor: &Block<'_, T>) {
     }
     let step = |axis: usize| {
         let (needed, held) = (view.region.range(axis), other.region.range(axis));
-        assert!(held.len() == 1 || (held.start <= needed.start && needed.end <= held.end), "the factor covers the block");
+        assert!(
+            held.len() == 1 || (held.start <= needed.start && needed.end <= held.end),
+            "the factor covers the block"
+        );
         if held.len() == 1 { 0 } else { other.strides[axis] }
     };
     let steps: Dims = (0..view.region.ndim()).map(step).collect();
@@ -85,8 +88,12 @@ pub fn multiply<T: Real>(block: &mut Block<'_, T>, factor: &Block<'_, T>) {
                 (Domain::Complex, Domain::Complex) => {
                     let values = row.as_chunks_mut().0.iter_mut();
                     match step {
-                        2 => values.zip(reals.as_chunks().0).for_each(|(value, &[re, im])| *value = times(*value, (re, im))),
-                        _ => values.zip(0..).for_each(|(value, at)| *value = times(*value, (reals[at * step], reals[at * step + 1]))),
+                        2 => values
+                            .zip(reals.as_chunks().0)
+                            .for_each(|(value, &[re, im])| *value = times(*value, (re, im))),
+                        _ => values
+                            .zip(0..)
+                            .for_each(|(value, at)| *value = times(*value, (reals[at * step], reals[at * step + 1]))),
                     }
                 }
             },

@@ -16,6 +16,8 @@ pub struct Convolved {
     pub frequencies: Frequencies,
     /// The part of the full convolution that is the result.
     pub kept: Range<usize>,
+    /// The input's index on which the kernel's middle lies for the first of these.
+    pub shift: isize,
 }
 
 /// The axes that need a transform, from the last to the first. On the others the arrays are multiplied.
@@ -26,10 +28,15 @@ pub fn convolution(options: &ConvolveOptions, shape: &Dims, kernel: &Dims, domai
     }
     let listed = resolve_axes(options.axes.as_deref(), None, shape.len())?;
     let are_long = |axis: &usize| shape[*axis] > 1 && kernel[*axis] > 1;
-    if let Some(axis) = (0..shape.len()).filter(are_long).find(|axis| !listed.contains(axis) && shape[*axis] != kernel[*axis]) {
-        return Err(misfit(&format!("along axis {axis}, which is not convolved, the lengths must be equal or one be 1")));
+    if let Some(axis) =
+        (0..shape.len()).filter(are_long).find(|axis| !listed.contains(axis) && shape[*axis] != kernel[*axis])
+    {
+        return Err(misfit(&format!(
+            "along axis {axis}, which is not convolved, the lengths must be equal or one be 1"
+        )));
     }
-    let fits_in = |inner: &Dims, outer: &Dims| listed.iter().copied().filter(are_long).all(|axis| inner[axis] <= outer[axis]);
+    let fits_in =
+        |inner: &Dims, outer: &Dims| listed.iter().copied().filter(are_long).all(|axis| inner[axis] <= outer[axis]);
     if options.mode == ConvolveMode::Valid && !fits_in(kernel, shape) && !fits_in(shape, kernel) {
         return Err(misfit("mode valid needs one to fit inside the other").with_help("use mode same or full"));
     }
@@ -54,7 +61,7 @@ pub fn convolution(options: &ConvolveOptions, shape: &Dims, kernel: &Dims, domai
             _ => next_fast_length(kept.end.max(full - kept.start)),
         };
         let frequencies = Frequencies::all(length, domain == Domain::Real && axes.is_empty());
-        axes.push(Convolved { axis, frequencies, kept });
+        axes.push(Convolved { axis, frequencies, shift: kept.start as isize - ((k - 1) / 2) as isize, kept });
     }
     Ok(axes)
 }
@@ -139,7 +146,8 @@ impl<T: Real> Strips<T> {
         let [input, output, scratch] = &mut *self.buffers.get(thread);
         for strip in Tiling::new(&region, &tile).tiles() {
             let view = |side: &Side| View::packed_in_order(&strip.with(axis, 0..side.len), side.domain, &order);
-            let (mut input, mut output) = (Block::new(input, view(&line.input)), Block::new(output, view(&line.output)));
+            let (mut input, mut output) =
+                (Block::new(input, view(&line.input)), Block::new(output, view(&line.output)));
             input.copy_from(kernel);
             self.kernel.run(axis, &input, &mut output, scratch);
             multiply(&mut block.part(&strip), &output);

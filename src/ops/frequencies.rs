@@ -51,12 +51,19 @@ impl Frequencies {
     /// The unscaled transform of `len` values, which are cropped or padded to the length.
     pub fn forward(&self, len: usize, domain: Domain) -> LineOp {
         let core = if self.is_half { Core::RealToHalf } else { Core::Forward };
-        LineOp { core, length: self.length, scale: 1.0, input: Side::plain(len, self.length, domain), output: self.side() }
+        LineOp {
+            core,
+            length: self.length,
+            scale: 1.0,
+            input: Side::plain(len, self.length, domain),
+            output: self.side(),
+        }
     }
 
     /// The inverse transform, of whose result the values in `kept` are stored.
     pub fn backward(&self, kept: std::ops::Range<usize>) -> LineOp {
-        let (core, domain) = if self.is_half { (Core::HalfToReal, Domain::Real) } else { (Core::Backward, Domain::Complex) };
+        let (core, domain) =
+            if self.is_half { (Core::HalfToReal, Domain::Real) } else { (Core::Backward, Domain::Complex) };
         let output = Side::of_runs(kept.len(), domain, [(0, kept.start, kept.len())]);
         LineOp { core, length: self.length, scale: (self.length as f64).recip(), input: self.side(), output }
     }

@@ -34,20 +34,28 @@ impl Shells {
             [Metres(side)] => vec![side; shape.len()],
             ref sides if sides.len() == shape.len() => sides.iter().map(|side| side.0).collect(),
             ref sides => {
-                return Err(Error::invalid(format!("the box has {} sides, and the array {} axes", sides.len(), shape.len()))
-                    .with_help("give one side for all axes, or one for each"));
+                return Err(Error::invalid(format!(
+                    "the box has {} sides, and the array {} axes",
+                    sides.len(),
+                    shape.len()
+                ))
+                .with_help("give one side for all axes, or one for each"));
             }
         };
         if !sides.iter().all(|side| side.is_normal() && *side > 0.0) || !sides.iter().product::<f64>().is_normal() {
-            return Err(Error::invalid(format!("the box needs positive sides and a finite volume, and has the sides {sides:?}")));
+            return Err(Error::invalid(format!(
+                "the box needs positive sides and a finite volume, and has the sides {sides:?}"
+            )));
         }
         let longest = sides.iter().copied().fold(0.0, f64::max);
         let nyquist = |axis: usize| (shape[axis] as f64 / 2.0 * longest / sides[axis] * NUDGE) as usize;
         let coarsest = (0..shape.len()).min_by_key(|&axis| nyquist(axis)).unwrap_or(0);
         let edge = nyquist(coarsest);
         if edge < 2 {
-            return Err(Error::invalid(format!("axis {coarsest} of shape {shape} is too coarse for even one row of a power spectrum"))
-                .with_help("no cell may be longer than a quarter of the box's longest side"));
+            return Err(Error::invalid(format!(
+                "axis {coarsest} of shape {shape} is too coarse for even one row of a power spectrum"
+            ))
+            .with_help("no cell may be longer than a quarter of the box's longest side"));
         }
         let frequencies = (0..shape.len()).map(|axis| {
             let reach = ((edge as f64 * sides[axis] / longest) as usize).min((shape[axis] - 1) / 2);
@@ -98,7 +106,8 @@ impl Shells {
     /// k, power and modes. No row is empty: row b holds frequency b of the longest side.
     fn table(&self, sums: &[f64]) -> impl ExactSizeIterator<Item = [f64; 3]> {
         let (fundamental, volume) = (TAU / self.longest, self.sides.iter().product::<f64>());
-        let row = move |&[k, power, modes]: &[f64; SUMS_PER_ROW]| [k / modes * fundamental, power / modes * volume, modes];
+        let row =
+            move |&[k, power, modes]: &[f64; SUMS_PER_ROW]| [k / modes * fundamental, power / modes * volume, modes];
         sums.as_chunks().0.iter().map(row)
     }
 

@@ -1,7 +1,7 @@
 //! An array reduced to a picture: each pixel is the root mean square of the values that it covers.
 
-use super::picture::{self, Axis, SIDE, Scale};
 use super::PreviewOptions;
+use super::picture::{self, Axis, SIDE, Scale};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::memory::{Block, Real};
@@ -102,7 +102,8 @@ impl Reduction {
             }
             _ => {
                 let bins = self.shown[0];
-                let point = |pixel: usize| ((bins.start(pixel) + bins.start(pixel + 1) - 1) as f64 / 2.0, magnitude(pixel));
+                let point =
+                    |pixel: usize| ((bins.start(pixel) + bins.start(pixel + 1) - 1) as f64 / 2.0, magnitude(pixel));
                 let indices = Axis { name: name_of(bins), scale: Scale::of_indices(bins.len) };
                 picture::curve(title, &indices, &Axis { name, scale: scale.roomier() }, (0..bins.pixels).map(point))
             }

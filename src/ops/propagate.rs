@@ -10,6 +10,8 @@ use crate::memory::{Block, Real};
 
 /// Past this many wavelengths, double precision no longer gives the phase to a thousandth of a turn.
 const MOST_WAVELENGTHS: f64 = 1e13;
+/// A wave that has decayed this far is far below the rounding errors, and would soon be a slow subnormal number.
+const FAINTEST: f64 = 1e-25;
 /// Values whose phasors are computed together.
 const BATCH: usize = 64;
 
@@ -21,6 +23,7 @@ pub struct Transfer {
     spacings: [f64; 2],
     /// The distance, in wavelengths.
     distance: f64,
+    turns_on_axis: f64,
 }
 
 impl Transfer {
@@ -35,10 +38,14 @@ impl Transfer {
             }
         }
         let distance = options.distance.0 / wavelength;
-        for (name, wavelengths, least) in [("distance", distance, 0.0), ("pitch", pitch / wavelength, MOST_WAVELENGTHS.recip())] {
+        for (name, wavelengths, least) in
+            [("distance", distance, 0.0), ("pitch", pitch / wavelength, MOST_WAVELENGTHS.recip())]
+        {
             if !(least..=MOST_WAVELENGTHS).contains(&wavelengths.abs()) {
-                return Err(Error::invalid(format!("the {name} is {wavelengths:.1e} wavelengths, at which no phase can be computed"))
-                    .with_help("check the units: a plain number is in metres"));
+                return Err(Error::invalid(format!(
+                    "the {name} is {wavelengths:.1e} wavelengths, at which no phase can be computed"
+                ))
+                .with_help("check the units: a plain number is in metres"));
             }
         }
         if !(1.0..=(MAX_VALUES / lengths[0].max(lengths[1])) as f64).contains(&pad) {
@@ -53,7 +60,7 @@ impl Transfer {
             let reach = (limit / spacings[axis] * (1.0 + 4.0 * f64::EPSILON)) as usize;
             Frequencies::within(if options.no_band_limit { padded[axis] } else { reach }, padded[axis], false)
         });
-        Ok(Self { frequencies, spacings, distance })
+        Ok(Self { frequencies, spacings, distance, turns_on_axis: distance.fract() })
     }
 
     /// Multiplies a block of the spectrum by H.
@@ -65,37 +72,37 @@ impl Transfer {
             let square = |axis: usize| (frequency(axis, 0) * self.spacings[axis]).powi(2);
             let row = row.as_chunks_mut().0;
             let Some(axis) = dense.checked_sub(first) else {
-                return self.multiply(row, 1.0 - square(0) - square(1), 0.0, 0.0);
+                return self.multiply(row, square(0) + square(1), 0.0, 0.0);
             };
             let turn = self.frequencies[axis].turn().saturating_sub(at[dense]).min(row.len());
             let (rising, negative) = row.split_at_mut(turn);
             for (part, ahead) in [(rising, 0), (negative, turn)] {
-                self.multiply(part, 1.0 - square(1 - axis), frequency(axis, ahead), self.spacings[axis]);
+                self.multiply(part, square(1 - axis), frequency(axis, ahead), self.spacings[axis]);
             }
         });
     }
 
-    /// Value i has the axial frequency √(room − ((start + i) × spacing)²), and start + i does not change sign.
-    fn multiply<T: Real>(&self, values: &mut [[T; 2]], room: f64, start: f64, spacing: f64) {
+    /// Value i has the squared frequency across + ((start + i) × spacing)², and start + i does not change sign.
+    fn multiply<T: Real>(&self, values: &mut [[T; 2]], across: f64, start: f64, spacing: f64) {
         vectorised(
             #[inline(always)]
             || {
+                let (mut turns, mut cosines, mut sines) = ([0.0; BATCH], [T::zero(); BATCH], [T::zero(); BATCH]);
                 for (number, batch) in values.chunks_mut(BATCH).enumerate() {
-                    let start = start + (number * BATCH) as f64;
-                    let axial_square = |ahead: i32| room - ((start + f64::from(ahead)) * spacing).powi(2);
-                    if axial_square(0).min(axial_square(batch.len() as i32 - 1)) < 0.0 {
-                        self.multiply_with_decay(batch, axial_square);
+                    let (start, len) = (start + (number * BATCH) as f64, batch.len().min(BATCH));
+                    let square = |ahead: usize| across + ((start + f64::from(ahead as i32)) * spacing).powi(2);
+                    if square(0).max(square(len - 1)) > 1.0 {
+                        (0..len).for_each(|ahead| batch[ahead] = times(batch[ahead], self.at(square(ahead))));
                         continue;
                     }
                     // Three short loops, so that each has the vector width of its own precision.
-                    let (mut turns, mut cosines, mut sines) = ([0.0; BATCH], [T::zero(); BATCH], [T::zero(); BATCH]);
-                    for ahead in 0..batch.len().min(BATCH) {
-                        turns[ahead] = self.distance * axial_square(ahead as i32).sqrt();
+                    for (ahead, turns) in turns[..len].iter_mut().enumerate() {
+                        *turns = self.turns(square(ahead));
                     }
-                    for ahead in 0..batch.len().min(BATCH) {
+                    for ahead in 0..len {
                         (cosines[ahead], sines[ahead]) = phasor(turns[ahead]);
                     }
-                    for ahead in 0..batch.len().min(BATCH) {
+                    for ahead in 0..len {
                         batch[ahead] = times(batch[ahead], (cosines[ahead], sines[ahead]));
                     }
                 }
@@ -103,17 +110,19 @@ impl Transfer {
         );
     }
 
-    /// For values of which some are evanescent.
-    fn multiply_with_decay<T: Real>(&self, values: &mut [[T; 2]], axial_square: impl Fn(i32) -> f64) {
-        for (value, square) in values.iter_mut().zip((0..).map(axial_square)) {
-            let turns = self.distance * square.abs().sqrt();
-            let factor = match std::f64::consts::TAU * turns.abs() {
-                _ if square >= 0.0 => phasor(turns),
-                // What is left would be lost in the sum, and subnormal numbers are slow.
-                60.0.. => (T::zero(), T::zero()),
-                exponent => (T::nearest((-exponent).exp()), T::zero()),
-            };
-            *value = times(*value, factor);
+    /// The phase, distance × √(1 − square), less whole turns. Written as the lag behind the wave on the axis, its
+    /// rounding error shrinks with the angle and does not grow with the distance alone.
+    #[inline(always)]
+    fn turns(&self, square: f64) -> f64 {
+        self.turns_on_axis - self.distance * square / (1.0 + (1.0 - square).sqrt())
+    }
+
+    /// H at a squared frequency, which may be an evanescent wave's.
+    fn at<T: Real>(&self, square: f64) -> (T, T) {
+        if square <= 1.0 {
+            return phasor(self.turns(square));
         }
+        let decay = (-std::f64::consts::TAU * self.distance.abs() * (square - 1.0).sqrt()).exp();
+        (T::nearest(if decay < FAINTEST { 0.0 } else { decay }), T::zero())
     }
 }

@@ -96,7 +96,13 @@ impl Frame {
 }
 
 /// A map of `shape` cells with row 0 at the top, beside its colour bar. `value(row, column)` is asked for each pixel.
-pub fn map(title: &str, shape: [usize; 2], axes: [String; 2], bar: &Axis, value: impl Fn(usize, usize) -> f64) -> Vec<u8> {
+pub fn map(
+    title: &str,
+    shape: [usize; 2],
+    axes: [String; 2],
+    bar: &Axis,
+    value: impl Fn(usize, usize) -> f64,
+) -> Vec<u8> {
     // Cells are square, and take whole pixels where they are few; but a sliver is widened.
     let longest = shape[0].max(shape[1]);
     let zoom = if longest <= SIDE { (SIDE / longest) as f64 } else { SIDE as f64 / longest as f64 };
@@ -105,7 +111,8 @@ pub fn map(title: &str, shape: [usize; 2], axes: [String; 2], bar: &Axis, value:
     let frame = Frame { left: rows.margin(height), width, height };
     let strip = Frame { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
 
-    let mut canvas = Canvas::new((strip.left + BAR_WIDTH + bar.margin(height)) as usize, (TOP + height + BOTTOM) as usize);
+    let mut canvas =
+        Canvas::new((strip.left + BAR_WIDTH + bar.margin(height)) as usize, (TOP + height + BOTTOM) as usize);
     let colour = |fraction: f64| colorous::INFERNO.eval_continuous(fraction).into_array();
     let cell = |fraction: f64, len: usize| (fraction * len as f64) as usize;
     frame.paint(&mut canvas, |x, y| colour(bar.scale.fraction(value(cell(y, shape[0]), cell(x, shape[1])))));

@@ -45,7 +45,8 @@ impl Scale {
         let ticks: Vec<(i64, i32)> = if self.is_log && decades >= 1.0 {
             let digits: &[i64] = if decades < 2.0 || 3.0 * decades <= most { &[1, 2, 5] } else { &[1] };
             let every = (decades / most).ceil() as i32;
-            let powers = (self.low.log10().floor() as i32..=self.high.log10() as i32).filter(|power| power % every == 0);
+            let powers =
+                (self.low.log10().floor() as i32..=self.high.log10() as i32).filter(|power| power % every == 0);
             powers.flat_map(|power| digits.iter().map(move |&digit| (digit, power))).collect()
         } else {
             let least = ((self.high - self.low) / most).max(if self.is_log { 0.0 } else { 1.0 });
