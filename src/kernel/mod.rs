@@ -10,6 +10,7 @@ mod line;
 mod op;
 mod pointwise;
 mod roots;
+pub mod spread;
 #[cfg(test)]
 mod tests;
 

@@ -43,6 +43,15 @@ impl<T: Pod> Buffer<T> {
         })?;
         Ok(Self { start: start.cast(), len, origin })
     }
+
+    /// Makes the buffer hold `len` values or more. If it must grow, its values are dropped first.
+    pub fn make_room(&mut self, len: usize) -> Result<()> {
+        if self.len < len {
+            *self = Self::zeroed(0)?;
+            *self = Self::zeroed(len)?;
+        }
+        Ok(())
+    }
 }
 
 fn from_heap(bytes: usize) -> Option<(NonNull<u8>, Origin)> {

@@ -102,8 +102,9 @@ unsafe fn copy_values<T: Pod>(from: *const T, to: *mut T, domains: (Domain, Doma
     }
 }
 
+/// Asks for the cache line at any address, valid or not.
 #[inline(always)]
-fn prefetch<T>(_address: *const T) {
+pub fn prefetch<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 has it.
     unsafe {

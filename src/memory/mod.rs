@@ -10,6 +10,7 @@ mod resident;
 
 pub use block::Block;
 pub use buffer::Buffer;
+pub use copy::prefetch;
 pub use limits::Limits;
 pub use pool::{PerThread, Pool};
 pub use real::Real;

@@ -63,6 +63,13 @@ impl Pool {
         self.for_each_polling(count, task, &mut || ());
     }
 
+    /// Calls `task(thread, item)` for each item, in turn on whichever thread is free. Items may borrow uniquely.
+    pub fn for_each_item<I: ExactSizeIterator + Send>(&self, items: I, task: impl Fn(usize, I::Item) + Sync) {
+        let (threads, items) = (items.len().min(self.threads()), Mutex::new(items));
+        let next = || lock(&items).next();
+        self.for_each(threads, &|thread, _| std::iter::from_fn(next).for_each(|item| task(thread, item)));
+    }
+
     /// As [`for_each`](Self::for_each); the calling thread also runs `poll` after each of its tasks.
     pub fn for_each_polling(&self, count: usize, task: &(dyn Fn(usize, usize) + Sync), poll: &mut dyn FnMut()) {
         // Neighbouring tasks share cache lines and pages, so a thread takes a run of them at a time.

@@ -1,0 +1,350 @@
+//! The innermost loops: sorted points onto a tile's buffer, and back.
+//!
+//! A window is a list of rows along the last axis. The loops take a strip of a few vectors of every row in turn,
+//! so that the last axis's weights stay in registers and each row costs one more weight. `N` is a narrow vector of
+//! 32 bytes; `C` is a stack's cell of 64.
+
+use std::any::Any;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
+
+use bytemuck::Zeroable;
+
+use super::Stencil;
+use super::sort::Point;
+use super::tiles::Tiles;
+use super::vector::{Twice, Vector};
+use super::weights::{BLOCK, RowWeights, Tables, Weights};
+use crate::error::Result;
+use crate::geometry::Precision;
+use crate::kernel::isa::Isa;
+use crate::memory::{Real, prefetch};
+
+/// From the values to the tile, or from the tile to the values.
+type Loop<T> = unsafe fn(&Tables<T>, &[Point<T>], *const T, *mut T);
+
+pub(super) struct Loops<T> {
+    tables: Tables<T>,
+    spread: Loop<T>,
+    interpolate: Loop<T>,
+}
+
+impl<T: Real> Loops<T> {
+    pub fn new(stencil: &Stencil, tiles: &Tiles, isa: Isa) -> Result<Self> {
+        assert!(Isa::available().any(|available| available == isa));
+        let pair = compiled(T::PRECISION, isa, stencil.lanes > 1).downcast::<[Loop<T>; 2]>();
+        let [spread, interpolate] = *pair.expect("the loops have the precision asked for");
+        Ok(Self { tables: Tables::new(stencil, tiles)?, spread, interpolate })
+    }
+
+    /// # Safety
+    /// The points' places are in buffers like `tile`, and `values` has a cell at each of their indices.
+    pub unsafe fn spread(&self, points: &[Point<T>], values: &[T], tile: &mut [T]) {
+        // SAFETY: the caller's promise, and `new` chose instructions that the processor has.
+        unsafe { (self.spread)(&self.tables, points, values.as_ptr(), tile.as_mut_ptr()) }
+    }
+
+    /// # Safety
+    /// As [`spread`](Self::spread), and nothing else uses those cells meanwhile.
+    pub unsafe fn interpolate(&self, points: &[Point<T>], tile: &[T], values: *mut T) {
+        // SAFETY: as in `spread`.
+        unsafe { (self.interpolate)(&self.tables, points, tile.as_ptr(), values) }
+    }
+}
+
+/// Not generic, so the loops are compiled once, here, and not again in each program that uses a plan.
+#[inline(never)]
+fn compiled(precision: Precision, isa: Isa, stacked: bool) -> Box<dyn Any> {
+    macro_rules! one {
+        ($real:ty, $body:expr $(, $features:literal)?) => {{
+            $(#[target_feature(enable = $features)])?
+            unsafe fn run(tables: &Tables<$real>, points: &[Point<$real>], from: *const $real, to: *mut $real) {
+                // SAFETY: the promises of `Loops`' callers.
+                unsafe { $body(tables, points, from, to) }
+            }
+            run as Loop<$real>
+        }};
+    }
+    macro_rules! pair {
+        ($spread:ident, $interpolate:ident, <$($single:ty),*>, <$($double:ty),*> $(, $features:literal)?) => {
+            match precision {
+                Precision::Single => Box::new([
+                    one!(f32, $spread::<f32, $($single),*> $(, $features)?),
+                    one!(f32, $interpolate::<f32, $($single),*> $(, $features)?),
+                ]),
+                Precision::Double => Box::new([
+                    one!(f64, $spread::<f64, $($double),*> $(, $features)?),
+                    one!(f64, $interpolate::<f64, $($double),*> $(, $features)?),
+                ]),
+            }
+        };
+    }
+    match (isa, stacked) {
+        #[cfg(target_arch = "x86_64")]
+        (Isa::Avx512, true) => {
+            pair!(spread_stack, interpolate_stack, <__m256, __m512>, <__m256d, __m512d>, "avx2,fma,avx512f")
+        }
+        #[cfg(target_arch = "x86_64")]
+        (Isa::Avx2, true) => {
+            pair!(spread_stack, interpolate_stack, <__m256, Twice<__m256>>, <__m256d, Twice<__m256d>>, "avx2,fma")
+        }
+        // One transform's rows start anywhere, so nearly every wider vector would straddle two cache lines.
+        #[cfg(target_arch = "x86_64")]
+        (Isa::Avx2 | Isa::Avx512, false) => pair!(spread_one, interpolate_one, <__m256>, <__m256d>, "avx2,fma"),
+        (_, true) => pair!(spread_stack, interpolate_stack, <[f32; 8], Twice<[f32; 8]>>, <[f64; 4], Twice<[f64; 4]>>),
+        (_, false) => pair!(spread_one, interpolate_one, <[f32; 8]>, <[f64; 4]>),
+    }
+}
+
+/// Runs the body for each strip of `$len` vectors, with `$at` its first and the constant `$k` its length, at most
+/// `$most`. The strips are as even as can be.
+macro_rules! for_each_strip {
+    ($len:expr, $most:literal, |$at:ident, $k:ident| $body:block) => {{
+        let (len, mut $at): (usize, usize) = ($len, 0);
+        while $at < len {
+            let left = len - $at;
+            let strip = if left <= $most { left } else { left.div_ceil(2).min($most) };
+            match strip {
+                1 => for_each_strip!(@ $k = 1, $body),
+                2 => for_each_strip!(@ $k = 2, $body),
+                4 if $most >= 4 => for_each_strip!(@ $k = 4, $body),
+                _ => for_each_strip!(@ $k = 3, $body),
+            }
+            $at += strip;
+        }
+    }};
+    (@ $k:ident = $value:literal, $body:block) => {{
+        const $k: usize = $value;
+        $body
+    }};
+}
+
+/// Adds to each row, from `first` on, the strips of `G` points times their weights for that row.
+#[inline(always)]
+unsafe fn add_to_rows<T: Real, V: Vector<T>, const K: usize, const G: usize>(
+    first: *mut T,
+    rows: &[usize],
+    weights: [*const T; G],
+    strips: [[V; K]; G],
+) {
+    // SAFETY: the caller has a weight for each row, and the strip lies in the tile's buffer or its slack.
+    unsafe {
+        for (row, &start) in rows.iter().enumerate() {
+            let mut factors = [strips[0][0]; G];
+            for point in 0..G {
+                factors[point] = V::splat(*weights[point].add(row));
+            }
+            for vector in 0..K {
+                let place = first.add(start + vector * V::LEN);
+                let mut sum = V::load(place);
+                for (strip, &factor) in strips.iter().zip(&factors) {
+                    sum = strip[vector].mul_add(factor, sum);
+                }
+                sum.store(place);
+            }
+        }
+    }
+}
+
+/// The weighted sum of the rows' strips from `first` on.
+#[inline(always)]
+unsafe fn sum_of_rows<T: Real, V: Vector<T>, const K: usize>(
+    first: *const T,
+    rows: &[usize],
+    weights: *const T,
+) -> [V; K] {
+    // A short strip is summed in several chains, to hide the latency.
+    let chains = (256 / (K * size_of::<V>())).clamp(1, 4);
+    // SAFETY: as in `add_to_rows`.
+    unsafe {
+        let mut sums = [[V::splat(T::zero()); K]; 4];
+        macro_rules! add {
+            ($chain:expr, $row:expr) => {
+                let (start, factor) = (first.add(*rows.get_unchecked($row)), V::splat(*weights.add($row)));
+                for vector in 0..K {
+                    sums[$chain][vector] = V::load(start.add(vector * V::LEN)).mul_add(factor, sums[$chain][vector]);
+                }
+            };
+        }
+        let mut row = 0;
+        while row + chains <= rows.len() {
+            for chain in 0..chains {
+                add!(chain, row + chain);
+            }
+            row += chains;
+        }
+        for chain in 0..chains - 1 {
+            if row + chain < rows.len() {
+                add!(chain, row + chain);
+            }
+        }
+        for chain in 1..chains {
+            for vector in 0..K {
+                sums[0][vector] = sums[0][vector].add(sums[chain][vector]);
+            }
+        }
+        sums[0]
+    }
+}
+
+/// Sorting has scattered the points' values, so each is fetched a block ahead.
+#[inline(always)]
+fn fetch_ahead<T>(points: &[Point<T>], at: usize, values: *const T, cell_len: usize) {
+    if let Some(point) = points.get(at + BLOCK) {
+        prefetch(values.wrapping_add(point.index() * cell_len));
+    }
+}
+
+#[inline(always)]
+fn scratch<T: Real>() -> (Weights<T>, [RowWeights<T>; 2]) {
+    (Weights([T::zeroed(); _]), [RowWeights([T::zeroed(); _]), RowWeights([T::zeroed(); _])])
+}
+
+#[inline(always)]
+unsafe fn spread_one<T: Real, N: Vector<T>>(tables: &Tables<T>, points: &[Point<T>], values: *const T, tile: *mut T) {
+    let ((mut block, [mut products, _]), vectors) = (scratch(), tables.last_vectors());
+    let alternating: [T; 9] = std::array::from_fn(|place| T::nearest((1 - place % 2) as f64));
+    // SAFETY: the promises of `Loops::spread`. A row's last vector may pass its end, and adds zeros there.
+    unsafe {
+        let (evens, odds) = (N::load(alternating.as_ptr()), N::load(alternating.as_ptr().add(1)));
+        for (number, point) in points.iter().enumerate() {
+            if number % BLOCK == 0 {
+                tables.weigh::<N>(&points[number..], &mut block);
+            }
+            fetch_ahead(points, number, values, 2);
+            let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
+            let (rows, value) = (tables.row_weights::<N>(weights, &mut products), values.add(2 * point.index()));
+            let value = N::splat(*value).mul_add(evens, N::splat(*value.add(1)).mul(odds));
+            for_each_strip!(vectors, 4, |at, K| {
+                let mut strip = [value; K];
+                for (vector, product) in strip.iter_mut().enumerate() {
+                    *product = value.mul(N::load(weights.add(tables.last + (at + vector) * N::LEN)));
+                }
+                add_to_rows(tile.add(2 * point.place() + at * N::LEN), &tables.rows, [rows], [strip]);
+            });
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn interpolate_one<T: Real, N: Vector<T>>(
+    tables: &Tables<T>,
+    points: &[Point<T>],
+    tile: *const T,
+    values: *mut T,
+) {
+    let ((mut block, [mut products, _]), vectors) = (scratch(), tables.last_vectors());
+    // SAFETY: the promises of `Loops::interpolate`. What a row's last vector reads past its end has weight zero.
+    unsafe {
+        for (number, point) in points.iter().enumerate() {
+            if number % BLOCK == 0 {
+                tables.weigh::<N>(&points[number..], &mut block);
+            }
+            fetch_ahead(points, number, values, 2);
+            let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
+            let (rows, mut total) = (tables.row_weights::<N>(weights, &mut products), N::splat(T::zero()));
+            for_each_strip!(vectors, 4, |at, K| {
+                let sums = sum_of_rows::<T, N, K>(tile.add(2 * point.place() + at * N::LEN), &tables.rows, rows);
+                for (vector, sum) in sums.iter().enumerate() {
+                    total = sum.mul_add(N::load(weights.add(tables.last + (at + vector) * N::LEN)), total);
+                }
+            });
+            let (mut parts, mut len) = ([T::zero(); 8], N::LEN);
+            total.store(parts.as_mut_ptr());
+            while len > 2 {
+                len /= 2;
+                for place in 0..len {
+                    parts[place] += parts[place + len];
+                }
+            }
+            values.add(2 * point.index()).cast::<[T; 2]>().write([parts[0], parts[1]]);
+        }
+    }
+}
+
+/// Spreads `G` points that share a cell, with one load and one store of their window.
+#[inline(always)]
+unsafe fn spread_together<T: Real, N: Vector<T>, C: Vector<T>, const G: usize>(
+    tables: &Tables<T>,
+    points: &[Point<T>],
+    (weights, products): (*const T, &mut [RowWeights<T>; 2]),
+    values: *const T,
+    tile: *mut T,
+) {
+    // SAFETY: the promises of `Loops::spread`; `weights` are those of `G` points.
+    unsafe {
+        let mut rows = [weights; G];
+        for point in 0..G {
+            rows[point] = tables.row_weights::<N>(weights.add(point * tables.pitch), &mut products[point]);
+        }
+        // Two points' strips of three cells fill the registers.
+        for_each_strip!(tables.width, 3, |at, K| {
+            let mut strips = [[C::splat(T::zero()); K]; G];
+            for (point, strip) in strips.iter_mut().enumerate() {
+                let value = C::load(values.add(points[point].index() * C::LEN));
+                for (cell, product) in strip.iter_mut().enumerate() {
+                    *product = value.mul(C::splat(*weights.add(point * tables.pitch + tables.last + at + cell)));
+                }
+            }
+            add_to_rows(tile.add((points[0].place() + at) * C::LEN), &tables.rows, rows, strips);
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn spread_stack<T: Real, N: Vector<T>, C: Vector<T>>(
+    tables: &Tables<T>,
+    mut points: &[Point<T>],
+    values: *const T,
+    tile: *mut T,
+) {
+    let (mut block, mut products) = scratch();
+    while !points.is_empty() {
+        let mut done = 0;
+        // SAFETY: the promises of `Loops::spread`. The block's last point is taken only as the second of a pair.
+        unsafe {
+            tables.weigh::<N>(points, &mut block);
+            while done < points.len().min(BLOCK - 1) {
+                let (next, weights) = (&points[done..], (block.0.as_ptr().add(done * tables.pitch), &mut products));
+                fetch_ahead(next, 0, values, C::LEN);
+                if next.len() > 1 && next[0].place() == next[1].place() {
+                    fetch_ahead(next, 1, values, C::LEN);
+                    spread_together::<T, N, C, 2>(tables, next, weights, values, tile);
+                    done += 2;
+                } else {
+                    spread_together::<T, N, C, 1>(tables, next, weights, values, tile);
+                    done += 1;
+                }
+            }
+        }
+        points = &points[done..];
+    }
+}
+
+#[inline(always)]
+unsafe fn interpolate_stack<T: Real, N: Vector<T>, C: Vector<T>>(
+    tables: &Tables<T>,
+    points: &[Point<T>],
+    tile: *const T,
+    values: *mut T,
+) {
+    let (mut block, [mut products, _]) = scratch();
+    // SAFETY: the promises of `Loops::interpolate`.
+    unsafe {
+        for (number, point) in points.iter().enumerate() {
+            if number % BLOCK == 0 {
+                tables.weigh::<N>(&points[number..], &mut block);
+            }
+            fetch_ahead(points, number, values, C::LEN);
+            let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
+            let (rows, mut total) = (tables.row_weights::<N>(weights, &mut products), C::splat(T::zero()));
+            for_each_strip!(tables.width, 4, |at, K| {
+                let sums = sum_of_rows::<T, C, K>(tile.add((point.place() + at) * C::LEN), &tables.rows, rows);
+                for (cell, sum) in sums.iter().enumerate() {
+                    total = sum.mul_add(C::splat(*weights.add(tables.last + at + cell)), total);
+                }
+            });
+            total.store(values.add(point.index() * C::LEN));
+        }
+    }
+}
