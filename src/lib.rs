@@ -10,6 +10,7 @@ mod kernel;
 mod memory;
 mod ops;
 mod plan;
+mod store;
 
 pub use comm::mpi;
 pub use error::{Error, ErrorKind, Result};

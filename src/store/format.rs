@@ -1,0 +1,137 @@
+//! Telling a file's format by its content.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use super::{npy, system};
+use crate::error::{Error, Result};
+
+pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish";
+
+const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// With the program that wrote it, if its user block names one that keeps arrays in column order.
+    Hdf5 {
+        writer: Option<&'static str>,
+    },
+    Npy,
+    /// What it is, and how to get an array out of it.
+    Other {
+        what: &'static str,
+        help: &'static str,
+    },
+    Unknown,
+}
+
+const FROM_MATLAB: &str = "save it again with save(..., '-v7.3') in MATLAB, or save -hdf5 in Octave";
+const FROM_NETCDF: &str = "convert it to netCDF-4: nccopy -k nc4 IN.nc OUT.nc";
+const SAVE_AGAIN: &str = "save the array as HDF5 or .npy";
+
+/// First bytes, what they mean and what to do.
+const OTHERS: [(&[u8], &str, &str); 15] = [
+    (b"PK\x03\x04", "a zip archive, such as an .npz file", "unzip it and name one of its .npy files"),
+    (b"PK\x05\x06", "an empty zip archive or .npz file", SAVE_AGAIN),
+    (b"MATLAB 5", "an old MATLAB .mat file (v5 to v7), which is not HDF5", FROM_MATLAB),
+    (b"CDF\x01", "a netCDF-3 (classic) file, which is not HDF5", FROM_NETCDF),
+    (b"CDF\x02", "a netCDF-3 (64-bit offset) file, which is not HDF5", FROM_NETCDF),
+    (b"CDF\x05", "a netCDF-3 (CDF-5) file, which is not HDF5", FROM_NETCDF),
+    (b"\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"),
+    (b"# Created by Octave", "an Octave text file", FROM_MATLAB),
+    (b"Octave-1-", "an Octave binary file", FROM_MATLAB),
+    (b"\x1f\x8b", "compressed with gzip", "unpack it with gunzip"),
+    (b"SIMPLE  =", "a FITS file", SAVE_AGAIN),
+    (b"II*\0", "a TIFF image", SAVE_AGAIN),
+    (b"MM\0*", "a TIFF image", SAVE_AGAIN),
+    (b"\x89PNG", "a PNG image", SAVE_AGAIN),
+    (b"version https://git-lfs", "a Git LFS pointer, not the data", "fetch the data with git lfs pull"),
+];
+
+/// Opens a regular file, and gives its size.
+pub fn open(path: &Path) -> Result<(File, usize)> {
+    let refusal = |cause: io::Error| {
+        let error = Error::invalid(format!("cannot open {}: {}", path.display(), system::plain_words(&cause)));
+        let name = path.to_string_lossy();
+        match name.rsplit_once(':') {
+            Some((file, dataset)) if Path::new(file).is_file() => {
+                error.with_help(format!("did you mean {file}:/{dataset}?"))
+            }
+            _ if cause.kind() == io::ErrorKind::NotFound => {
+                error.with_help("check the name, and that every node sees the folder")
+            }
+            _ => error,
+        }
+    };
+    // Asked first, since opening a pipe would wait for its writer.
+    let facts = path.metadata().map_err(refusal)?;
+    if !facts.is_file() {
+        let what = if facts.is_dir() { "a folder" } else { "a pipe or a device" };
+        return Err(
+            Error::invalid(format!("{} is {what}, not a file", path.display())).with_help("name an HDF5 or .npy file")
+        );
+    }
+    Ok((File::open(path).map_err(refusal)?, facts.len() as usize))
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().map(|facts| (facts.dev(), facts.ino())).ok();
+    identity(one).is_some_and(|one| Some(one) == identity(other))
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Self> {
+        let (file, size) = open(path)?;
+        let mut head = vec![0; size.min(128)];
+        let unreadable =
+            |cause| Error::failed(format!("cannot read {}: {}", path.display(), system::plain_words(&cause)));
+        file.read_exact_at(&mut head, 0).map_err(unreadable)?;
+        if head.starts_with(npy::MAGIC) {
+            return Ok(Self::Npy);
+        }
+        // HDF5 begins at 0, or after a user block of 512 bytes times a power of two.
+        for offset in std::iter::once(0).chain((9..63).map(|power| 1 << power)).take_while(|offset| offset + 8 <= size)
+        {
+            let mut signature = [0; 8];
+            file.read_exact_at(&mut signature, offset as u64).map_err(unreadable)?;
+            if &signature == HDF5_SIGNATURE {
+                let text = String::from_utf8_lossy(&head[..offset.min(head.len())]);
+                return Ok(Self::Hdf5 { writer: ["MATLAB", "Julia"].into_iter().find(|name| text.contains(name)) });
+            }
+        }
+        let other = OTHERS.iter().find(|other| head.starts_with(other.0));
+        Ok(match (other, &head[..]) {
+            (Some(&(_, what, help)), _) => Self::Other { what, help },
+            (_, [0x80, 2..=5, ..]) => Self::Other { what: "a Python pickle", help: SAVE_AGAIN },
+            _ if is_matlab_4(&head) => {
+                Self::Other { what: "an old MATLAB .mat file (v4), which is not HDF5", help: FROM_MATLAB }
+            }
+            _ => Self::Unknown,
+        })
+    }
+
+    /// The error for a file that is neither HDF5 nor .npy.
+    pub fn refusal(self, path: &Path) -> Error {
+        let (what, help) = match self {
+            Self::Other { what, help } => (what, help),
+            _ if path.metadata().is_ok_and(|facts| facts.len() == 0) => ("empty", COPY_AGAIN),
+            _ => ("neither an HDF5 nor a .npy file, or it is truncated or damaged", SAVE_AGAIN),
+        };
+        Error::invalid(format!("{} is {what}", path.display())).with_help(help)
+    }
+}
+
+/// Version 4 has no signature: five integers (type, rows, columns, complex, name length), then a name.
+fn is_matlab_4(head: &[u8]) -> bool {
+    [u32::from_le_bytes, u32::from_be_bytes].iter().any(|number| match head.as_chunks::<4>().0 {
+        [kind, _, _, complex, name, [letter, ..], ..] => {
+            number(*kind) < 1053
+                && number(*complex) < 2
+                && (2..65).contains(&number(*name))
+                && letter.is_ascii_alphabetic()
+        }
+        _ => false,
+    })
+}

@@ -1,0 +1,199 @@
+//! Reading and writing attributes.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use hdf5::globals::{H5T_C_S1, H5T_STD_REF_OBJ};
+use hdf5_sys::h5::H5free_memory;
+use hdf5_sys::h5a::{H5Acreate2, H5Aexists, H5Aget_space, H5Aget_type, H5Aopen, H5Aread, H5Awrite};
+use hdf5_sys::h5i::{H5Iget_name, hid_t};
+use hdf5_sys::h5p::H5P_DEFAULT;
+use hdf5_sys::h5r::{H5R_type_t, H5Rdereference2};
+use hdf5_sys::h5s::H5Sget_simple_extent_npoints;
+use hdf5_sys::h5t::*;
+
+use super::library::{Id, ask, c_text, call, fetch_text, own, space, until_nul};
+use super::node::Node;
+use super::types::{self, Reading};
+use crate::error::{Error, Result};
+use crate::geometry::Domain;
+use crate::store::Dtype;
+use crate::store::decoding::Decoding;
+
+/// No attribute that means anything here is larger.
+const LARGEST_BYTES: usize = 1 << 20;
+
+/// The kind of reference that dimension scales use.
+#[cfg(hdf5_1_12)]
+pub const OBJECT_REFERENCE: H5R_type_t = H5R_type_t::H5R_OBJECT1;
+#[cfg(not(hdf5_1_12))]
+pub const OBJECT_REFERENCE: H5R_type_t = H5R_type_t::H5R_OBJECT;
+
+struct Attribute {
+    id: Id,
+    datatype: Id,
+    count: usize,
+}
+
+impl Attribute {
+    fn read(&self, datatype: &Id) -> Result<Vec<u8>> {
+        let mut bytes = vec![0u8; self.count * types::size(datatype)];
+        if !bytes.is_empty() {
+            call!(H5Aread(self.id.0, datatype.0, bytes.as_mut_ptr().cast()))?;
+        }
+        Ok(bytes)
+    }
+
+    fn texts(&self) -> Result<Vec<String>> {
+        if types::class(&self.datatype) != H5T_class_t::H5T_STRING {
+            return Ok(Vec::new());
+        }
+        if call!(H5Tis_variable_str(self.datatype.0))? == 0 {
+            let text = |bytes: &[u8]| until_nul(bytes).trim_end().to_owned();
+            return Ok(self.read(&self.datatype)?.chunks(types::size(&self.datatype).max(1)).map(text).collect());
+        }
+        // A string of varying length is read as a pointer.
+        let mut pointers = vec![std::ptr::null_mut::<c_char>(); self.count.max(1)];
+        call!(H5Aread(self.id.0, self.datatype.0, pointers.as_mut_ptr().cast()))?;
+        let take = |pointer: *mut c_char| {
+            // SAFETY: the library gives null, or text of ours that ends in NUL.
+            let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned());
+            ask!(H5free_memory(pointer.cast()));
+            text.unwrap_or_default()
+        };
+        Ok(pointers.into_iter().take(self.count).map(take).collect())
+    }
+}
+
+impl Node {
+    pub fn has(&self, name: &str) -> Result<bool> {
+        let name = c_text(name)?;
+        Ok(call!(H5Aexists(self.id(), name.as_ptr()))? > 0)
+    }
+
+    fn attribute(&self, name: &str) -> Result<Option<Attribute>> {
+        if !self.has(name)? {
+            return Ok(None);
+        }
+        let c_name = c_text(name)?;
+        let id = own!(H5Aopen(self.id(), c_name.as_ptr(), H5P_DEFAULT))?;
+        let (datatype, space) = (own!(H5Aget_type(id.0))?, own!(H5Aget_space(id.0))?);
+        let count = ask!(H5Sget_simple_extent_npoints(space.0)) as usize;
+        if count.saturating_mul(types::size(&datatype)) > LARGEST_BYTES {
+            return Err(Error::invalid(format!("its attribute {name} is past the limit of {LARGEST_BYTES} bytes")));
+        }
+        Ok(Some(Attribute { id, datatype, count }))
+    }
+
+    /// Empty unless the attribute holds strings.
+    pub fn texts(&self, name: &str) -> Result<Vec<String>> {
+        self.attribute(name)?.map_or(Ok(Vec::new()), |attribute| attribute.texts())
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.texts(name)?.into_iter().next().filter(|text| !text.is_empty()))
+    }
+
+    /// The attribute's real numbers, which may be written as text; two for each value if it is complex.
+    pub fn reals(&self, name: &str) -> Result<(Vec<f64>, Domain)> {
+        let Some(attribute) = self.attribute(name)? else { return Ok((Vec::new(), Domain::Real)) };
+        let no_number = || Error::invalid(format!("its attribute {name} is not a number"));
+        if types::class(&attribute.datatype) == H5T_class_t::H5T_STRING {
+            let texts = attribute.texts()?;
+            let words = texts.iter().flat_map(|text| text.split([',', ' '])).filter(|word| !word.is_empty());
+            return Ok((words.map(str::parse).collect::<Result<_, _>>().map_err(|_| no_number())?, Domain::Real));
+        }
+        let reading = Reading::of(own!(H5Aget_type(attribute.id.0))?).map_err(|_| no_number())?;
+        let domain = reading.element.domain();
+        let mut reals = vec![0.0; attribute.count * domain.width()];
+        if !reals.is_empty() {
+            Decoding::plain(reading.element).decode(&attribute.read(&reading.memory)?, &mut reals);
+        }
+        Ok((reals, domain))
+    }
+
+    /// Empty if there is no such attribute.
+    pub fn numbers(&self, name: &str) -> Result<Vec<f64>> {
+        match self.reals(name)? {
+            (numbers, Domain::Real) => Ok(numbers),
+            (_, Domain::Complex) => Err(Error::invalid(format!("its attribute {name} is not a real number"))),
+        }
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<f64>> {
+        match self.numbers(name)?[..] {
+            [] => Ok(None),
+            [number] => Ok(Some(number)),
+            ref many => Err(Error::invalid(format!("its attribute {name} has {} numbers, not one", many.len()))),
+        }
+    }
+
+    pub fn is_scale(&self) -> bool {
+        self.text("CLASS").is_ok_and(|class| class.as_deref() == Some("DIMENSION_SCALE"))
+    }
+
+    /// The dimension scales of each axis. Those that are gone from the file are left out.
+    pub fn scales(&self) -> Result<Vec<Vec<Node>>> {
+        let Some(attribute) = self.attribute("DIMENSION_LIST")? else { return Ok(Vec::new()) };
+        let datatype = reference_lists()?;
+        let mut lists = vec![hvl_t { len: 0, p: std::ptr::null_mut() }; attribute.count.max(1)];
+        if call!(H5Aread(attribute.id.0, datatype.0, lists.as_mut_ptr().cast())).is_err() {
+            return Ok(Vec::new());
+        }
+        let open = |reference: *const u64| -> Result<Node> {
+            let id = call!(H5Rdereference2(self.id(), H5P_DEFAULT, OBJECT_REFERENCE, reference.cast()))?;
+            let node = self.adopt(id, String::new())?;
+            Ok(Node { path: fetch_text(|name, bytes| call!(H5Iget_name(id, name, bytes)))?, ..node })
+        };
+        let take = |list: hvl_t| {
+            // The library gives a list of `len` references, which is ours to free.
+            let scales = (0..list.len).filter_map(|at| open(list.p.cast::<u64>().wrapping_add(at)).ok());
+            let scales = scales.filter(Node::is_dataset).collect();
+            ask!(H5free_memory(list.p));
+            scales
+        };
+        Ok(lists.into_iter().take(attribute.count).map(take).collect())
+    }
+}
+
+/// The type of `DIMENSION_LIST`.
+pub fn reference_lists() -> Result<Id> {
+    Ok(own!(H5Tvlen_create(*H5T_STD_REF_OBJ))?)
+}
+
+/// Writes one value of `datatype` as a scalar, or several as a list.
+pub fn put<V>(object: hid_t, name: &str, datatype: &Id, values: &[V], is_list: bool) -> Result<()> {
+    assert!(size_of::<V>() == types::size(datatype) || size_of::<V>() == 1, "values have their datatype's size");
+    let count = size_of_val(values) / types::size(datatype);
+    assert!(is_list || count == 1, "a scalar is one value");
+    let (name, space) = (c_text(name)?, space(&[count][..usize::from(is_list)])?);
+    let attribute = own!(H5Acreate2(object, name.as_ptr(), datatype.0, space.0, H5P_DEFAULT, H5P_DEFAULT))?;
+    call!(H5Awrite(attribute.0, datatype.0, values.as_ptr().cast::<c_void>()))?;
+    Ok(())
+}
+
+pub fn put_count(object: hid_t, name: &str, count: usize) -> Result<()> {
+    put(object, name, &types::native(Dtype::Int64)?, &[count], false)
+}
+
+pub fn put_counts(object: hid_t, name: &str, counts: &[usize]) -> Result<()> {
+    put(object, name, &types::native(Dtype::Int64)?, counts, true)
+}
+
+pub fn put_number(object: hid_t, name: &str, number: f64) -> Result<()> {
+    put(object, name, &types::native(Dtype::Float64)?, &[number], false)
+}
+
+/// Text that h5py reads as `str`.
+pub fn put_text(object: hid_t, name: &str, text: &str) -> Result<()> {
+    let (datatype, text) = (own!(H5Tcopy(*H5T_C_S1))?, c_text(text)?);
+    call!(H5Tset_size(datatype.0, H5T_VARIABLE))?;
+    call!(H5Tset_cset(datatype.0, H5T_cset_t::H5T_CSET_UTF8))?;
+    put(object, name, &datatype, &[text.as_ptr()], false)
+}
+
+/// Text of a fixed length, as dimension scales must have.
+pub fn put_label(object: hid_t, name: &str, text: &str) -> Result<()> {
+    let datatype = own!(H5Tcopy(*H5T_C_S1))?;
+    call!(H5Tset_size(datatype.0, text.len() + 1))?;
+    put(object, name, &datatype, c_text(text)?.as_bytes_with_nul(), false)
+}

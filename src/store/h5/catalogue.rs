@@ -1,0 +1,156 @@
+//! All the arrays in a file, by the names that users give them.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::dataset::Dataset;
+use super::node::{Node, joined, split};
+use super::types::Reading;
+use super::variable::{PART_ENDINGS, Variable, octave_value};
+use crate::error::{Error, Result};
+use crate::store::element::complex_of;
+use crate::store::{Entry, Listing, about};
+
+const NAMES_SHOWN: usize = 12;
+const DEEPEST: usize = 64;
+/// Where MATLAB and Julia keep the pieces of other variables.
+const INNER_GROUPS: [&str; 4] = ["/#refs#/", "/#subsystem#/", "/_refs/", "/_creator/"];
+
+/// The first few names, and the number of the others.
+pub fn some_of(names: &[String]) -> String {
+    let more =
+        if names.len() > NAMES_SHOWN { format!(" and {} more", names.len() - NAMES_SHOWN) } else { String::new() };
+    format!("{}{more}", names[..names.len().min(NAMES_SHOWN)].join(", "))
+}
+
+/// The paths of the datasets at and under `node`, whose own is `path`, and of all that cannot be opened there.
+fn paths_under(node: &Node, path: &str) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    walk(node, path, 0, &mut HashSet::new(), &mut paths)?;
+    Ok(paths)
+}
+
+fn walk(node: &Node, path: &str, depth: usize, seen: &mut HashSet<String>, paths: &mut Vec<String>) -> Result<()> {
+    if node.is_dataset() || octave_value(node)?.is_some() || depth == DEEPEST {
+        paths.push(path.to_owned());
+        return Ok(());
+    }
+    if !node.is_group() || !seen.insert(node.identity()?) {
+        return Ok(());
+    }
+    let names = node.names()?;
+    let all: HashSet<&str> = names.iter().map(String::as_str).collect();
+    let is_pair = |stem: &&str| {
+        !all.contains(stem) && PART_ENDINGS.iter().all(|ending| all.contains(&*format!("{stem}{ending}")))
+    };
+    for name in &names {
+        match (PART_ENDINGS.map(|ending| name.strip_suffix(ending).filter(is_pair)), node.find(name)) {
+            ([Some(stem), _], Ok(Some(part))) if part.is_dataset() => paths.push(joined(path, stem)),
+            ([_, Some(_)], Ok(Some(part))) if part.is_dataset() => {}
+            // Such a group is met under its own name.
+            (_, Ok(Some(child))) if child.is_group() && node.is_alias(name) => {}
+            (_, Ok(Some(child))) => walk(&child, &joined(path, name), depth + 1, seen, paths)?,
+            _ => paths.push(joined(path, name)),
+        }
+    }
+    Ok(())
+}
+
+/// Those of `paths` that may be meant as an array, each object once: no scales, scalars or text.
+fn candidates(root: &Node, paths: &[String]) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut is_array = |path: &str| -> Result<bool> {
+        let Some(variable) = Variable::find(root, path)? else { return Ok(true) };
+        let node = &variable.parts[0];
+        Ok(!node.is_scale()
+            && !Dataset::of(node)?.shape.is_empty()
+            && !variable.is_text()?
+            && seen.insert(node.identity()?))
+    };
+    paths.iter().filter(|path| is_array(path).unwrap_or(true)).cloned().collect()
+}
+
+/// The path of the file's one array.
+pub fn only_array(root: &Node, writer: Option<&str>) -> Result<String> {
+    let file = root.file.display();
+    let mut paths = paths_under(root, "/").map_err(|error| about(&file, error))?;
+    paths.retain(|path| writer.is_none() || !INNER_GROUPS.iter().any(|group| path.starts_with(group)));
+    match (&candidates(root, &paths)[..], &paths[..]) {
+        ([only], _) | ([], [only]) => Ok(only.clone()),
+        ([], []) => Err(Error::invalid(format!("{file} holds no array"))),
+        ([], _) => {
+            Err(Error::invalid(format!("{file} holds no array, only scalars, strings or scales: {}", some_of(&paths))))
+        }
+        (many, _) => Err(Error::invalid(format!("{file} holds {} arrays: {}", many.len(), some_of(many)))
+            .with_help(format!("name one, as {file}:{}", many[0]))),
+    }
+}
+
+/// The error, with advice that lists the arrays under the group `node`.
+pub fn with_arrays_under(error: Error, node: &Node, path: &str) -> Error {
+    let paths = paths_under(node, path).unwrap_or_default();
+    if paths.is_empty() { error } else { error.with_help(format!("name one of {}", some_of(&paths))) }
+}
+
+/// The error for a name that leads nowhere, with the arrays in the nearest group that exists.
+pub fn absence(root: &Node, name: &str) -> Error {
+    let mut groups = std::iter::successors(Some(split(name).0), |group| (*group != "/").then(|| split(group).0));
+    let nearest = groups.find_map(|group| Some((root.find(group).ok()??, group)));
+    let (node, path) = nearest.unwrap_or((root.clone(), "/"));
+    with_arrays_under(Error::invalid("the file has no such dataset"), &node, path)
+}
+
+/// What would be lost with the file, beside the dataset `replaced` and its scales.
+pub fn other_arrays(path: &Path, replaced: &str) -> Result<Vec<String>> {
+    let list = || {
+        let root = Node::root(path)?;
+        let scales = root.find(replaced).ok().flatten().map_or(Ok(Vec::new()), |node| node.scales())?;
+        let mut paths = paths_under(&root, "/")?;
+        paths.retain(|path| path != replaced && !scales.iter().flatten().any(|scale| scale.path == *path));
+        Ok(paths)
+    };
+    list().map_err(|error| {
+        about(format_args!("cannot tell what else the output {} holds", path.display()), error)
+            .with_help("write to a new file, or remove this one yourself")
+    })
+}
+
+pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) -> Result<Listing> {
+    let root = Node::root(path).map_err(|error| about(path.display(), error))?;
+    let start = dataset.unwrap_or("/");
+    let paths = match root.find(start) {
+        Ok(Some(node)) => paths_under(&node, start),
+        Ok(None) if matches!(Variable::find(&root, start), Ok(Some(_))) => Ok(vec![start.to_owned()]),
+        Ok(None) => Err(absence(&root, start)),
+        Err(error) => Err(error),
+    };
+    let paths = paths.map_err(|error| about(format_args!("{}:{start}", path.display()), error))?;
+    let (mut arrays, mut writer) = (Vec::new(), writer);
+    for path in paths {
+        let mut entry = Entry { path, ..Entry::default() };
+        entry.problem = describe(&root, &mut entry, &mut writer).err().map(|error| error.message().to_owned());
+        arrays.push(entry);
+    }
+    let notes = Vec::from_iter(writer.map(|writer| super::reversed_axes(path, writer)));
+    Ok(Listing { format: "hdf5".to_owned(), arrays, notes })
+}
+
+/// Fills in as much as can be learnt.
+fn describe(root: &Node, entry: &mut Entry, writer: &mut Option<&'static str>) -> Result<()> {
+    let variable = Variable::find(root, &entry.path)?.ok_or_else(|| Error::invalid("its name is not UTF-8"))?;
+    *writer = writer.or(variable.writer);
+    let dataset = Dataset::of(&variable.parts[0])?;
+    entry.filters = dataset.pipeline.iter().map(|step| step.name.clone()).collect();
+    (entry.shape, entry.chunks, entry.bytes) = (dataset.shape.clone(), dataset.chunk.clone(), dataset.stored_bytes()?);
+    entry.dtype = match Reading::of(dataset.datatype()?) {
+        _ if variable.is_text()? => "string".to_owned(),
+        Ok(reading) => reading.element.dtype().to_string(),
+        Err(_) => "other".to_owned(),
+    };
+    let arrays = variable.arrays()?.0;
+    let dtype = arrays.iter().map(|array| array.decoding.dtype()).reduce(complex_of).expect("a variable has a part");
+    let shape = arrays[0].shape;
+    (entry.shape, entry.dtype, entry.bytes) = (shape.to_vec(), dtype.to_string(), shape.product() * dtype.bytes());
+    entry.chunks.iter_mut().for_each(|chunk| chunk.truncate(shape.len()));
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The sources of a virtual dataset. The library reads a missing or short one as fill values, with no error.
+
+use std::path::PathBuf;
+
+use hdf5_sys::h5d::H5D_layout_t;
+use hdf5_sys::h5p::*;
+use hdf5_sys::h5s::*;
+
+use super::dataset::Dataset;
+use super::library::{Id, ask, call, fetch_lengths, fetch_text, own, shape_of};
+use super::node::{Node, put_beside};
+use super::types::Reading;
+use crate::error::{Error, Result};
+use crate::store::about;
+
+const VARIABLE: &str = "HDF5_VDS_PREFIX";
+const DEEPEST: usize = 8;
+/// A numbered series of sources is searched this far past its first missing one.
+const LONGEST_GAP: usize = 16;
+/// A grain that spans unaligned sources has at most this many values.
+const LARGEST_GRAIN: usize = 1 << 22;
+
+pub struct Sources {
+    pub count: usize,
+    /// The start and the shape of the box around each one's cells, unless some may grow.
+    pub bounds: Option<Vec<(Vec<usize>, Vec<usize>)>>,
+    /// Boxes of this shape cut few of the sources' chunks.
+    pub grain: Vec<usize>,
+    /// Of their largest chunk.
+    pub chunk_bytes: usize,
+}
+
+/// Fails unless every source can be read. Adds their files to `files`.
+pub fn check(dataset: &Dataset, files: &mut Vec<PathBuf>) -> Result<Sources> {
+    check_nested(dataset, files, 0)
+}
+
+fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Result<Sources> {
+    if depth == DEEPEST {
+        return Err(Error::invalid(format!("it nests more than {DEEPEST} virtual datasets, or is its own source")));
+    }
+    let (id, ndim, mut count) = (dataset.properties.0, dataset.shape.len(), 0);
+    call!(H5Pget_virtual_count(id, &mut count))?;
+    let members = Reading::of(dataset.datatype()?)?.members;
+    let mut sources = Sources { count: 0, bounds: Some(Vec::new()), grain: vec![1; ndim], chunk_bytes: 0 };
+    for number in 0..count {
+        let file = fetch_text(|text, bytes| call!(H5Pget_virtual_filename(id, number, text, bytes)))?;
+        let path = fetch_text(|text, bytes| call!(H5Pget_virtual_dsetname(id, number, text, bytes)))?;
+        let cells = own!(H5Pget_virtual_vspace(id, number))?;
+        if ask!(H5Sget_select_type(cells.0)) == H5S_sel_type::H5S_SEL_NONE {
+            continue;
+        }
+        let bounds = bounds_of(&cells)?;
+        for_each_source(&dataset.node, &file, &path, |node| {
+            let source = Dataset::of(node)?;
+            if Reading::of(source.datatype()?)?.members != members {
+                return Err(Error::invalid("its members have other names than the virtual dataset's"));
+            }
+            if bounds.is_some() && !covers(&source, &own!(H5Pget_virtual_srcspace(id, number))?, &cells)? {
+                return Err(Error::invalid("it is not of the size that the virtual dataset takes from it"));
+            }
+            files.extend(node.files());
+            source.segments(source.stored_bytes()?, files)?;
+            let is_virtual = source.layout() == H5D_layout_t::H5D_VIRTUAL;
+            let inner = is_virtual.then(|| check_nested(&source, files, depth + 1)).transpose()?;
+            sources.count += 1 + inner.as_ref().map_or(0, |inner| inner.count);
+            let (chunk, bytes) = match &inner {
+                Some(inner) => (&inner.grain[..], inner.chunk_bytes),
+                None => (source.chunk.as_deref().unwrap_or_default(), source.chunk_bytes()?),
+            };
+            if bytes > sources.chunk_bytes {
+                // A source with fewer axes is a slice of the outer ones.
+                sources.grain.iter_mut().rev().zip(chunk.iter().rev()).for_each(|(grain, len)| *grain = *len);
+                sources.chunk_bytes = bytes;
+            }
+            Ok(())
+        })?;
+        sources.bounds = sources.bounds.zip(bounds).map(|(mut all, bounds)| {
+            all.push(bounds);
+            all
+        });
+    }
+    // Where sources begin within a grain, a whole axis is the only length that cuts no chunk.
+    for axis in (0..ndim).rev() {
+        let is_unaligned = sources.bounds.iter().flatten().any(|(start, _)| start[axis] % sources.grain[axis] != 0);
+        let others: usize = sources.grain.iter().product::<usize>() / sources.grain[axis];
+        if is_unaligned && others.saturating_mul(dataset.shape[axis]) <= LARGEST_GRAIN {
+            sources.grain[axis] = dataset.shape[axis].max(1);
+        }
+    }
+    Ok(sources)
+}
+
+/// The start and the shape of the box around a selection, unless it has no end.
+fn bounds_of(selection: &Id) -> Result<Option<(Vec<usize>, Vec<usize>)>> {
+    let ndim = shape_of(selection)?.len() as i32;
+    let mut last = [0; 32];
+    let start = fetch_lengths(|start| {
+        call!(H5Sget_select_bounds(selection.0, start.as_mut_ptr(), last.as_mut_ptr())).map(|_| ndim)
+    });
+    let Some(start) = start.ok().filter(|_| !last.contains(&H5S_UNLIMITED)) else { return Ok(None) };
+    let shape = start.iter().zip(last).map(|(start, last)| (last as usize + 1).saturating_sub(*start)).collect();
+    Ok(Some((start, shape)))
+}
+
+/// Whether the source has what `taken` selects of it, to fill the virtual dataset's `cells`.
+fn covers(source: &Dataset, taken: &Id, cells: &Id) -> Result<bool> {
+    if ask!(H5Sget_select_type(taken.0)) == H5S_sel_type::H5S_SEL_ALL {
+        let count = source.shape.iter().fold(1usize, |count, &len| count.saturating_mul(len));
+        return Ok(count == ask!(H5Sget_select_npoints(cells.0)) as usize);
+    }
+    let Some((start, shape)) = bounds_of(taken)? else { return Ok(true) };
+    Ok(start.len() == source.shape.len()
+        && (0..start.len()).all(|axis| start[axis] + shape[axis] <= source.shape[axis]))
+}
+
+/// A source's name, in which `%b` stands for its number in a series and `%%` for a percent sign.
+fn expand(pattern: &str, number: usize) -> String {
+    pattern.split("%%").map(|part| part.replace("%b", &number.to_string())).collect::<Vec<_>>().join("%")
+}
+
+/// Visits the one source of a mapping, or each of its series.
+fn for_each_source(node: &Node, file: &str, path: &str, mut visit: impl FnMut(&Node) -> Result<()>) -> Result<()> {
+    let name = |number| format!("{}:/{}", expand(file, number), expand(path, number).trim_start_matches('/'));
+    let find = |number| {
+        let root = if file == "." { node.find("/")? } else { node.companion(&expand(file, number), VARIABLE)? };
+        let found = root.map(|root| root.find(&expand(path, number))).transpose()?;
+        Ok(found.flatten().filter(Node::is_dataset))
+    };
+    let is_series = name(0) != name(1);
+    let mut number = 0;
+    while let Some(source) = find(number)? {
+        visit(&source).map_err(|error| about(format_args!("its source {}", name(number)), error))?;
+        if !is_series {
+            return Ok(());
+        }
+        number += 1;
+    }
+    let goes_on = (number + 1..=number + LONGEST_GAP).any(|later| !matches!(find(later), Result::<_>::Ok(None)));
+    if number > 0 && !goes_on {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("it is a virtual dataset whose source {} is missing", name(number)))
+        .with_help(put_beside(node, VARIABLE)))
+}

@@ -1,0 +1,161 @@
+//! Boxes that the library reads and decodes itself: compact, unwritten and virtual datasets, rare types, and
+//! filters that are not built in.
+
+use std::collections::HashSet;
+use std::ffi::CString;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use hdf5::globals::H5P_DATASET_ACCESS;
+use hdf5_sys::h5d::{H5Dget_space, H5Dopen2, H5Dread};
+use hdf5_sys::h5i::H5Iget_file_id;
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pcreate, H5Pset_chunk_cache, H5Pset_efile_prefix};
+
+use super::chunks::index_bytes;
+use super::library::{Id, c_text, call, own, select, space};
+use super::mappings::Sources;
+use super::node::Node;
+use super::types;
+use crate::error::Result;
+use crate::geometry::{Dims, Region};
+use crate::store::system;
+
+/// One call reads about this much, or one chunk.
+const CALL_BYTES: usize = 2 << 20;
+/// The library describes each chunk of a call in some kilobytes.
+const MOST_CHUNKS_PER_CALL: usize = 256;
+/// Its buffers for converting types, and those descriptions.
+const FIXED_BYTES: usize = 4 << 20;
+/// What it keeps for each open source of a virtual dataset, beside chunks.
+const SOURCE_BYTES: usize = 640 << 10;
+/// A virtual dataset is opened anew, which closes its sources, before more than this many are open.
+const MOST_OPEN_SOURCES: usize = 16;
+
+struct Open {
+    dataset: Id,
+    /// The sources that reading has opened, by their number.
+    touched: HashSet<usize>,
+}
+
+pub struct Selections {
+    pub grain: Dims,
+    /// The most that one call reads.
+    pub values: usize,
+    pub library_bytes: usize,
+    file: Id,
+    path: CString,
+    shape: Dims,
+    /// Whether the dataset has one more axis, for the two parts of a complex value.
+    is_paired: bool,
+    memory_type: Id,
+    /// The folder from which external values are named.
+    folder: Option<PathBuf>,
+    cache_bytes: usize,
+    /// The bounds of the sources, where they are too many to leave open.
+    sources: Vec<Region>,
+    /// Opened when first read: the library ignores the settings for a dataset that is open already.
+    open: Mutex<Option<Open>>,
+}
+
+impl Selections {
+    pub(super) fn new(
+        node: &Node,
+        memory_type: Id,
+        shape: &Dims,
+        is_paired: bool,
+        folder: Option<PathBuf>,
+    ) -> Result<Self> {
+        let value_bytes = types::size(&memory_type) << usize::from(is_paired);
+        Ok(Self {
+            grain: Dims::filled(shape.len(), 1),
+            values: (CALL_BYTES / value_bytes).min(shape.product()),
+            library_bytes: FIXED_BYTES,
+            file: own!(H5Iget_file_id(node.id()))?,
+            path: c_text(&node.path)?,
+            shape: *shape,
+            is_paired,
+            memory_type,
+            folder,
+            cache_bytes: 0,
+            sources: Vec::new(),
+            open: Mutex::new(None),
+        })
+    }
+
+    /// Makes each call read whole chunks of this shape, and keeps the last for the next call.
+    pub(super) fn set_chunks(&mut self, chunk: &[usize], chunk_bytes: usize) {
+        self.grain = chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect();
+        let grain = self.grain.product();
+        self.values = self.values.min(grain.saturating_mul(MOST_CHUNKS_PER_CALL)).max(grain);
+        self.cache_bytes = chunk_bytes << usize::from(self.is_paired);
+        // A chunk passes through a buffer on each side of a filter, which may be twice its size.
+        self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / grain);
+    }
+
+    pub(super) fn set_sources(&mut self, sources: &Sources) -> Result<()> {
+        if sources.chunk_bytes > 0 {
+            self.set_chunks(&sources.grain, sources.chunk_bytes);
+        }
+        let mut open = sources.count;
+        if sources.count > 2 * MOST_OPEN_SOURCES
+            && let Some(bounds) = &sources.bounds
+        {
+            let ndim = self.shape.len();
+            let region = |(start, shape): &(Vec<usize>, Vec<usize>)| Region {
+                start: Dims::new(&start[..ndim]),
+                shape: Dims::new(&shape[..ndim]),
+            };
+            self.sources = bounds.iter().map(region).collect();
+            let smallest = self.sources.iter().map(Region::count).min().unwrap_or(1);
+            self.values = self.values.min(smallest.saturating_mul(MOST_OPEN_SOURCES / 2)).max(self.grain.product());
+            open = 2 * MOST_OPEN_SOURCES;
+        }
+        self.library_bytes += open * (self.cache_bytes + SOURCE_BYTES);
+        system::allow_open_files(sources.count).or_else(|_| system::allow_open_files(open))
+    }
+
+    fn open(&self) -> Result<Open> {
+        let access = own!(H5Pcreate(*H5P_DATASET_ACCESS))?;
+        // With few slots the library evicts chunks that collide; one that was read in full goes first.
+        call!(H5Pset_chunk_cache(access.0, 67, self.cache_bytes, 1.0))?;
+        if let Some(folder) = &self.folder {
+            let folder = c_text(&folder.to_string_lossy())?;
+            call!(H5Pset_efile_prefix(access.0, folder.as_ptr()))?;
+        }
+        Ok(Open { dataset: own!(H5Dopen2(self.file.0, self.path.as_ptr(), access.0))?, touched: HashSet::new() })
+    }
+
+    /// Frees what the library holds, until the next read.
+    pub fn release(&self) {
+        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    /// Reads the box, packed in C order, into the start of `target`.
+    pub fn read(&self, region: &Region, target: &mut [u8]) -> Result<()> {
+        let mut slot = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let meets = |number: &usize| !self.sources[*number].intersection(region).is_empty();
+        let needed: HashSet<usize> = (0..self.sources.len()).filter(meets).collect();
+        let may_stay =
+            |open: &Open| needed.is_subset(&open.touched) || needed.union(&open.touched).count() <= MOST_OPEN_SOURCES;
+        let kept = slot.take().filter(may_stay);
+        let open = slot.insert(kept.map_or_else(|| self.open(), Ok)?);
+        open.touched.extend(needed);
+
+        let ndim = region.ndim() + usize::from(self.is_paired);
+        let (start, shape) = ([&region.start[..], &[0]].concat(), [&region.shape[..], &[2]].concat());
+        let (stored, packed) = (own!(H5Dget_space(open.dataset.0))?, space(&shape[..ndim])?);
+        select(&stored, &start[..ndim], &shape[..ndim])?;
+        let target = &mut target[..shape[..ndim].iter().product::<usize>() * types::size(&self.memory_type)];
+        // The library leaves alone the cells that have neither a value nor a fill value.
+        target.fill(0);
+        call!(H5Dread(
+            open.dataset.0,
+            self.memory_type.0,
+            packed.0,
+            stored.0,
+            H5P_DEFAULT,
+            target.as_mut_ptr().cast()
+        ))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Boxes of an array from HDF5, .npy and noise, and to HDF5 and .npy; publishing an output.
+//!
+//! Reading has three layers. A storage (`flat`, or `h5`'s chunks and selections) yields the stored bytes of a box,
+//! `decoding` turns them into numbers, and a [`Source`] shares the work among threads and checks the cells.
+
+mod array;
+mod cells;
+mod claim;
+mod convert;
+mod decoding;
+mod dtype;
+mod element;
+mod filters;
+mod flat;
+mod format;
+mod h5;
+mod identity;
+mod listing;
+mod metadata;
+mod name;
+mod noise;
+mod npy;
+mod output;
+mod refusal;
+mod runs;
+mod source;
+mod system;
+
+pub use claim::Claim;
+pub use convert::{CONVERT_BYTES, Converted, convert};
+pub use dtype::Dtype;
+pub use h5::hdf5_version;
+pub use identity::Identity;
+pub use listing::{Entry, Listing, list};
+pub use metadata::{Metadata, Record};
+pub use name::{ArrayName, parse_shape};
+pub use output::{Contents, Output};
+pub use refusal::check_output;
+pub use source::Source;
+pub use system::free_bytes;
+
+use crate::error::Error;
+
+/// The error with the name of what it is about in front.
+fn about(subject: impl std::fmt::Display, error: Error) -> Error {
+    let named = Error::new(error.kind(), format!("{subject}: {}", error.message()));
+    match error.help() {
+        Some(help) => named.with_help(help),
+        None => named,
+    }
+}

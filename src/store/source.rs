@@ -1,0 +1,370 @@
+//! An input array, from which any box can be read.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::array::{Array, Storage, TILE_BYTES, TILE_VALUES};
+use super::cells::{self, Flaw};
+use super::decoding::Decoding;
+use super::element::{Element, complex_of};
+use super::flat::{Flat, Segment};
+use super::format::{self, Format};
+use super::noise::Noise;
+use super::runs::{c_order, tiles};
+use super::{ArrayName, Dtype, Identity, Metadata, about, h5, npy};
+use crate::comm::Comm;
+use crate::error::{Error, Result};
+use crate::geometry::{Bytes, Dims, Domain, Precision, Region, Tiling, View, checked_shape};
+use crate::memory::{Block, Buffer, Pool, Real};
+
+/// When a bad cell is met, up to this many values before it are searched for an earlier one.
+const MOST_VALUES_SEARCHED: usize = 1 << 27;
+
+/// What a file holds under one name.
+pub(super) struct Found {
+    /// One array, or the real and the imaginary part.
+    pub arrays: Vec<Array>,
+    pub dataset: Option<String>,
+    pub metadata: Metadata,
+    pub companions: Vec<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+enum Values {
+    Noise(Box<Noise>),
+    Stored(Vec<Array>),
+}
+
+pub struct Source {
+    name: ArrayName,
+    shape: Dims,
+    dtype: Dtype,
+    fill: Option<f64>,
+    values: Values,
+    metadata: Metadata,
+    notes: Vec<String>,
+    files: Vec<PathBuf>,
+    identity: Identity,
+}
+
+impl Source {
+    /// Local to a rank. Missing and non-finite cells will read as `fill`, or be an error.
+    pub fn open(name: &ArrayName, fill: Option<f64>) -> Result<Self> {
+        if let Some(fill) = fill.filter(|fill| !fill.is_finite()) {
+            return Err(Error::invalid(format!("--fill needs a finite number, not {fill}")));
+        }
+        match name {
+            ArrayName::File { path, dataset } => Self::open_file(path, dataset.as_deref(), fill),
+            &ArrayName::Noise { shape, dtype, seed } => Ok(Self {
+                name: name.clone(),
+                shape,
+                dtype,
+                fill: None,
+                values: Values::Noise(Box::new(Noise::new(&shape, dtype, seed))),
+                metadata: Metadata::default(),
+                notes: Vec::new(),
+                files: Vec::new(),
+                identity: Identity::new(name.to_string(), &[])?,
+            }),
+        }
+    }
+
+    fn open_file(path: &Path, dataset: Option<&str>, fill: Option<f64>) -> Result<Self> {
+        let Found { arrays, dataset, metadata, companions, notes } = match (Format::of(path)?, dataset) {
+            (Format::Hdf5 { writer }, _) => h5::open(path, dataset, writer)?,
+            (Format::Npy, None) => open_npy(path).map_err(|error| about(path.display(), error))?,
+            (Format::Npy, Some(dataset)) => {
+                return Err(Error::invalid(format!("{} is a .npy file, which has no {dataset}", path.display()))
+                    .with_help("name the file alone"));
+            }
+            (other, _) => return Err(other.refusal(path)),
+        };
+        let dtype = match &arrays[..] {
+            [real, imaginary] => complex_of(real.decoding.dtype(), imaginary.decoding.dtype()),
+            _ => type_holding(&arrays[0].decoding, fill),
+        };
+        let files = [vec![path.to_owned()], companions].concat();
+        let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
+        let (name, shape) = (ArrayName::File { path: path.to_owned(), dataset }, arrays[0].shape);
+        Ok(Self { name, shape, dtype, fill, values: Values::Stored(arrays), metadata, notes, files, identity })
+    }
+
+    /// The name, with the dataset that was found.
+    pub fn name(&self) -> &ArrayName {
+        &self.name
+    }
+
+    pub fn shape(&self) -> &Dims {
+        &self.shape
+    }
+
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// What the user should be told once.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Every file that is read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.files.clone()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Collective: fails unless all ranks have opened the same contents.
+    pub fn agree(&self, comm: &Comm) -> Result<()> {
+        let first: Identity = comm.share(0, Some(self.identity.clone()));
+        comm.together(if self.identity.has_contents_of(&first) {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!(
+                "{}: rank {} sees another file than rank 0, by size or time",
+                self.name,
+                comm.rank()
+            ))
+            .with_help("put the input in a folder that all nodes share, and let its writer finish first"))
+        })
+    }
+
+    fn arrays(&self) -> &[Array] {
+        match &self.values {
+            Values::Noise(_) => &[],
+            Values::Stored(arrays) => arrays,
+        }
+    }
+
+    /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk.
+    pub fn grain(&self) -> Dims {
+        let grain = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), Array::grain);
+        grain.iter().zip(&*self.shape).map(|(grain, len)| *grain.min(len)).collect()
+    }
+
+    /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
+    pub fn limit_staging(&mut self, bytes: usize) {
+        if let Values::Stored(arrays) = &mut self.values {
+            let share = bytes / arrays.len();
+            arrays.iter_mut().for_each(|array| array.limit = share);
+        }
+    }
+
+    /// The most memory that reading takes beside the block.
+    pub fn working_bytes(&self, threads: usize) -> usize {
+        let imaginary_parts = if self.arrays().len() == 2 { threads * TILE_BYTES / 2 } else { 0 };
+        self.arrays().iter().map(|array| array.working_bytes(threads)).sum::<usize>() + imaginary_parts
+    }
+
+    /// Frees the staging until the next read.
+    pub fn release(&self) {
+        self.arrays().iter().for_each(Array::release);
+    }
+
+    /// Says that this box will be read soon.
+    pub fn read_ahead(&self, region: &Region) {
+        for array in self.arrays() {
+            if let Storage::Flat(flat) = &array.storage {
+                flat.read_ahead(region);
+            }
+        }
+    }
+
+    /// Fills the block with its box of the array. A complex block takes real values too.
+    pub fn read<T: Real>(&self, block: &mut Block<'_, T>, pool: &Pool) -> Result<()> {
+        self.read_with(block, pool, &|_, _| ())
+    }
+
+    /// As [`read`](Self::read), and shows each piece, while it is in cache, to `visit(thread, piece)`.
+    pub fn read_with<T: Real>(
+        &self,
+        block: &mut Block<'_, T>,
+        pool: &Pool,
+        visit: &(dyn Fn(usize, &Block<'_, T>) + Sync),
+    ) -> Result<()> {
+        assert!(block.view().domain.width() >= self.dtype.domain().width(), "complex values need a complex block");
+        if let Some(fill) = self.fill.filter(|&fill| !T::nearest(fill).is_finite()) {
+            return Err(Error::invalid(format!("--fill {fill:e} is too large for single precision")));
+        }
+        let first = Mutex::new(None);
+        self.for_each_piece(block, pool, &|thread, piece| {
+            let so_far: Option<Flaw> = *first.lock().unwrap_or_else(PoisonError::into_inner);
+            if so_far.is_some_and(|flaw| *flaw.index < *piece.region().start) {
+                return Ok(());
+            }
+            match self.read_piece(piece)? {
+                None => visit(thread, piece),
+                flaw => {
+                    let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+                    *first = Flaw::earlier(*first, flaw);
+                }
+            }
+            Ok(())
+        })?;
+        first.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |flaw| Err(self.explain::<T>(flaw)))
+    }
+
+    /// Fills the block with the bits of an array of 64-bit integers, which doubles would round.
+    pub(super) fn read_bits(&self, block: &mut Block<'_, f64>, pool: &Pool) -> Result<()> {
+        let array = &self.arrays()[0];
+        let verbatim = Decoding::plain(Element::plain(Dtype::Float64, array.decoding.element.real.big_endian));
+        self.for_each_piece(block, pool, &|_, piece| array.fill(&verbatim, piece))
+    }
+
+    /// Whether some stored numbers stand for no value.
+    pub(super) fn marks_missing(&self) -> bool {
+        self.arrays().iter().any(|array| !array.decoding.missing.is_empty())
+    }
+
+    /// The axis along which the stored values follow one another.
+    pub(super) fn dense_axis(&self) -> usize {
+        match self.arrays().first().map(|array| &array.storage) {
+            Some(Storage::Flat(flat)) => flat.order()[self.shape.len() - 1],
+            _ => self.shape.len() - 1,
+        }
+    }
+
+    fn pieces(&self, region: &Region, across: usize) -> Tiling {
+        match self.arrays().first() {
+            Some(array) => array.pieces(region, across),
+            None => tiles(region, &self.grain(), &c_order(region.ndim()), across, TILE_VALUES),
+        }
+    }
+
+    /// Fails with the error of the lowest piece that has one.
+    fn for_each_piece<T: Real>(
+        &self,
+        block: &mut Block<'_, T>,
+        pool: &Pool,
+        work: &(dyn Fn(usize, &mut Block<'_, T>) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (block, region) = (&*block, *block.region());
+        if region.is_empty() {
+            return Ok(());
+        }
+        assert!(Region::whole(&self.shape).contains(&region), "{region:?} is outside the array");
+        let pieces = self.pieces(&region, block.view().dense_axis());
+        let failure = Mutex::new(None::<(usize, Error)>);
+        let failure_so_far = || failure.lock().unwrap_or_else(PoisonError::into_inner);
+        pool.for_each(pieces.count(), &|thread, number| {
+            if failure_so_far().as_ref().is_some_and(|failure| failure.0 < number) {
+                return;
+            }
+            // SAFETY: the pieces are disjoint, each is one task's, and the caller lent the block uniquely.
+            let mut piece = unsafe { block.shared_part(&pieces.tile(number).intersection(&region)) };
+            if let Err(error) = work(thread, &mut piece) {
+                let mut failure = failure_so_far();
+                *failure = failure.take().filter(|failure| failure.0 < number).or(Some((number, error)));
+            }
+        });
+        failure_so_far().take().map_or(Ok(()), |(_, error)| Err(about(&self.name, error)))
+    }
+
+    fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<Option<Flaw>> {
+        match &self.values {
+            Values::Noise(noise) => {
+                noise.fill(piece);
+                return Ok(None);
+            }
+            Values::Stored(arrays) => {
+                arrays[0].fill(&arrays[0].decoding, piece)?;
+                arrays.get(1).map_or(Ok(()), |imaginary| fill_imaginary_parts(imaginary, piece))?;
+            }
+        }
+        Ok(cells::mend(piece, self.fill, self.arrays().iter().all(|array| array.decoding.narrows_to::<T>())))
+    }
+
+    /// The array's first flaw, given one, if it is near enough to the start: it may lie in another rank's box.
+    fn first_flaw<T: Real>(&self, known: Flaw) -> Option<Flaw> {
+        let mut before = Region::whole(&self.shape);
+        for axis in 0..self.shape.len() {
+            before.shape[axis] = known.index[axis] + 1;
+            if known.index[axis] > 0 {
+                break;
+            }
+        }
+        if before.count() > MOST_VALUES_SEARCHED {
+            return None;
+        }
+        let (mut reals, mut first) = (Buffer::<T>::zeroed(2 * TILE_VALUES).ok()?, known);
+        for piece in self.pieces(&before, before.ndim() - 1).tiles() {
+            for tile in Tiling::of_size(&piece.intersection(&before), TILE_VALUES).tiles() {
+                if *tile.start < *first.index {
+                    let mut block = Block::new(&mut reals, View::packed(&tile, self.dtype.domain()));
+                    first = Flaw::earlier(Some(first), self.read_piece(&mut block).ok()?)?;
+                }
+            }
+        }
+        Some(first)
+    }
+
+    fn explain<T: Real>(&self, known: Flaw) -> Error {
+        let (flaw, which) = match self.first_flaw::<T>(known) {
+            Some(first) => (first, "the first"),
+            None => (known, "the first in this rank's part"),
+        };
+        let (cells, help) = match (flaw.too_large, self.marks_missing()) {
+            (true, _) => ("values too large for single precision", "pass --precision double"),
+            (_, true) => (
+                "missing (_FillValue, missing_value) or non-finite cells",
+                "pass --fill X to read them as X, such as --fill 0",
+            ),
+            (_, false) => ("non-finite cells (NaN or infinity)", "pass --fill X to read them as X, such as --fill 0"),
+        };
+        Error::invalid(format!("{} has {cells}, {which} at index {:?}", self.name, flaw.index)).with_help(help)
+    }
+}
+
+/// The decoded type, or a wider one where that cannot hold `fill`.
+fn type_holding(decoding: &Decoding, fill: Option<f64>) -> Dtype {
+    let dtype = decoding.dtype();
+    let Some(fill) = fill else { return dtype };
+    let count = 2f64.powi(8 * dtype.bytes() as i32);
+    let range = match dtype.kind() {
+        'b' => 0.0..2.0,
+        'i' => -count / 2.0..count / 2.0,
+        'u' => 0.0..count,
+        _ if dtype == Dtype::Float16 && half::f16::from_f64(fill).is_infinite() => return Dtype::Float32,
+        _ => return dtype,
+    };
+    let fits = decoding.missing.is_empty() || (fill.fract() == 0.0 && range.contains(&fill));
+    if fits { dtype } else { Dtype::of(Domain::Real, Precision::Double) }
+}
+
+fn fill_imaginary_parts<T: Real>(array: &Array, block: &mut Block<'_, T>) -> Result<()> {
+    let mut parts = vec![T::zero(); block.region().count().min(TILE_VALUES)];
+    for tile in Tiling::of_size(block.region(), TILE_VALUES).tiles() {
+        let view = View::packed_in_order(&tile, Domain::Real, &block.view().order);
+        array.fill(&array.decoding, &mut Block::new(&mut parts, view))?;
+        block.part(&tile).for_each_row_mut(|global, row| {
+            row.chunks_exact_mut(2).zip(&parts[view.offset(global)..]).for_each(|(value, part)| value[1] = *part);
+        });
+    }
+    Ok(())
+}
+
+fn open_npy(path: &Path) -> Result<Found> {
+    let (file, size) = format::open(path)?;
+    let header = npy::Header::read(file)?;
+    let (element, shape) = (header.element?, checked_shape(&header.shape)?);
+    let bytes = shape.product().saturating_mul(element.bytes);
+    let order = if header.fortran_order { (0..shape.len()).rev().collect() } else { c_order(shape.len()) };
+    let flat = Flat::new(vec![Segment::open(path, header.offset, bytes)?], &shape, &order, element.bytes);
+    let surplus = size.saturating_sub(header.offset + bytes);
+    let note = (surplus > 0)
+        .then(|| format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus)));
+    let arrays = vec![Array::new(shape, Decoding::plain(element), Storage::Flat(flat))];
+    Ok(Found {
+        arrays,
+        dataset: None,
+        metadata: Metadata::default(),
+        companions: Vec::new(),
+        notes: Vec::from_iter(note),
+    })
+}
