@@ -25,6 +25,8 @@ mod refusal;
 mod runs;
 mod source;
 mod system;
+#[cfg(test)]
+mod tests;
 
 pub use claim::Claim;
 pub use convert::{CONVERT_BYTES, Converted, convert};
