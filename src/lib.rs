@@ -1,5 +1,6 @@
 //! Fourier transforms of arrays too large for one machine, over MPI.
 
+mod api;
 mod cli;
 mod comm;
 mod error;
@@ -12,6 +13,7 @@ mod ops;
 mod plan;
 mod store;
 
+pub use api::{Array, Context, Estimate, Layout, Plan, Spec, Wavenumbers, run};
 pub use comm::mpi;
 pub use error::{Error, ErrorKind, Result};
 pub use memory::Real;

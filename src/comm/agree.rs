@@ -21,16 +21,31 @@ impl Comm {
     /// Every rank gets the error of the lowest rank that has one; else an error if the ranks differ in the
     /// operation or the arguments; else its own value. Allocates only to fail.
     pub fn agree<V>(&self, operation: &str, arguments: u64, status: Result<V>) -> Result<V> {
+        self.vote(operation, arguments, status, &mut false)
+    }
+
+    /// Ends a rank's work. Until all have ended, it answers the calls that the others still make with an error:
+    /// its own, if it has one.
+    pub fn finish<V>(&self, mut status: Result<V>) -> Result<V> {
+        let mut is_unanimous = false;
+        while !is_unanimous {
+            status = self.vote("the end of the program", 0, status, &mut is_unanimous);
+        }
+        status
+    }
+
+    fn vote<V>(&self, operation: &str, arguments: u64, status: Result<V>, same_call: &mut bool) -> Result<V> {
         let name = fingerprint(&operation);
         let failure = if status.is_err() { (self.size() - self.rank()) as u64 } else { 0 };
         // The largest complement is the complement of the smallest.
         let mut votes = [name, !name, arguments, !arguments, failure];
         self.max(&mut votes);
+        *same_call = votes[0] == !votes[1];
         if votes[4] > 0 {
             let first = self.size() - votes[4] as usize;
             return Err(self.share(first, status.err()));
         }
-        if votes[0] != !votes[1] {
+        if !*same_call {
             let first: String = self.share(0, Some(operation.to_owned()));
             return Err(Error::invalid(format!(
                 "the ranks are not making the same call: rank 0 is in {first}, and another is not"

@@ -71,7 +71,7 @@ impl World {
 
     /// Makes a panic on any thread end the whole job: unwinding would wait for the other ranks for ever.
     pub fn abort_on_panic(&self) {
-        if self.universe.is_none() {
+        if self.comm.size() == 1 {
             return;
         }
         let report = std::panic::take_hook();

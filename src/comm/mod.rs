@@ -19,6 +19,7 @@ pub use file::SharedFile;
 pub use launch::{World, mpi_version};
 pub use launcher::{launcher_has_terminal, srun_plugin, wait_to_speak};
 pub use mpi;
+pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;
 
 use crate::error::Result;

@@ -26,6 +26,11 @@ impl<'a, T: Pod> Block<'a, T> {
         Self::checked(reals.as_mut_ptr(), reals.len(), view)
     }
 
+    /// Shows `visit` a block of values that it can only read.
+    pub fn lend<R>(reals: &[T], view: View, visit: impl FnOnce(&Block<'_, T>) -> R) -> R {
+        visit(&Block::checked(reals.as_ptr().cast_mut(), reals.len(), view))
+    }
+
     fn checked(first: *mut T, room: usize, view: View) -> Self {
         assert!(view.span() <= room, "{view:?} does not fit in {room} reals");
         assert_eq!(view.strides[view.dense_axis()], view.domain.width(), "the innermost axis is dense");

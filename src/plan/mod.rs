@@ -13,6 +13,8 @@ mod schedule;
 mod sizes;
 mod stage;
 mod strides;
+#[cfg(test)]
+mod tests;
 mod transform;
 
 pub use band_swap::{BandSwap, SWAP_SLOTS, SwapRound};

@@ -1,0 +1,103 @@
+//! Timing the library's forward transform in memory.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::{Context, Direction, Engine, Spec};
+use crate::comm::Comm;
+use crate::error::{Error, Result};
+use crate::geometry::{Bytes, Domain, Precision};
+use crate::memory::peak_resident_bytes;
+use crate::store::Dtype;
+
+#[derive(Clone, Debug)]
+pub struct Bench {
+    pub shape: Vec<usize>,
+    /// Real values time `rfft`.
+    pub domain: Domain,
+    pub precision: Precision,
+    pub axes: Option<Vec<isize>>,
+    pub transposed: bool,
+    pub reps: usize,
+    pub threads: Option<usize>,
+    pub grid: Option<Vec<usize>>,
+}
+
+/// Each time and size is that of the slowest or fullest rank.
+#[derive(Clone, Debug, Serialize)]
+pub struct BenchReport {
+    pub ranks: usize,
+    pub threads: usize,
+    pub grid: Vec<usize>,
+    pub median_seconds: f64,
+    pub min_seconds: f64,
+    pub max_seconds: f64,
+    pub plan_seconds: f64,
+    pub peak_rss_bytes: usize,
+    /// A rank's part of the signal or of the spectrum, whichever is larger, without gaps.
+    pub share_bytes: usize,
+    pub estimated_error: Option<f64>,
+    #[serde(skip)]
+    steps: String,
+}
+
+/// Collective. Every run starts from fresh noise and behind a barrier, and the first only warms up.
+pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
+    let Bench { domain, precision, reps, .. } = *bench;
+    if reps == 0 {
+        return Err(Error::invalid("a benchmark needs one repetition or more"));
+    }
+    let mut spec = Spec::new(&bench.shape).transposed(bench.transposed);
+    spec = bench.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
+    spec = bench.grid.iter().fold(spec, |spec, grid| spec.grid(grid));
+    let context = Context::from_comm(comm.clone(), bench.threads)?;
+
+    let (mut engine, plan_seconds) = timed(&context, || Engine::new(&context, &spec, domain, precision))?;
+    let mut array = engine.allocate(false)?;
+    let noise = format!("noise:{}:{}", engine.schedule().input().shape, Dtype::of(domain, precision));
+    let mut seconds = Vec::new();
+    for _ in 0..=reps {
+        engine.relabel(&mut array, false)?;
+        context.read_storage(Path::new(&noise), &mut array)?;
+        seconds.push(timed(&context, || engine.run(Direction::Forward, &mut array, None))?.1);
+    }
+    let seconds = &mut seconds[1..];
+    seconds.sort_by(f64::total_cmp);
+    let schedule = engine.schedule();
+    Ok(BenchReport {
+        ranks: comm.size(),
+        threads: context.threads(),
+        grid: schedule.grid(),
+        median_seconds: seconds[reps / 2],
+        min_seconds: seconds[0],
+        max_seconds: seconds[reps - 1],
+        plan_seconds,
+        peak_rss_bytes: comm.largest(peak_resident_bytes()),
+        share_bytes: schedule.input().local_reals().max(schedule.output().local_reals()) * precision.bytes(),
+        estimated_error: None,
+        steps: schedule.to_string(),
+    })
+}
+
+fn timed<V>(context: &Context, work: impl FnOnce() -> Result<V>) -> Result<(V, f64)> {
+    context.comm().barrier();
+    let start = Instant::now();
+    let value = work()?;
+    Ok((value, context.max(start.elapsed().as_secs_f64())?))
+}
+
+impl fmt::Display for BenchReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { median_seconds, min_seconds, max_seconds, plan_seconds, .. } = self;
+        writeln!(f, "{}", self.steps)?;
+        writeln!(
+            f,
+            "forward  {median_seconds:.4} s ({min_seconds:.4} to {max_seconds:.4}), planned in {plan_seconds:.4} s"
+        )?;
+        write!(f, "memory   {} at peak, for a share of {}", Bytes(self.peak_rss_bytes), Bytes(self.share_bytes))?;
+        self.estimated_error.iter().try_for_each(|error| write!(f, "\nerror    {error:.1e}, estimated"))
+    }
+}

@@ -1,0 +1,90 @@
+//! Reading and writing a distributed array, each rank its own part.
+
+use std::path::Path;
+
+use super::{Array, Context, Storage};
+use crate::comm::fingerprint;
+use crate::error::{Error, Result};
+use crate::geometry::{Domain, Precision};
+use crate::memory::Block;
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Source};
+
+impl Context {
+    /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
+    /// the command reads. Values are converted to the array's type; a missing or non-finite one is an error.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("spectrum.h5");
+    /// let world = vastfft::Context::alone()?;
+    /// let mut plan = world.plan_real::<f32>(&vastfft::Spec::new(&[32, 45]))?;
+    /// let mut field = plan.allocate()?;
+    /// world.read("noise:32x45:float32", &mut field)?;
+    /// plan.forward(&mut field)?;
+    /// world.write(&path, &field)?;
+    /// assert_eq!(world.shape_of(&path)?, [32, 23]);
+    /// # Ok::<(), vastfft::Error>(())
+    /// ```
+    pub fn read<V>(&self, name: impl AsRef<Path>, array: &mut Array<V>) -> Result<()> {
+        self.read_storage(name.as_ref(), &mut array.storage)
+    }
+
+    /// The shape of the array that [`read`](Self::read) would find under this name.
+    pub fn shape_of(&self, name: impl AsRef<Path>) -> Result<Vec<usize>> {
+        Ok(self.open("shape_of", name.as_ref(), None)?.shape().to_vec())
+    }
+
+    /// Writes an array to a new HDF5 or .npy file, as the command does. The name appears only once the file is whole.
+    /// In HDF5 a spectrum records its transform, which the command's inverse then undoes with no flags.
+    pub fn write<V>(&self, name: impl AsRef<Path>, array: &Array<V>) -> Result<()> {
+        self.write_storage(name.as_ref(), &array.storage, false)
+    }
+
+    /// As [`write`](Self::write), but replaces the file if it exists, unless it holds other arrays.
+    pub fn overwrite<V>(&self, name: impl AsRef<Path>, array: &Array<V>) -> Result<()> {
+        self.write_storage(name.as_ref(), &array.storage, true)
+    }
+
+    fn open(&self, operation: &str, name: &Path, array: Option<&Storage>) -> Result<Source> {
+        let source = ArrayName::parse(name).and_then(|name| Source::open(&name, None));
+        let source = self.comm().agree(operation, fingerprint(&(name, array.map(mark))), source)?;
+        source.agree(self.comm())?;
+        Ok(source)
+    }
+
+    pub(super) fn read_storage(&self, name: &Path, array: &mut Storage) -> Result<()> {
+        let source = self.open("read", name, Some(array))?;
+        let (name, wanted) = (source.name(), &array.layout.global);
+        if *source.shape() != wanted.shape {
+            return Err(Error::invalid(format!("{name} has shape {}, and the array {}", source.shape(), wanted.shape)));
+        }
+        if (source.dtype().domain(), wanted.domain) == (Domain::Complex, Domain::Real) {
+            return Err(Error::invalid(format!("{name} is complex, and the array holds real values")));
+        }
+        self.comm().together(match array.precision {
+            _ if array.layout.view.region.is_empty() => Ok(()),
+            Precision::Single => source.read(&mut array.block::<f32>(), self.pool()),
+            Precision::Double => source.read(&mut array.block::<f64>(), self.pool()),
+        })
+    }
+
+    pub(super) fn write_storage(&self, name: &Path, array: &Storage, overwrite: bool) -> Result<()> {
+        let (comm, layout) = (self.comm(), &array.layout);
+        let name = comm.agree("write", fingerprint(&(name, overwrite, mark(array))), ArrayName::parse(name))?;
+        let metadata = layout.record.iter().fold(Metadata::default(), |none, record| none.after(record.clone()));
+        let contents =
+            Contents { shape: layout.global.shape, dtype: Dtype::of(layout.view.domain, array.precision), metadata };
+        let mut output = Output::create(&Claim::new(comm, &name, overwrite, &[])?, &contents)?;
+        comm.together(match array.precision {
+            Precision::Single => Block::lend(array.reals::<f32>(), layout.view, |block| output.write(block)),
+            Precision::Double => Block::lend(array.reals::<f64>(), layout.view, |block| output.write(block)),
+        })?;
+        output.publish()
+    }
+}
+
+/// The same on all ranks if their parts make up one array.
+fn mark(array: &Storage) -> u64 {
+    let whole = &array.layout.global;
+    fingerprint(&(whole.shape, whole.domain, &whole.splits, array.precision))
+}
