@@ -4,6 +4,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 
 use super::operations::{Convolve, Power, Preview, Propagate, Resample};
+use super::info::Info;
 use super::transform::{Convert, Fourier, Trigonometric};
 use super::{Answer, Call, about};
 use crate::comm::Comm;
@@ -70,6 +71,8 @@ enum Command {
     Preview(Preview),
     /// Write the same values in another format
     Convert(Convert),
+    /// List the arrays of a file
+    Info(Info),
     /// Print a shell's completion script
     Completions(about::Completions),
 }
@@ -91,6 +94,7 @@ impl Command {
             Self::Power(command) => command.run(call),
             Self::Preview(command) => command.run(call),
             Self::Convert(command) => command.run(call),
+            Self::Info(command) => command.run(call.comm),
             Self::Completions(command) => Ok(command.run()),
         }
     }
@@ -100,21 +104,21 @@ impl Command {
 pub enum Parsed {
     Command(Box<CommandLine>),
     /// `--help` or `--version`.
-    Answered(Answer),
+    Answered(Answer, Printing),
 }
 
 impl Parsed {
     pub fn printing(&self) -> Printing {
         match self {
             Self::Command(line) => line.printing,
-            Self::Answered(_) => Printing::default(),
+            Self::Answered(_, printing) => *printing,
         }
     }
 
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
         match self {
             Self::Command(line) => line.command.run(call),
-            Self::Answered(answer) => Ok(answer),
+            Self::Answered(answer, _) => Ok(answer),
         }
     }
 }
@@ -139,8 +143,11 @@ fn parse(arguments: &[String]) -> Result<Parsed> {
     };
     let text = error.render().to_string();
     match error.kind() {
-        ErrorKind::DisplayHelp => Ok(Parsed::Answered(Answer::new(&text, &text))),
-        ErrorKind::DisplayVersion => Ok(Parsed::Answered(about::version())),
+        ErrorKind::DisplayHelp => Ok(Parsed::Answered(Answer::new(&text, &text), Printing::default())),
+        ErrorKind::DisplayVersion => {
+            let json = arguments.iter().any(|word| word == "--json");
+            Ok(Parsed::Answered(about::version(), Printing { json, quiet: false }))
+        }
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             Err(Error::invalid(format!("no command is given\n\n{}", text.trim_end())))
         }

@@ -121,12 +121,12 @@ impl DryRun {
 
     /// The plan, or its batch script. `memory` is the cap that the user gave.
     pub fn show(&self, outline: &Outline, memory: Option<usize>, arguments: &[String]) -> Result<Answer> {
-        if !self.sbatch {
-            return Ok(Answer::new(&outline.report, outline));
+        let mut answer = Answer::new(&outline.report, outline);
+        answer.report["exchanged_bytes"] = outline.exchanged_bytes.into();
+        if self.sbatch {
+            answer.text = sbatch::script(outline, memory, arguments)?;
+            answer.report["script"] = answer.text.as_str().into();
         }
-        let script = sbatch::script(outline, memory, arguments)?;
-        let mut answer = Answer::new(&outline.report, &script);
-        answer.report["script"] = script.into();
         Ok(answer)
     }
 }

@@ -6,6 +6,7 @@
 mod about;
 mod commands;
 mod flags;
+mod info;
 mod operations;
 mod process;
 mod progress;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::commands::{Printing, parse_together};
 use super::progress::{Progress, tell};
 use super::{Answer, Call};
-use crate::comm::{Comm, World, wait_to_speak};
+use crate::comm::{Comm, World, speak_for_all};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Control, Event};
 
@@ -23,8 +23,7 @@ pub fn main() -> ExitCode {
     let world = match World::start() {
         Ok(world) => world,
         Err(error) => {
-            wait_to_speak();
-            tell(format_args!("error: {error}"));
+            speak_for_all(|| tell(format_args!("error: {error}")));
             return exit_code(&error).into();
         }
     };

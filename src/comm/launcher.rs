@@ -43,8 +43,17 @@ pub fn srun_plugin() -> &'static str {
 
 /// For a failure that the ranks cannot agree on. Later ranks wait longer, so that where many meet the same one,
 /// the first says so and the launcher ends the others.
-pub fn wait_to_speak() {
+pub(super) fn wait_to_speak() {
     std::thread::sleep(TURN * rank().unwrap_or(0).min(LAST_TURN) as u32);
+}
+
+/// For a failure that every process meets, with no MPI to join them. The first says so. The others linger, since a
+/// launcher may kill it as soon as one of them has ended.
+pub fn speak_for_all(say: impl FnOnce()) {
+    match rank() {
+        None | Some(0) => say(),
+        Some(_) => std::thread::sleep(2 * TURN),
+    }
 }
 
 /// Whether an `mpirun` on this host passes our stderr on to a terminal.

@@ -17,7 +17,7 @@ use bytemuck::Pod;
 pub use agree::fingerprint;
 pub use file::SharedFile;
 pub use launch::{World, mpi_version};
-pub use launcher::{launcher_has_terminal, srun_plugin, wait_to_speak};
+pub use launcher::{launcher_has_terminal, speak_for_all, srun_plugin};
 pub use mpi;
 pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;
