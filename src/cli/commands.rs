@@ -3,8 +3,8 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 
-use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::info::Info;
+use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::transform::{Convert, Fourier, Trigonometric};
 use super::{Answer, Call, about};
 use crate::comm::Comm;

@@ -14,6 +14,11 @@ pub fn mpi_version() -> String {
     first.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+fn mismatch(cause: String) -> Error {
+    let help = format!("use the mpirun that came with that MPI, or srun --mpi={}", launcher::srun_plugin());
+    Error::invalid(cause).with_help(help)
+}
+
 /// All the ranks of this job. Dropping it ends MPI, if it began it, and waits for the other ranks.
 pub struct World {
     // Dropped first: a communicator is freed before MPI ends.
@@ -35,16 +40,18 @@ impl World {
         if launched.map_or(launcher::rank().is_none(), |size| size == 1) {
             return Ok(Self { comm: Comm::alone(), universe: None });
         }
+        if launcher::lacks_pmix() {
+            return Err(mismatch(format!("the launcher offers no PMIx, which {} needs", mpi_version())));
+        }
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)
             .ok_or_else(|| Error::failed("MPI did not start"))?;
         let world = Self { comm: Comm::duplicate(&universe.world()), universe: Some(universe) };
         match launched {
-            Some(size) if size != world.comm.size() => Err(Error::invalid(format!(
+            Some(size) if size != world.comm.size() => Err(mismatch(format!(
                 "the launcher started {size} processes, but {} sees {}: they do not belong together",
                 mpi_version(),
                 world.comm.size()
-            ))
-            .with_help("use the mpirun of that MPI; with srun, pass --mpi=pmix for Open MPI or --mpi=pmi2 for MPICH")),
+            ))),
             _ => Ok(world),
         }
     }

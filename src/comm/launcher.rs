@@ -1,5 +1,6 @@
 //! What started this process, as far as its environment tells before MPI does.
 
+use std::process::Command;
 use std::time::Duration;
 
 use super::mpi_version;
@@ -39,6 +40,20 @@ pub fn srun_plugin() -> &'static str {
         name if name.contains("CRAY") => "cray_shasta",
         _ => "pmi2",
     }
+}
+
+/// Whether the linked MPI is sure not to start under this `srun`. Open MPI then aborts, with advice to rebuild it.
+pub(super) fn lacks_pmix() -> bool {
+    let linked = mpi_version();
+    let Some(version) = linked.strip_prefix("Open MPI v") else { return false };
+    if !is_srun() || number(&["PMIX_RANK"]).is_some() {
+        return false;
+    }
+    // Sites may build it for SLURM's or Cray's older interfaces, which leave no sign in the environment.
+    let facts = Command::new("ompi_info").arg("--parsable").output().map(|facts| facts.stdout).unwrap_or_default();
+    let has = |start: &str| String::from_utf8_lossy(&facts).lines().any(|line| line.starts_with(start));
+    has(&format!("ompi:version:full:{version}"))
+        && !["mca:pmix:s1:", "mca:pmix:s2:", "mca:pmix:cray:"].into_iter().any(has)
 }
 
 /// For a failure that the ranks cannot agree on. Later ranks wait longer, so that where many meet the same one,
