@@ -11,6 +11,7 @@ mod kernel;
 mod memory;
 mod ops;
 mod plan;
+mod service;
 mod store;
 
 pub use api::{Array, Context, Estimate, Layout, Plan, Spec, Wavenumbers, run};

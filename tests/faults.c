@@ -2,6 +2,7 @@
  *
  * FAULT is "CALL:EFFECT:NAME": at a read, write or sync of a file whose path contains NAME, the call fails (error),
  * the process dies (kill) or panics (panic), or it makes the file "paused" and waits until that is removed (pause).
+ * A $ at the end of NAME stands for the end of the path.
  * Reads and writes of under 8 KiB are headers, and pass.
  */
 #define _GNU_SOURCE
@@ -27,7 +28,7 @@ static int fails(const char *call, int file, size_t bytes) {
     const char *fault = getenv("FAULT");
     if (bytes < 8192 || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    if (strcmp(call, wanted) || readlink(link, path, sizeof path - 1) < 0 || !strstr(path, name)) return 0;
+    if (strcmp(call, wanted) || readlink(link, path, sizeof path - 2) < 0 || !strstr(strcat(path, "$"), name)) return 0;
     if (!strcmp(effect, "kill")) raise(SIGKILL);
     if (!strcmp(effect, "panic")) clock_is_broken = 1;
     if (!strcmp(effect, "pause") && !atomic_exchange(&has_paused, 1)) {

@@ -9,6 +9,7 @@ import pytest
 import scipy.fft
 from clusters import Slurm, Unavailable
 from harness import BINARY, ROOT, load, on_rank, random_array, relative_error, save, wait_until
+from jobs import write_job
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -104,3 +105,15 @@ def test_a_killed_task_ends_the_step(vastfft, slurm, fault):
     dying = on_rank(3, *fault("write:kill:out.h5"))
     assert srun(vastfft, slurm, *dying, BINARY, "fft", "noise:256x256:complex128", "out.h5").code != 0
     assert not os.path.exists("out.h5")
+
+
+def test_the_service_script_runs_jobs_that_come_from_outside_the_allocation(vastfft, slurm):
+    values = random_array((50, 36), "complex128")
+    write_job("wide.toml", save("in.npy", values), "wide.npy", "fft", grid=[4])
+    vastfft("submit", "my queue", "wide.toml")
+    vastfft("submit", "my queue", write_job("back.toml", "wide.npy", "back.npy", "ifft"))
+    facts = slurm.wait(slurm.submit(ROOT / "launch/serve.sbatch", "my queue", "--idle-exit", "0"))
+    assert facts["JobState"] == "COMPLETED", log()
+    assert [job["report"]["ranks"] for job in vastfft.report("status", "my queue")["jobs"]] == [4, 1]
+    assert relative_error(load("wide.npy"), scipy.fft.fftn(values)) <= 2e-15
+    assert relative_error(load("back.npy"), values) <= 4e-15

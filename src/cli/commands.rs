@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use super::info::Info;
 use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::transform::{Convert, Fourier, Trigonometric};
-use super::{Answer, Call, about};
+use super::{Answer, Call, about, jobs, service};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::job::Step;
@@ -73,6 +73,16 @@ enum Command {
     Convert(Convert),
     /// List the arrays of a file
     Info(Info),
+    /// Run job files, whose steps keep the array distributed
+    Run(jobs::Run),
+    /// Stay up and run the jobs of a queue folder
+    Serve(service::Serve),
+    /// Add a job file to a queue
+    Submit(service::Submit),
+    /// List the jobs of a queue
+    Status(service::Status),
+    /// Cancel a queued or running job
+    Cancel(service::Cancel),
     /// Print a shell's completion script
     Completions(about::Completions),
 }
@@ -95,6 +105,11 @@ impl Command {
             Self::Preview(command) => command.run(call),
             Self::Convert(command) => command.run(call),
             Self::Info(command) => command.run(call.comm),
+            Self::Run(command) => command.run(call),
+            Self::Serve(command) => command.run(call),
+            Self::Submit(command) => command.run(call),
+            Self::Status(command) => command.run(call),
+            Self::Cancel(command) => command.run(call),
             Self::Completions(command) => Ok(command.run()),
         }
     }

@@ -48,7 +48,7 @@ pub struct JobFlags {
     #[command(flatten)]
     spread: Spread,
     #[command(flatten)]
-    dry_run: DryRun,
+    pub dry_run: DryRun,
 }
 
 /// How the work is spread over ranks and cores.
@@ -64,19 +64,23 @@ pub struct Spread {
 
 impl JobFlags {
     pub fn run(self, files: Files, steps: Vec<Step>, call: Call<'_, '_>) -> Result<Answer> {
-        let job = Job {
-            memory: self.memory.map(|memory| memory.0),
-            scratch: self.scratch,
-            grid: self.spread.grid.map(|grid| grid.0),
-            threads: self.spread.threads,
-            overwrite: self.overwrite,
-            precision: self.precision,
-            fill: self.fill,
-            emit: self.emit,
-            check: !self.no_check,
-            ..Job::new(files.input, files.output, steps)
-        };
-        self.dry_run.run(&job, call)
+        self.dry_run.run(&self.applied_to(Job::new(files.input, files.output, steps)), call)
+    }
+
+    /// The job with the flags that were given in place of its own settings.
+    pub fn applied_to(&self, job: Job) -> Job {
+        Job {
+            memory: self.memory.map(|memory| memory.0).or(job.memory),
+            scratch: self.scratch.clone().or(job.scratch),
+            grid: self.spread.grid.clone().map(|grid| grid.0).or(job.grid),
+            threads: self.spread.threads.or(job.threads),
+            overwrite: self.overwrite || job.overwrite,
+            precision: self.precision.or(job.precision),
+            fill: self.fill.or(job.fill),
+            emit: self.emit.or(job.emit),
+            check: !self.no_check && job.check,
+            ..job
+        }
     }
 }
 
@@ -98,7 +102,7 @@ pub struct DryRun {
     node_memory: Option<Bytes>,
     /// Print a SLURM batch script for the plan
     #[arg(long, requires = "dry_run", help_heading = "Planning")]
-    sbatch: bool,
+    pub sbatch: bool,
 }
 
 impl DryRun {

@@ -54,7 +54,8 @@ impl Progress {
     pub fn hear(&mut self, event: Event<'_>) {
         match event {
             Event::Note(note) => self.say(format!("note: {note}")),
-            Event::Planned(_) if matches!(self.display, Display::Nothing) => {}
+            Event::Planned(_) | Event::Milestone(_) if matches!(self.display, Display::Nothing) => {}
+            Event::Milestone(line) => self.say(line.to_owned()),
             Event::Planned(outline) => self.say(format!(
                 "plan: {}; {} and {} per rank",
                 arrangement(&outline.report),

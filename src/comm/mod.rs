@@ -6,6 +6,7 @@ mod agree;
 mod file;
 mod launch;
 mod launcher;
+mod mailbox;
 mod over_mpi;
 mod over_threads;
 
@@ -18,6 +19,7 @@ pub use agree::fingerprint;
 pub use file::SharedFile;
 pub use launch::{World, mpi_version};
 pub use launcher::{launcher_has_terminal, speak_for_all, srun_plugin};
+pub use mailbox::Mailbox;
 pub use mpi;
 pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;
@@ -47,6 +49,10 @@ trait Transport {
     unsafe fn post(&self, channel: usize, peer: usize, transfer: Transfer, bytes: usize);
     fn poll(&self);
     fn wait(&self, channel: usize);
+    /// Whether `wait` would return at once.
+    fn is_done(&self, channel: usize) -> bool;
+    /// The sender and the size of a message to this rank for which no receive is posted.
+    fn arrival(&self, channel: usize) -> Option<(usize, usize)>;
     fn max(&self, values: &mut [u64]);
     fn sum(&self, values: &mut [f64]);
     fn broadcast(&self, root: usize, bytes: &mut [u8]);

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use mpi::collective::SystemOperation;
 use mpi::ffi;
 use mpi::topology::{Color, SimpleCommunicator};
-use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Root};
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Root, Source};
 
 use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport, file};
 use crate::error::Result;
@@ -121,6 +121,18 @@ impl Transport for MpiRank {
         // SAFETY: the requests are live or null, and their count is the list's length.
         unsafe { ffi::MPI_Waitall(open.len() as c_int, open.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) };
         open.clear();
+    }
+
+    fn is_done(&self, channel: usize) -> bool {
+        self.poll();
+        self.requests.borrow()[channel].is_empty()
+    }
+
+    fn arrival(&self, channel: usize) -> Option<(usize, usize)> {
+        let probe = || self.communicator().any_process().immediate_probe_with_tag(channel as c_int);
+        // A probe may look first and only then fetch what has come.
+        let status = probe().or_else(probe)?;
+        Some((status.source_rank() as usize, status.count(u8::equivalent_datatype()) as usize))
     }
 
     fn max(&self, values: &mut [u64]) {

@@ -171,6 +171,17 @@ impl Transport for ThreadRank {
         }
     }
 
+    fn is_done(&self, channel: usize) -> bool {
+        self.group.lock()[self.rank].open[channel] == 0
+    }
+
+    fn arrival(&self, channel: usize) -> Option<(usize, usize)> {
+        let mailboxes = self.group.lock();
+        assert!(!self.group.ended.lock().is_ok_and(|ended| ended.1), "another rank panicked");
+        let is_sent = |posted: &&Posted| posted.channel == channel && matches!(posted.transfer, Transfer::Send(_));
+        mailboxes[self.rank].posted.iter().find(is_sent).map(|posted| (posted.sender, posted.bytes))
+    }
+
     fn max(&self, values: &mut [u64]) {
         self.reduce(values, u64::max);
     }

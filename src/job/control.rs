@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::atomic::AtomicBool;
 
 use super::Outline;
+use crate::store::Receipt;
 
 /// What a job is busy with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,8 @@ pub enum Event<'a> {
     Progress(Activity, f64),
     /// Something that the user should hear of, such as that the job resumes.
     Note(&'a str),
+    /// A line for the log of a run of many jobs, such as that one of them has ended. Only rank 0 hears it.
+    Milestone(&'a str),
 }
 
 /// The caller's hold on a job. A flag takes effect on all ranks once it is set on any.
@@ -58,6 +61,8 @@ pub struct Control<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// Keeps threads, plans and buffers for the next job.
     pub cache: Option<&'a mut Cache>,
+    /// Where each output is entered before it gets its name.
+    pub receipt: Option<&'a Receipt>,
 }
 
 /// What one job leaves warm for the next. It serves one group of ranks, and is dropped on all of them together.

@@ -2,11 +2,15 @@
 
 mod control;
 mod description;
+mod file;
+mod files;
 mod outline;
 mod report;
 
 pub use control::{Activity, Cache, Control, Event};
 pub use description::{Emit, Job, Step, TransformOptions};
+pub use file::JobFile;
+pub use files::discard;
 pub use outline::{Machine, Outline};
 pub use report::{Mode, Report, Seconds};
 

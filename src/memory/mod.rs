@@ -14,4 +14,4 @@ pub use copy::prefetch;
 pub use limits::Limits;
 pub use pool::{PerThread, Pool};
 pub use real::Real;
-pub use resident::{peak_resident_bytes, resident_bytes};
+pub use resident::{forget_peak, peak_resident_bytes, resident_bytes};

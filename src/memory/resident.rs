@@ -7,6 +7,11 @@ pub fn peak_resident_bytes() -> usize {
     status_bytes("VmHWM:")
 }
 
+/// Makes the peak start again from what is resident now, where the system allows it.
+pub fn forget_peak() {
+    _ = std::fs::write("/proc/self/clear_refs", "5");
+}
+
 /// The memory that this process has resident now, or 0 where the system does not say.
 pub fn resident_bytes() -> usize {
     status_bytes("VmRSS:")

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::refusal::{Kind, Target};
-use super::{ArrayName, system};
+use super::{ArrayName, Receipt, system};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 
@@ -39,6 +39,7 @@ pub struct Claim {
     pub(super) comm: Comm,
     pub(super) target: Target,
     lock: Option<Rc<Lock>>,
+    receipt: Option<Receipt>,
 }
 
 /// Tries until `attempt` gives something or patience ends.
@@ -63,6 +64,19 @@ fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     Ok(path.metadata().is_ok_and(|facts| facts.ino() == inode).then(|| Lock { file, path: path.to_owned() }))
 }
 
+/// The name `.NAME.vastfft-ROLE` in the folder of `path`.
+pub fn hidden_beside(path: &Path, role: &str) -> PathBuf {
+    let mut stem = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    if stem.len() > LONGEST_STEM {
+        // FNV-1a, since the name must not change with the compiler.
+        let hash = stem
+            .bytes()
+            .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        stem = stem.chars().take(LONGEST_STEM / 5).chain(format!("-{hash:016x}").chars()).collect();
+    }
+    path.with_file_name(format!(".{stem}.vastfft-{role}"))
+}
+
 impl Claim {
     /// Collective. Applies the rules for outputs, shuts other jobs out, and proves that all ranks see the folder.
     pub fn new(comm: &Comm, name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
@@ -74,8 +88,20 @@ impl Claim {
         Self::of(comm, Target::new(path, Kind::Plain, overwrite, inputs))
     }
 
+    /// A claim for clearing up after a dead job, if no living one holds it. Local.
+    pub fn of_remains(path: &Path) -> Option<Self> {
+        let target = Target::new(path, Kind::Plain, false, &[]);
+        let lock = try_lock(&hidden_beside(&target.path, "lock")).ok()??;
+        Some(Self { comm: Comm::alone(), target, lock: Some(Rc::new(lock)), receipt: None })
+    }
+
+    /// The output will be entered in this receipt before it gets its name.
+    pub fn against(self, receipt: Option<&Receipt>) -> Self {
+        Self { receipt: receipt.cloned(), ..self }
+    }
+
     fn of(comm: &Comm, target: Target) -> Result<Self> {
-        let mut claim = Self { comm: comm.clone(), target, lock: None };
+        let mut claim = Self { comm: comm.clone(), target, lock: None, receipt: None };
         let token = comm.on_first(|| claim.lock())?;
         comm.together(if comm.rank() == 0 { Ok(()) } else { claim.find(&token) })?;
         Ok(claim)
@@ -123,15 +149,7 @@ impl Claim {
 
     /// The hidden name `.NAME.vastfft-ROLE` beside the output. It is the same in every run.
     pub fn sibling(&self, role: &str) -> PathBuf {
-        let mut stem = self.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if stem.len() > LONGEST_STEM {
-            // FNV-1a, since the name must not change with the compiler.
-            let hash = stem
-                .bytes()
-                .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-            stem = stem.chars().take(LONGEST_STEM / 5).chain(format!("-{hash:016x}").chars()).collect();
-        }
-        self.path().with_file_name(format!(".{stem}.vastfft-{role}"))
+        hidden_beside(self.path(), role)
     }
 
     pub(super) fn partial(&self) -> PathBuf {
@@ -164,6 +182,7 @@ impl Claim {
         // Hours may have passed since the claim.
         self.target.check()?;
         let (from, to) = (self.partial(), self.path());
+        self.receipt.iter().try_for_each(|receipt| receipt.add(&from))?;
         let renamed = if self.target.overwrite { fs::rename(from, to) } else { system::rename_new(&from, to) };
         renamed.map_err(|cause| match cause.kind() {
             io::ErrorKind::AlreadyExists => self.target.exists_already(),

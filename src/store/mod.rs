@@ -21,6 +21,7 @@ mod name;
 mod noise;
 mod npy;
 mod output;
+mod receipt;
 mod refusal;
 mod runs;
 mod source;
@@ -28,7 +29,7 @@ mod system;
 #[cfg(test)]
 mod tests;
 
-pub use claim::Claim;
+pub use claim::{Claim, hidden_beside};
 pub use convert::{CONVERT_BYTES, Converted, convert};
 pub use dtype::Dtype;
 pub use h5::hdf5_version;
@@ -37,9 +38,10 @@ pub use listing::{Entry, Listing, list};
 pub use metadata::{Metadata, Record};
 pub use name::{ArrayName, parse_shape};
 pub use output::{Contents, Output};
+pub use receipt::{Receipt, Stamp};
 pub use refusal::check_output;
 pub use source::Source;
-pub use system::free_bytes;
+pub use system::{free_bytes, plain_words};
 
 use crate::error::Error;
 

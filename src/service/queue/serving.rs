@@ -1,0 +1,125 @@
+//! A queue as a service's backlog.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::lease::{self, Lease};
+use super::record::{Line, Record, state_after};
+use super::{Queue, State};
+use crate::comm::Comm;
+use crate::error::Result;
+use crate::job::{Control, Event};
+use crate::service::dispatch::{Tally, work_through};
+use crate::service::{Adjust, Backlog, Entry, Id, Outcome, Survey, Ticket};
+
+/// A job that was running at the death of this many services may be what killed them.
+const SUSPICIOUS: usize = 3;
+
+pub(super) struct Serving {
+    queue: Queue,
+    pub(super) lease: Lease,
+    idle_exit: Duration,
+    others_have_jobs: bool,
+}
+
+/// Collective. Runs a queue's jobs until it has been idle for `idle_exit`, or is told to stop.
+pub fn serve(
+    world: &Comm,
+    folder: &Path,
+    idle_exit: Duration,
+    adjust: Adjust<'_>,
+    mut control: Control<'_>,
+) -> Result<Tally> {
+    let mut serving = None;
+    let own =
+        world.on_first(|| Ok(serving.insert(Serving::new(Queue::create(folder)?, idle_exit)?).lease.folder.clone()))?;
+    // A rank can outlive rank 0 for a moment, and publish an output in it.
+    let held = world.together(lease::share(&own).map_err(|cause| {
+        crate::Error::invalid(format!("rank {} cannot open the queue {}: {cause}", world.rank(), folder.display()))
+            .with_help("put the queue on a file system that all nodes share")
+    }))?;
+    if let Some(hear) = &mut control.on_event {
+        hear(Event::Milestone(&format!("serving {}", folder.display())));
+    }
+    let tally = work_through(world, serving.as_mut().map(|serving| serving as &mut dyn Backlog), adjust, control);
+    // NFS cannot remove a folder in which a file is open.
+    drop(held);
+    world.barrier();
+    tally
+}
+
+impl Serving {
+    pub(super) fn new(queue: Queue, idle_exit: Duration) -> Result<Self> {
+        Ok(Self { lease: queue.io(Lease::new(&queue.folder))?, queue, idle_exit, others_have_jobs: false })
+    }
+
+    fn own(&self, id: Id) -> PathBuf {
+        self.lease.folder.join(id.to_string())
+    }
+}
+
+impl Backlog for Serving {
+    fn survey(&mut self) -> Result<Survey> {
+        let queue = &self.queue;
+        queue.recover(Some(&self.lease.folder))?;
+        // A listing may show a job that came while it was made and miss an earlier one, which that job may need.
+        let next = queue.next_id()?;
+        let mut survey =
+            Survey { waiting: queue.ids_in("queued")?, unwanted: queue.ids_in("cancel")?, elsewhere: Vec::new() };
+        for service in queue.services()?.iter().filter(|&service| *service != self.lease.folder) {
+            survey.elsewhere.extend(queue.ids_in(service)?);
+        }
+        survey.waiting.retain(|id| *id < next && !survey.elsewhere.contains(id));
+        self.others_have_jobs = !survey.elsewhere.is_empty();
+        Ok(survey)
+    }
+
+    fn entry(&self, id: Id) -> Option<Entry> {
+        match self.queue.find(id) {
+            Ok(found) => found
+                .filter(|(state, _)| !state.has_ended())
+                .map(|(_, record)| Entry { file: record.file(), is_suspect: record.interruptions >= SUSPICIOUS }),
+            Err(error) => Some(Entry { file: Err(error), is_suspect: false }),
+        }
+    }
+
+    fn take(&mut self, id: Id) -> Result<Option<Ticket>> {
+        let (queue, own) = (&self.queue, self.own(id));
+        // NFS can repeat a rename whose answer was lost, and report that the second failed.
+        if !queue.rename(&queue.path("queued", id), &own)? && !own.exists() {
+            return Ok(None);
+        }
+        let Some(record) = queue.io(Record::read(&own))? else { return Ok(None) };
+        match queue.state_due(id, &record) {
+            State::Queued => {}
+            state => return queue.settle(id, &own, state, &record).map(|_| None),
+        }
+        let receipt = queue.receipt(id);
+        if record.starts > 0 {
+            // A job that died between its two outputs would now be refused for the first.
+            let outputs = record.job().map(|job| job.output_files()).unwrap_or_default();
+            outputs
+                .iter()
+                .filter(|path| receipt.names(path))
+                .for_each(|path| _ = path.canonicalize().and_then(fs::remove_file));
+        }
+        queue.io(Line::Started.append_to(&own))?;
+        Ok(Some(Ticket { receipt: Some(receipt) }))
+    }
+
+    fn finish(&mut self, id: Id, outcome: &Outcome) -> Result<()> {
+        let own = self.own(id);
+        self.queue.io(Line::Ended(outcome.clone()).append_to(&own))?;
+        self.queue.file_under(state_after(outcome), id, &own).map(drop)
+    }
+
+    fn has_failed(&self, id: Id) -> bool {
+        [State::Failed, State::Cancelled].iter().any(|state| self.queue.path(state.name(), id).exists())
+    }
+
+    fn patience(&self) -> Duration {
+        // The other service may be dead, and its lease not yet lapsed.
+        if self.others_have_jobs { self.idle_exit.max(lease::TERM + lease::TERM / 4) } else { self.idle_exit }
+    }
+}

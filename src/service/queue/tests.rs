@@ -1,0 +1,113 @@
+use std::time::{Duration, SystemTime};
+
+use tempfile::TempDir;
+
+use super::serving::Serving;
+use super::*;
+use crate::comm::Comm;
+use crate::service::{Backlog, Outcome};
+use crate::store::Claim;
+
+const POWER: &str = "input = 'a.h5'\noutput = 'p.csv'\n[[step]]\nop = 'power'\nbox = 1\nplot = 'p.png'";
+
+fn queue_of(jobs: usize) -> (TempDir, Queue) {
+    let folder = tempfile::tempdir().unwrap();
+    let (queue, job) = (folder.path().join("q"), folder.path().join("job.toml"));
+    fs::write(&job, POWER).unwrap();
+    (0..jobs).for_each(|_| _ = Queue::submit(&queue, &job).unwrap());
+    (folder, Queue::create(&queue).unwrap())
+}
+
+fn service(queue: &Queue) -> Serving {
+    Serving::new(queue.clone(), Duration::ZERO).unwrap()
+}
+
+fn states(queue: &Queue) -> Vec<State> {
+    queue.statuses().unwrap().iter().map(|job| job.state).collect()
+}
+
+/// A service takes job 1, publishes these outputs, and dies.
+fn die_after_publishing(queue: &Queue, folder: &Path, outputs: &[&str]) {
+    let mut service = service(queue);
+    let ticket = service.take(1).unwrap().unwrap();
+    for name in outputs {
+        let claim = Claim::plain(&Comm::alone(), &folder.join(name), false, &[]).unwrap();
+        claim.against(ticket.receipt.as_ref()).publish_bytes(b"result").unwrap();
+    }
+    assert_eq!(states(queue), [State::Running]);
+}
+
+#[test]
+fn racing_clients_get_distinct_numbers_and_racing_services_distinct_jobs() {
+    let (folder, _) = queue_of(0);
+    let (fresh, job) = (folder.path().join("fresh"), folder.path().join("job.toml"));
+    let on_four_threads = |work: &(dyn Fn() -> Vec<Id> + Sync)| {
+        let mut ids: Vec<_> = crate::comm::on_threads(4, None, |comm| (comm.barrier(), work()).1).concat();
+        ids.sort_unstable();
+        assert_eq!(ids, Vec::from_iter(1..=40));
+    };
+    on_four_threads(&|| (0..10).map(|_| Queue::submit(&fresh, &job).unwrap().1).collect());
+    on_four_threads(&|| {
+        let mut service = service(&Queue::open(&fresh).unwrap());
+        let mut run = |id| service.take(id).unwrap().map(|_| service.finish(id, &Outcome::Cancelled).unwrap());
+        (1..=40).filter(|&id| run(id).is_some()).collect()
+    });
+}
+
+#[test]
+fn a_dead_services_job_is_done_if_and_only_if_it_published_all_its_outputs() {
+    let (folder, queue) = queue_of(1);
+    let folder = folder.path();
+    die_after_publishing(&queue, folder, &[]);
+    // Files of the right names that the job did not write prove nothing, and are left alone.
+    ["p.csv", "p.png"].iter().for_each(|name| fs::write(folder.join(name), "result").unwrap());
+    assert_eq!(states(&queue), [State::Queued]);
+    die_after_publishing(&queue, folder, &[]);
+    ["p.csv", "p.png"].iter().for_each(|name| fs::remove_file(folder.join(name)).unwrap());
+    assert_eq!(states(&queue), [State::Queued]);
+
+    die_after_publishing(&queue, folder, &["p.csv"]);
+    assert_eq!(states(&queue), [State::Queued]);
+    assert!(service(&queue).entry(1).unwrap().is_suspect);
+    die_after_publishing(&queue, folder, &["p.csv", "p.png"]);
+    assert_eq!(states(&queue), [State::Done]);
+    assert_eq!((queue.ids_in("receipts"), queue.living_services()), (Ok(vec![]), Ok(0)));
+}
+
+#[test]
+fn a_torn_line_hides_nothing_after_it() {
+    let (_folder, queue) = queue_of(1);
+    File::options().append(true).open(queue.path("queued", 1)).unwrap().write_all(b"\n{\"ended\":{\"do").unwrap();
+    let mut service = service(&queue);
+    service.take(1).unwrap().unwrap();
+    service.finish(1, &Outcome::Failed(Error::failed("why"))).unwrap();
+    let job = &queue.statuses().unwrap()[0];
+    assert_eq!((job.state, job.starts, &job.error), (State::Failed, 1, &Some(Error::failed("why"))));
+}
+
+#[test]
+fn a_job_is_cancelled_even_if_its_service_dies_first() {
+    let (folder, queue) = queue_of(1);
+    die_after_publishing(&queue, folder.path(), &[]);
+    File::create(queue.path("cancel", 1)).unwrap();
+    assert!(service(&queue).survey().unwrap().waiting.is_empty());
+    assert_eq!(states(&queue), [State::Cancelled]);
+}
+
+#[test]
+fn an_unlocked_lease_from_another_host_holds_until_it_is_old() {
+    let (_folder, queue) = queue_of(1);
+    let theirs = queue.folder.join("running/theirs");
+    make_folder(&theirs).unwrap();
+    fs::write(theirs.join("lease"), "another host\n").unwrap();
+    fs::rename(queue.path("queued", 1), theirs.join("1")).unwrap();
+    let mut mine = service(&queue);
+    assert_eq!(mine.survey().unwrap().elsewhere, [1]);
+    assert!(mine.patience() > lease::TERM);
+
+    let lease = lease::share(&theirs).unwrap();
+    lease.set_modified(SystemTime::now() - 2 * lease::TERM).unwrap();
+    assert_eq!(mine.survey().unwrap().elsewhere, [1]);
+    drop(lease);
+    assert_eq!(mine.survey().unwrap().waiting, [1]);
+}
