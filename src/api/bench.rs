@@ -11,6 +11,7 @@ use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Domain, Precision};
 use crate::memory::peak_resident_bytes;
+use crate::plan::Schedule;
 use crate::store::Dtype;
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,19 @@ pub struct Bench {
     pub reps: usize,
     pub threads: Option<usize>,
     pub grid: Option<Vec<usize>>,
+}
+
+impl Bench {
+    fn spec(&self) -> Spec {
+        let spec = Spec::new(&self.shape).transposed(self.transposed);
+        let spec = self.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
+        self.grid.iter().fold(spec, |spec, grid| spec.grid(grid))
+    }
+
+    /// The plan that would be timed on this many ranks, of one thread each unless told otherwise.
+    pub fn schedule(&self, ranks: usize) -> Result<Schedule> {
+        self.spec().schedule(self.domain, self.precision, ranks, self.threads.unwrap_or(1))
+    }
 }
 
 /// Each time and size is that of the slowest or fullest rank.
@@ -50,9 +64,7 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
     if reps == 0 {
         return Err(Error::invalid("a benchmark needs one repetition or more"));
     }
-    let mut spec = Spec::new(&bench.shape).transposed(bench.transposed);
-    spec = bench.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
-    spec = bench.grid.iter().fold(spec, |spec, grid| spec.grid(grid));
+    let spec = bench.spec();
     let context = Context::from_comm(comm.clone(), bench.threads)?;
 
     let (mut engine, plan_seconds) = timed(&context, || Engine::new(&context, &spec, domain, precision))?;

@@ -3,6 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 
+use super::bench::Bench;
 use super::info::Info;
 use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::transform::{Convert, Fourier, Trigonometric};
@@ -83,6 +84,8 @@ enum Command {
     Status(service::Status),
     /// Cancel a queued or running job
     Cancel(service::Cancel),
+    /// Time a forward transform in memory
+    Bench(Bench),
     /// Print a shell's completion script
     Completions(about::Completions),
 }
@@ -110,6 +113,7 @@ impl Command {
             Self::Submit(command) => command.run(call),
             Self::Status(command) => command.run(call),
             Self::Cancel(command) => command.run(call),
+            Self::Bench(command) => command.run(call.comm),
             Self::Completions(command) => Ok(command.run()),
         }
     }

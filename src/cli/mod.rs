@@ -4,6 +4,7 @@
 //! offers the same commands. [`main`] adds what belongs to a process: MPI, signals, the terminal and the exit code.
 
 mod about;
+mod bench;
 mod commands;
 mod flags;
 mod info;

@@ -1,0 +1,78 @@
+//! `bench`: the time of a transform in memory, measured or forecast.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::Answer;
+use super::flags::Spread;
+use super::summary::Time;
+use super::values::{Axes, Lengths, count};
+use crate::api;
+use crate::comm::Comm;
+use crate::error::Result;
+use crate::geometry::Bytes;
+use crate::store::Dtype;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Layout {
+    Natural,
+    Transposed,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// The array's shape, such as 256x256x256
+    shape: Lengths,
+    /// The type of its values. A real one times rfft
+    #[arg(long, value_parser = dtype())]
+    dtype: Dtype,
+    /// Whether the spectrum is split among the ranks as the input is, or as is fastest
+    #[arg(long, default_value = "natural")]
+    layout: Layout,
+    /// Axes to transform, such as 0,-1; the others are a batch [default: all]
+    #[arg(long, allow_hyphen_values = true)]
+    axes: Option<Axes>,
+    /// Timed runs
+    #[arg(long, value_name = "N", value_parser = count, default_value = "5")]
+    reps: usize,
+    #[command(flatten)]
+    spread: Spread,
+    /// Run nothing, and print the plan with a model's time
+    #[arg(long, help_heading = "Planning")]
+    dry_run: bool,
+    /// Plan for this many ranks
+    #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
+    ranks: Option<usize>,
+}
+
+fn dtype() -> impl TypedValueParser<Value = Dtype> {
+    PossibleValuesParser::new(["float32", "float64", "complex64", "complex128"]).try_map(|name| name.parse::<Dtype>())
+}
+
+impl Bench {
+    pub fn run(self, comm: &Comm) -> Result<Answer> {
+        let bench = api::Bench {
+            shape: self.shape.0,
+            domain: self.dtype.domain(),
+            precision: self.dtype.precision(),
+            axes: self.axes.map(|axes| axes.0),
+            transposed: self.layout == Layout::Transposed,
+            reps: self.reps,
+            threads: self.spread.threads,
+            grid: self.spread.grid.map(|grid| grid.0),
+        };
+        if !self.dry_run {
+            return api::bench(comm, &bench).map(|report| Answer::new(&report, &report));
+        }
+        let schedule = bench.schedule(self.ranks.unwrap_or(comm.size()))?;
+        let (sent, seconds) = (schedule.bytes_sent(), schedule.seconds());
+        let report = json!({
+            "grid": schedule.grid(),
+            "exchanges": schedule.exchanges(),
+            "exchanged_bytes": sent,
+            "model_seconds": seconds,
+        });
+        Ok(Answer::new(&report, format!("{schedule}\n{} sent; by a model, {}", Bytes(sent), Time(seconds))))
+    }
+}
