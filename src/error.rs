@@ -46,6 +46,11 @@ impl Error {
         self
     }
 
+    /// The error with the name of what it is about in front.
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

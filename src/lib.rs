@@ -1,6 +1,7 @@
 //! Fourier transforms of arrays too large for one machine, over MPI.
 
 mod api;
+mod check;
 mod cli;
 mod comm;
 mod error;

@@ -37,6 +37,16 @@ impl Dims {
         self
     }
 
+    /// A copy with one entry more, which stands at `axis`.
+    pub fn inserted(&self, axis: usize, value: usize) -> Self {
+        self[..axis].iter().chain([&value]).chain(&self[axis..]).copied().collect()
+    }
+
+    /// A copy with one entry less.
+    pub fn without(&self, axis: usize) -> Self {
+        self[..axis].iter().chain(&self[axis + 1..]).copied().collect()
+    }
+
     pub fn product(&self) -> usize {
         self.iter().product()
     }

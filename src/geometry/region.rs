@@ -84,10 +84,15 @@ impl Tiling {
 
     /// Tiles of at most `values` values (one at the least) that are as contiguous in C order as can be.
     pub fn of_size(region: &Region, values: usize) -> Self {
+        Self::in_order(region, &(0..region.ndim()).collect(), values)
+    }
+
+    /// As [`of_size`](Self::of_size), for axes that nest as `order` says.
+    pub fn in_order(region: &Region, order: &Dims, values: usize) -> Self {
         let (mut tile, mut left) = (region.shape, values);
-        for len in tile.iter_mut().rev() {
-            *len = (*len).min(left).max(1);
-            left /= *len;
+        for &axis in order.iter().rev() {
+            tile[axis] = tile[axis].min(left).max(1);
+            left /= tile[axis];
         }
         Self::new(region, &tile)
     }

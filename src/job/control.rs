@@ -1,9 +1,8 @@
 //! How a caller follows a running job and steers it. A job itself prints nothing and handles no signals.
 
-use std::any::Any;
 use std::sync::atomic::AtomicBool;
 
-use super::Outline;
+use super::{Cache, Outline};
 use crate::store::Receipt;
 
 /// What a job is busy with.
@@ -63,10 +62,4 @@ pub struct Control<'a> {
     pub cache: Option<&'a mut Cache>,
     /// Where each output is entered before it gets its name.
     pub receipt: Option<&'a Receipt>,
-}
-
-/// What one job leaves warm for the next. It serves one group of ranks, and is dropped on all of them together.
-#[derive(Default)]
-pub struct Cache {
-    pub(super) kept: Option<Box<dyn Any>>,
 }

@@ -3,6 +3,7 @@
 mod batch;
 #[cfg(test)]
 pub mod direct;
+mod dot;
 mod embed;
 mod general;
 mod isa;
@@ -14,6 +15,7 @@ pub mod spread;
 #[cfg(test)]
 mod tests;
 
+pub use dot::weighted_sum;
 pub use line::{Footprint, LineKernel, footprint, simd_name};
 pub use op::{Core, Interleave, LineOp, Run, Side};
 pub use pointwise::{multiply, phasor, times, vectorised};

@@ -8,7 +8,7 @@ use crate::comm::Comm;
 /// Where launchers say how many ranks they put on this node. A communicator may hold only some of them.
 const NODE_RANKS_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"];
 /// The part of what is free that a job plans to fill. The rest is for the page cache and for other programs.
-const USABLE: f64 = 0.9;
+pub const USABLE: f64 = 0.9;
 
 /// What each rank may use, unless it is told otherwise. The same on all ranks: the least that any of them has.
 #[derive(Clone, Copy, Debug)]

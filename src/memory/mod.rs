@@ -6,12 +6,13 @@ mod copy;
 mod limits;
 mod pool;
 mod real;
+mod relabel;
 mod resident;
 
 pub use block::Block;
 pub use buffer::Buffer;
 pub use copy::prefetch;
-pub use limits::Limits;
+pub use limits::{Limits, USABLE};
 pub use pool::{PerThread, Pool};
 pub use real::Real;
-pub use resident::{forget_peak, peak_resident_bytes, resident_bytes};
+pub use resident::{forget_peak, peak_resident_bytes, resident_bytes, return_freed_memory};

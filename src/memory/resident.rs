@@ -17,6 +17,15 @@ pub fn resident_bytes() -> usize {
     status_bytes("VmRSS:")
 }
 
+/// Hands back to the system what the heap keeps of freed allocations, which would stay resident.
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call changes no live allocation.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 fn status_bytes(key: &str) -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kibibytes = status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());

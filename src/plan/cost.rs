@@ -14,11 +14,18 @@ const LINK_BYTES_PER_SECOND: f64 = 0.4e9;
 const MESSAGE_SECONDS: f64 = 5e-6;
 /// What an exchange costs in waiting for the slowest rank.
 const EXCHANGE_SECONDS: f64 = 100e-6;
-const FILE_BYTES_PER_SECOND: f64 = 1e9;
+pub const FILE_BYTES_PER_SECOND: f64 = 1e9;
 /// The cost of each separate piece of a file that is read or written.
-const FILE_RUN_SECONDS: f64 = 20e-6;
+pub const FILE_RUN_SECONDS: f64 = 20e-6;
 /// How much slower than a fast length one with a large prime factor is.
 const AWKWARD_LENGTH_FACTOR: f64 = 4.0;
+
+/// The rates behind a forecast, in words.
+pub fn assumptions() -> String {
+    let [sweep, link, file] =
+        [SWEEP_BYTES_PER_SECOND, LINK_BYTES_PER_SECOND, FILE_BYTES_PER_SECOND].map(|rate| rate / 1e9);
+    format!("{sweep} GB/s of memory and {link} GB/s of network per core, and {file} GB/s of disk per rank")
+}
 
 fn levels(length: usize) -> f64 {
     let rough = [2, 3, 5, 7].iter().fold(length, |mut rest, &prime| {

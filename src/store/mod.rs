@@ -40,8 +40,9 @@ pub use name::{ArrayName, parse_shape};
 pub use output::{Contents, Output};
 pub use receipt::{Receipt, Stamp};
 pub use refusal::check_output;
+pub use runs::tiles;
 pub use source::Source;
-pub use system::{free_bytes, plain_words};
+pub use system::{folder_of, free_bytes, plain_words};
 
 use crate::error::Error;
 

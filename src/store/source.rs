@@ -222,12 +222,17 @@ impl Source {
         self.arrays().iter().any(|array| !array.decoding.missing.is_empty())
     }
 
+    /// The axes as the file nests them, from outermost to innermost.
+    pub fn order(&self) -> Dims {
+        match self.arrays().first().map(|array| &array.storage) {
+            Some(Storage::Flat(flat)) => *flat.order(),
+            _ => c_order(self.shape.len()),
+        }
+    }
+
     /// The axis along which the stored values follow one another.
     pub(super) fn dense_axis(&self) -> usize {
-        match self.arrays().first().map(|array| &array.storage) {
-            Some(Storage::Flat(flat)) => flat.order()[self.shape.len() - 1],
-            _ => self.shape.len() - 1,
-        }
+        self.order()[self.shape.len() - 1]
     }
 
     fn pieces(&self, region: &Region, across: usize) -> Tiling {

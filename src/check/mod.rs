@@ -1,0 +1,241 @@
+//! The built-in check. With ⟨a, b⟩ = Σ a·b, any weights w satisfy ⟨w, Fx⟩ = ⟨Fᵀw, x⟩.
+//!
+//! The weights are a product of one vector for each axis, so Fᵀw takes one short transform per axis, made in double
+//! precision by other code than the job's. Both sides are summed block by block wherever the values happen to be.
+//! A program is checked in legs: runs of transforms that no hook interrupts. A *place* is a number of ops done.
+
+#[cfg(test)]
+mod tests;
+mod waves;
+mod weights;
+
+use std::ops::Range;
+
+use num_complex::Complex64;
+
+use crate::comm::Comm;
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, Precision, Tiling};
+use crate::kernel::{Core, LineOp, weighted_sum};
+use crate::memory::{Block, PerThread, Pool, Real};
+use crate::plan::Program;
+use weights::{Recent, Weights};
+
+/// A probe's sums: the real and imaginary part of ⟨w, x⟩, what rounding has lost of each, and ‖x‖² in three ranges.
+const SUMS: usize = 7;
+/// Squares of doubles can overflow or vanish. Outside these bounds they are summed apart, scaled by `RESCALE`.
+const PLAIN_SQUARES: Range<f64> = 1e-200..1e200;
+const RESCALE: f64 = 1e180;
+/// The values in one thread's task.
+const TASK_VALUES: usize = 1 << 15;
+
+/// Whether an op keeps only real parts, which makes it linear over the reals alone.
+fn takes_real_part(line: &LineOp) -> bool {
+    let makes_complex = line.input.domain == Domain::Complex || matches!(line.core, Core::Forward | Core::Backward);
+    line.core == Core::HalfToReal || (makes_complex && line.output.domain == Domain::Real)
+}
+
+/// A leg has at most one op along each axis, and only its last may take real parts.
+fn legs(program: &Program) -> Vec<Range<usize>> {
+    let mut legs: Vec<Range<usize>> = Vec::new();
+    for (place, (axis, _)) in program.ops.iter().enumerate().filter_map(|(place, op)| Some((place, op.as_line()?))) {
+        let is_open = |leg: &&mut Range<usize>| {
+            let mut lines = program.ops[(*leg).clone()].iter().filter_map(|op| op.as_line());
+            leg.end == place && lines.all(|(other, line)| other != axis && !takes_real_part(line))
+        };
+        match legs.last_mut().filter(is_open) {
+            Some(leg) => leg.end += 1,
+            None => legs.push(place..place + 1),
+        }
+    }
+    legs
+}
+
+/// Each axis's length where the leg starts, and its op.
+fn axes<'a>(program: &'a Program, leg: &Range<usize>) -> Vec<(usize, Option<&'a LineOp>)> {
+    let along = |axis: usize| program.ops[leg.clone()].iter().filter_map(|op| op.as_line()).find(|line| line.0 == axis);
+    let shape = program.state_after(leg.start).0;
+    shape.iter().enumerate().map(|(axis, &len)| (len, along(axis).map(|line| line.1))).collect()
+}
+
+/// The places at which the check must be shown every value once, in rising order.
+pub fn places(program: &Program) -> Vec<usize> {
+    let mut places: Vec<usize> = legs(program).iter().flat_map(|leg| [leg.start, leg.end]).collect();
+    places.dedup();
+    places
+}
+
+/// The memory that a [`Check`] keeps, and what it takes beside that while it is made.
+pub fn bytes(program: &Program, threads: usize) -> (usize, usize) {
+    let axes = legs(program).into_iter().flat_map(|leg| axes(program, &leg));
+    let each = axes.map(|(len, line)| weights::bytes(len, line, threads));
+    each.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+}
+
+/// The estimate above which a result is wrong.
+pub fn tolerance(precision: Precision) -> f64 {
+    match precision {
+        Precision::Single => 1e-4,
+        Precision::Double => 1e-11,
+    }
+}
+
+/// Fails unless the estimate is within the tolerance.
+pub fn judge(estimate: f64, precision: Precision) -> Result<f64> {
+    let tolerance = tolerance(precision);
+    if estimate <= tolerance {
+        return Ok(estimate);
+    }
+    Err(if estimate.is_finite() {
+        Error::failed(format!("the built-in check failed: the estimated error is {estimate:.1e}, over {tolerance:.0e}"))
+            .with_help("run it again; if it fails again on sound memory and disks, please report it as a bug")
+    } else {
+        let wider = if precision == Precision::Single { ", or pass --precision double" } else { "" };
+        Error::failed("the built-in check failed: the result has values that are infinite or not a number")
+            .with_help(format!("scale the input down if its values are huge{wider}"))
+    })
+}
+
+/// One side of a leg.
+struct Probe {
+    place: usize,
+    weights: Vec<Weights>,
+    threads: PerThread<Tally>,
+}
+
+struct Tally {
+    sums: [f64; SUMS],
+    recent: Vec<Recent>,
+}
+
+struct Leg {
+    probes: [Probe; 2],
+    /// Only the real parts of the two sums agree.
+    is_real: bool,
+    /// The most that the leg can lengthen an array, roughly.
+    gain: f64,
+    /// The norm below which the values are too small for their precision to hold.
+    floor: f64,
+}
+
+pub struct Check {
+    legs: Vec<Leg>,
+}
+
+impl Check {
+    /// Local. Every rank and every run makes the same weights.
+    pub fn new(program: &Program, threads: usize) -> Result<Self> {
+        let leg = |leg: Range<usize>| {
+            let axes = axes(program, &leg);
+            let lines = || axes.iter().filter_map(|axis| axis.1);
+            let is_real = lines().any(takes_real_part);
+            let pairs = axes.iter().zip(1..).map(|(&(len, line), seed)| weights::pair(len, line, is_real, seed));
+            let (before, after): (Vec<_>, Vec<_>) = pairs.unzip();
+            let probe = |place: usize, weights: Vec<Weights>| -> Result<Probe> {
+                let tally = || Ok(Tally { sums: [0.0; SUMS], recent: weights.iter().map(Weights::recent).collect() });
+                Ok(Probe { place, threads: PerThread::new(threads, tally)?, weights })
+            };
+            let gain: f64 =
+                lines().map(|line| line.scale.abs() * (line.core.period(line.length) as f64).sqrt()).product();
+            let smallest =
+                if program.precision == Precision::Single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let count = program.state_after(leg.start).0.product().max(program.state_after(leg.end).0.product());
+            let floor = smallest * (count as f64).sqrt() * gain.max(1.0);
+            Ok(Leg { probes: [probe(leg.start, before)?, probe(leg.end, after)?], is_real, gain, floor })
+        };
+        Ok(Self { legs: legs(program).into_iter().map(leg).collect::<Result<_>>()? })
+    }
+
+    fn probes(&self) -> impl Iterator<Item = &Probe> {
+        self.legs.iter().flat_map(|leg| &leg.probes)
+    }
+
+    /// Takes in a block of the array as it is at a place.
+    pub fn look<T: Real>(&self, place: usize, thread: usize, block: &Block<'_, T>) {
+        self.probes().filter(|probe| probe.place == place).for_each(|probe| probe.look(thread, block));
+    }
+
+    /// As [`look`](Self::look), on all threads.
+    pub fn sweep<T: Real>(&self, place: usize, block: &mut Block<'_, T>, pool: &Pool) {
+        let tiling = Tiling::in_order(block.region(), &block.view().order, TASK_VALUES);
+        block.for_each_tile(&tiling, pool, &|thread, tile| self.look(place, thread, tile));
+    }
+
+    /// The number of sums.
+    pub fn sums(&self) -> usize {
+        2 * SUMS * self.legs.len()
+    }
+
+    /// Adds to `sums` what this rank has looked at since the last call.
+    pub fn drain(&self, threads: usize, sums: &mut [f64]) {
+        for (probe, sums) in self.probes().zip(sums.chunks_exact_mut(SUMS)) {
+            for thread in 0..threads {
+                let part = std::mem::take(&mut probe.threads.get(thread).sums);
+                sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+            }
+        }
+    }
+
+    /// The relative error of the worst leg, from the sums of all ranks. Infinite if a value was not finite.
+    pub fn estimate(&self, sums: &[f64]) -> f64 {
+        let product = |sums: &[f64]| Complex64::new(sums[0] + sums[2], sums[1] + sums[3]);
+        let norm = |sums: &[f64]| (sums[4].sqrt() / RESCALE).hypot(sums[5].sqrt()).hypot(sums[6].sqrt() * RESCALE);
+        let errors = self.legs.iter().zip(sums.chunks_exact(2 * SUMS)).map(|(leg, sums)| {
+            let (before, after) = sums.split_at(SUMS);
+            let difference = product(after) - product(before);
+            let difference = if leg.is_real { difference.re.abs() } else { difference.norm() };
+            let error = difference / norm(after).max(leg.gain * norm(before)).max(leg.floor);
+            if error.is_nan() { f64::INFINITY } else { error }
+        });
+        errors.fold(0.0, f64::max)
+    }
+
+    /// Collective: the estimate, once every place has been shown all its values.
+    pub fn estimated_error(&self, comm: &Comm, threads: usize) -> f64 {
+        let mut sums = vec![0.0; self.sums()];
+        self.drain(threads, &mut sums);
+        comm.sum(&mut sums);
+        self.estimate(&sums)
+    }
+}
+
+impl Probe {
+    fn look<T: Real>(&self, thread: usize, block: &Block<'_, T>) {
+        let Tally { sums, recent } = &mut *self.threads.get(thread);
+        let (dense, domain) = (block.view().dense_axis(), block.view().domain);
+        block.for_each_row(|global: &Dims, mut row| {
+            let outer = (0..global.len()).filter(|&axis| axis != dense);
+            let factor: Complex64 =
+                outer.map(|axis| self.weights[axis].from(global[axis], &mut recent[axis])[0]).product();
+            let mut at = global[dense];
+            while !row.is_empty() {
+                let weights = self.weights[dense].from(at, &mut recent[dense]);
+                let count = weights.len().min(row.len() / domain.width());
+                let piece;
+                (piece, row) = row.split_at(count * domain.width());
+                let (sum, squares) = weighted_sum(piece, domain, &weights[..count]);
+                add(sums, factor * sum, squares, piece);
+                at += count;
+            }
+        });
+    }
+}
+
+#[inline]
+fn add<T: Real>(sums: &mut [f64; SUMS], term: Complex64, squares: f64, piece: &[T]) {
+    for (part, term) in [term.re, term.im].into_iter().enumerate() {
+        // Knuth's two-sum: over millions of rows, plain sums would lose more than a transform does.
+        let total = sums[part] + term;
+        let taken = total - sums[part];
+        sums[part + 2] += (sums[part] - (total - taken)) + (term - taken);
+        sums[part] = total;
+    }
+    let scaled = |scale: f64| piece.iter().map(|&real| (real.into() * scale).powi(2)).sum::<f64>();
+    if T::PRECISION == Precision::Single || PLAIN_SQUARES.contains(&squares) {
+        sums[5] += squares;
+    } else if squares >= PLAIN_SQUARES.end {
+        sums[6] += scaled(RESCALE.recip());
+    } else if term != Complex64::ZERO {
+        sums[4] += scaled(RESCALE);
+    }
+}

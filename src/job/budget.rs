@@ -1,0 +1,65 @@
+//! What a job may use: ranks, threads and memory. A plan is a function of the job and of this alone.
+
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use crate::comm::Comm;
+use crate::memory::{Limits, resident_bytes};
+
+pub const MIB: usize = 1 << 20;
+/// What a process has resident beside what the plan lists: its code, its heap's slack and HDF5's caches.
+const PROCESS_BYTES: usize = 18 * MIB;
+/// What MPI adds to that, and what it adds for each peer on the node.
+const MPI_BYTES: usize = 14 * MIB;
+const PEER_BYTES: usize = 256 << 10;
+const MOST_PEERS: usize = 64;
+/// What a process that is larger than that at the start, such as Python, may still gain in code and slack.
+const GROWTH_BYTES: usize = 8 * MIB;
+/// For the project's own tests: no array is held in memory whole, and a unit has at most this many bytes.
+const UNIT_VARIABLE: &str = "VASTFFT_TEST_UNIT_BYTES";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub ranks: usize,
+    pub threads: usize,
+    /// Threads that the user did not ask for are given up where memory is short.
+    pub threads_are_given: bool,
+    pub cap: Option<usize>,
+    pub cap_is_given: bool,
+    /// The bytes of a rank that has no array, table or buffer.
+    pub baseline: usize,
+    pub miniature_unit: Option<usize>,
+}
+
+impl Budget {
+    /// For ranks that do not exist yet, with one thread each unless the job says otherwise.
+    pub fn elsewhere(job: &Job, ranks: usize) -> Self {
+        let mpi = if ranks > 1 { MPI_BYTES + ranks.min(MOST_PEERS) * PEER_BYTES } else { 0 };
+        Self {
+            ranks,
+            threads: job.threads.unwrap_or(1),
+            threads_are_given: job.threads.is_some(),
+            cap: job.memory,
+            cap_is_given: job.memory.is_some(),
+            baseline: PROCESS_BYTES + mpi,
+            miniature_unit: std::env::var(UNIT_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()),
+        }
+    }
+
+    /// Collective, and the same on all ranks.
+    pub fn here(job: &Job, comm: &Comm) -> Self {
+        let (limits, assumed) = (Limits::of(comm), Self::elsewhere(job, comm.size()));
+        let measured = comm.largest(resident_bytes() + GROWTH_BYTES).next_multiple_of(MIB);
+        let budget = Self {
+            threads: job.threads.unwrap_or(limits.threads),
+            cap: Some(job.memory.unwrap_or(limits.memory)),
+            baseline: assumed.baseline.max(measured),
+            ..assumed
+        };
+        comm.share(0, Some(budget))
+    }
+
+    pub fn allows(&self, bytes: usize) -> bool {
+        self.cap.is_none_or(|cap| bytes <= cap)
+    }
+}

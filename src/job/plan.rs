@@ -1,0 +1,176 @@
+//! Choosing how a job keeps to its cap, or refusing it with the amount that would do.
+
+use super::budget::{Budget, MIB};
+use super::compile::Draft;
+use super::in_memory::InMemory;
+use super::{Job, Mode, workshop};
+use crate::error::{Error, Result};
+use crate::geometry::Bytes;
+use crate::memory::USABLE;
+use crate::store::{CONVERT_BYTES, Output};
+
+/// A thread's stack and its heap's slack.
+const THREAD_BYTES: usize = 256 << 10;
+/// The part of the cap that the decoding of an input may take, if it can do with so little.
+const STAGING_SHARE: usize = 8;
+const MOST_THREADS: usize = 4096;
+const MOST_RANKS: usize = 1 << 24;
+
+pub enum Route {
+    /// The values are only copied, a few megabytes at a time.
+    Convert,
+    InMemory(InMemory),
+}
+
+pub struct Plan {
+    pub budget: Budget,
+    pub route: Route,
+    /// A bound on each rank's peak resident memory.
+    pub bytes: usize,
+}
+
+/// The memory that does not depend on the route.
+struct Overhead {
+    lasting: usize,
+    /// Taken before the route's memory or after it.
+    passing: usize,
+}
+
+impl Overhead {
+    fn of(draft: &mut Draft, budget: &Budget) -> Self {
+        let staging = budget.cap.map_or(usize::MAX, |cap| cap.saturating_sub(budget.baseline) / STAGING_SHARE);
+        draft.operands.iter_mut().chain([&mut draft.array]).for_each(|track| track.source.limit_staging(staging));
+        let reading: usize = draft.tracks().map(|track| track.source.working_bytes(budget.threads)).sum();
+        let (kept, making) = workshop::bytes(draft, budget.threads);
+        let writing = if draft.summary.is_some() { 0 } else { Output::WORKING_BYTES };
+        Self {
+            lasting: budget.baseline + budget.threads * THREAD_BYTES + reading + writing + kept,
+            passing: making.max(draft.summary.as_ref().map_or(0, |summary| summary.bytes)),
+        }
+    }
+
+    fn plan(&self, budget: Budget, route: Route, bytes: usize) -> Plan {
+        Plan { budget, route, bytes: self.lasting.saturating_add(bytes.max(self.passing)) }
+    }
+}
+
+impl Plan {
+    /// Pure but for the limit that it sets on the inputs' staging.
+    pub fn new(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Self> {
+        match Self::within(draft, job, budget)? {
+            Some(plan) => Ok(plan),
+            None => Err(Self::refusal(draft, job, budget)?),
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match &self.route {
+            Route::Convert => Mode::Streamed,
+            Route::InMemory(_) => Mode::InMemory,
+        }
+    }
+
+    /// The plan that holds the array in memory, or only converts it, whatever the cap.
+    fn whole(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Self> {
+        if !(1..=MOST_THREADS).contains(&budget.threads) || !(1..=MOST_RANKS).contains(&budget.ranks) {
+            let Budget { ranks, threads, .. } = budget;
+            return Err(Error::invalid(format!("cannot plan for {ranks} ranks of {threads} threads"))
+                .with_help(format!("the limits are {MOST_RANKS} ranks and {MOST_THREADS} threads in each")));
+        }
+        let overhead = Overhead::of(draft, &budget);
+        let route = InMemory::plan(draft, budget.ranks, budget.threads, job.grid.as_deref())?;
+        if draft.only_converts() {
+            return Ok(overhead.plan(budget, Route::Convert, CONVERT_BYTES));
+        }
+        let bytes = route.bytes(draft);
+        Ok(overhead.plan(budget, Route::InMemory(route), bytes))
+    }
+
+    fn within(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Option<Self>> {
+        let whole = Self::whole(draft, job, budget)?;
+        if budget.allows(whole.bytes) {
+            return Ok(Some(whole));
+        }
+        if budget.threads > 1 && !budget.threads_are_given {
+            return Self::within(draft, job, Budget { threads: budget.threads / 2, ..budget });
+        }
+        Ok(None)
+    }
+
+    fn refusal(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Error> {
+        let budget = Budget { miniature_unit: None, ..budget };
+        let whole = Self::whole(draft, job, Budget { cap: None, ..budget })?.bytes.div_ceil(MIB);
+        let mut fits = |mebibytes: usize| {
+            let roomier = Budget { cap: Some(mebibytes * MIB), cap_is_given: true, ..budget };
+            Ok(Self::within(draft, job, roomier)?.is_some())
+        };
+        let cap = budget.cap.unwrap_or(0);
+        // One more, since a process's own size varies a little from run to run.
+        let least = 1 + first_that(cap / MIB + 1, whole, &mut fits)?.unwrap_or(whole);
+        let ranks = format!("{} rank{}", budget.ranks, if budget.ranks == 1 { "" } else { "s" });
+        let over = if budget.cap_is_given { "over --memory" } else { "and each can have only" };
+        let (name, needed) = (draft.array.source.name(), Bytes(least * MIB));
+        let error = Error::invalid(format!("{name} needs {needed} per rank on {ranks}, {over} {}", Bytes(cap)));
+        Ok(error.with_help(match budget.cap_is_given {
+            true => format!("pass --memory {least}MiB or more; with {whole}MiB it needs no scratch"),
+            false => format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory"),
+        }))
+    }
+
+    /// The fewest ranks, in multiples of `step`, that hold the job in memory under the budget's cap.
+    pub fn fewest_ranks(draft: &mut Draft, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
+        let on = |steps: usize| Budget {
+            ranks: steps * step,
+            baseline: Budget::elsewhere(job, steps * step).baseline,
+            ..budget
+        };
+        let gridded = job.grid.iter().flatten().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
+        let mut fits = |steps: usize| Ok(budget.allows(Self::whole(draft, job, on(steps))?.bytes));
+        let fewest = first_that(gridded.div_ceil(step).max(1), MOST_RANKS / step, &mut fits)?;
+        fewest.map(|steps| Self::whole(draft, job, on(steps))).transpose()
+    }
+
+    /// The plan for the fewest nodes that hold the job in memory, and their number.
+    pub fn on_nodes(draft: &mut Draft, job: &Job, cores: usize, memory: usize) -> Result<(Self, usize)> {
+        let node = format!("nodes of {cores} cores and {}", Bytes(memory));
+        if job.threads.is_some_and(|threads| threads == 0 || threads > cores) || cores == 0 {
+            return Err(Error::invalid(format!("{node} cannot run ranks of {} threads", job.threads.unwrap_or(1))));
+        }
+        // A rank for each core, unless a rank's own memory would then take much of the node.
+        let usable = (memory as f64 * USABLE) as usize;
+        let roomy = usable / (8 * Budget::elsewhere(job, MOST_RANKS).baseline);
+        let by_default = (1..=roomy.clamp(1, cores)).rfind(|&ranks| cores.is_multiple_of(ranks)).unwrap_or(1);
+        let per_node = job.threads.map_or(by_default, |threads| cores / threads);
+        // Ranks that each have the user's cap must fit in the node together.
+        let per_node = job.memory.map_or(per_node, |cap| per_node.min(memory / cap.max(1)).max(1));
+        let cap = job.memory.map_or(usable / per_node, |cap| cap.min(memory));
+        let threads = job.threads.unwrap_or(cores / per_node);
+        let budget = Budget { threads, cap: Some(cap), ..Budget::elsewhere(job, 1) };
+        let plan = Self::fewest_ranks(draft, job, per_node, budget)?.ok_or_else(|| {
+            let name = draft.array.source.name();
+            Error::invalid(format!("no number of {node} holds {name} in memory, with {} per rank", Bytes(cap)))
+                .with_help("choose larger nodes, or plan with --ranks and --memory for a job that spills to scratch")
+        })?;
+        let nodes = plan.budget.ranks / per_node;
+        Ok((plan, nodes))
+    }
+}
+
+/// The least number from `low` to `high` for which `holds` does, if it holds for all larger ones too.
+pub fn first_that(mut low: usize, high: usize, holds: &mut dyn FnMut(usize) -> Result<bool>) -> Result<Option<usize>> {
+    if low > high {
+        return Ok(None);
+    }
+    let mut known = low;
+    while !holds(known)? {
+        if known == high {
+            return Ok(None);
+        }
+        (low, known) = (known + 1, known.saturating_mul(2).clamp(1, high));
+    }
+    while low < known {
+        let middle = low + (known - low) / 2;
+        if holds(middle)? { known = middle } else { low = middle + 1 }
+    }
+    Ok(Some(known))
+}

@@ -1,0 +1,126 @@
+//! A job from start to end: open, claim, plan, run, check and publish.
+
+use std::path::Path;
+
+use super::budget::Budget;
+use super::compile::{Draft, compile};
+use super::monitor::{Account, Monitor};
+use super::plan::{Plan, Route};
+use super::workshop::Workshop;
+use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks};
+use crate::comm::{Comm, fingerprint};
+use crate::error::{Error, Result};
+use crate::geometry::Precision;
+use crate::memory::Real;
+use crate::store::{self, ArrayName, Claim, Output};
+
+/// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
+pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
+    let receipt = control.receipt;
+    let mut monitor = Monitor::new(comm, control);
+    let mut draft = open(comm, job)?;
+    let claims: Vec<_> = claim(comm, job, &draft)?.into_iter().map(|claim| claim.against(receipt)).collect();
+    if job.memory.is_some() {
+        monitor.cache().into_iter().for_each(Cache::empty);
+    }
+    let plan = Plan::new(&mut draft, job, Budget::here(job, comm))?;
+    let outline = Outline::of(&draft, &plan, None);
+    comm.on_first(|| disks::check(&draft, claims[0].path()))?;
+    draft.tracks().flat_map(|track| track.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
+    monitor.tell(Event::Planned(&outline));
+
+    monitor.start();
+    let estimated_error = match draft.precision() {
+        Precision::Single => execute::<f32>(&draft, &plan, &claims, &mut monitor)?,
+        Precision::Double => execute::<f64>(&draft, &plan, &claims, &mut monitor)?,
+    };
+    let (seconds, peak) = monitor.readings();
+    let (peak_bytes_per_rank, resumed, seconds) = (Some(peak), Some(false), Some(seconds));
+    Ok(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report })
+}
+
+/// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
+pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
+    let mut draft = if let Machine::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
+    let (plan, nodes) = match machine {
+        Machine::Here(comm) => (Plan::new(&mut draft, job, Budget::here(job, comm))?, None),
+        Machine::Ranks(ranks) => (Plan::new(&mut draft, job, Budget::elsewhere(job, ranks))?, None),
+        Machine::Nodes { cores, memory } => {
+            Plan::on_nodes(&mut draft, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
+        }
+    };
+    if let Machine::Here(comm) = machine {
+        comm.on_first(|| {
+            let name = ArrayName::parse(&job.output)?;
+            if draft.summary.is_none() {
+                store::check_output(&name, job.overwrite, &draft.files())?;
+            }
+            name.path().map_or(Ok(()), |path| disks::check(&draft, path))
+        })?;
+    }
+    Ok(Outline::of(&draft, &plan, nodes))
+}
+
+/// Collective: every rank compiles the same job from the same files.
+fn open(comm: &Comm, job: &Job) -> Result<Draft> {
+    let compiled = compile(job);
+    let fails_everywhere = comm.smallest(compiled.is_err().into()) == 1;
+    let compiled = compiled.map_err(|error| match fails_everywhere {
+        true => error,
+        false => error
+            .about(format_args!("rank {}", comm.rank()))
+            .with_help("put the input in a folder that all nodes share"),
+    });
+    let draft = comm.agree("a job", fingerprint(&format!("{job:?}")), compiled)?;
+    draft.tracks().try_for_each(|track| track.source.agree(comm))?;
+    Ok(draft)
+}
+
+/// Collective: the output, and then a summary's extra files.
+fn claim(comm: &Comm, job: &Job, draft: &Draft) -> Result<Vec<Claim>> {
+    let inputs = draft.files();
+    let Some(summary) = &draft.summary else {
+        return Ok(vec![Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &inputs)?]);
+    };
+    let output = Path::new(&job.output);
+    if summary.extra_files.iter().any(|extra| extra == output) {
+        return Err(
+            Error::invalid(format!("{} is named for two outputs", job.output)).with_help("give each its own name")
+        );
+    }
+    let paths = [output].into_iter().chain(summary.extra_files.iter().map(|path| &**path));
+    paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
+}
+
+/// Returns the check's estimate.
+fn execute<T: Real>(draft: &Draft, plan: &Plan, claims: &[Claim], monitor: &mut Monitor<'_>) -> Result<Option<f64>> {
+    let comm = monitor.comm;
+    let workshop = Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Workshop::<T>::new(draft, pool));
+    let workshop = monitor.together(workshop)?;
+    monitor.book(Account::Transform);
+    let mut output = draft.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
+    match (&plan.route, output.as_mut()) {
+        (Route::InMemory(route), output) => route.run(draft, &workshop, output, monitor)?,
+        (Route::Convert, output) => {
+            let output = output.expect("a conversion writes an array");
+            let progress = &mut |done| monitor.progress(Activity::Pass { number: 1, of: 1 }, done);
+            store::convert(&draft.array.source, output, comm, &workshop.pool, progress)?;
+        }
+    }
+    let mut sums = workshop.drain();
+    comm.sum(&mut sums);
+    let estimate = monitor.together(workshop.judge(&sums).map_err(|error| error.about(draft.array.source.name())))?;
+    drop(workshop);
+    publish(draft, output, &sums, claims, comm)?;
+    monitor.book(Account::Write);
+    Ok(estimate)
+}
+
+fn publish(draft: &Draft, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {
+    let Some(summary) = &draft.summary else { return output.map_or(Ok(()), Output::publish) };
+    let own = &sums[sums.len() - draft.hooks.last().map_or(0, |step| step.hook.sums())..];
+    let files = comm.together(if comm.rank() == 0 { (summary.render)(own) } else { Ok(Vec::new()) })?;
+    // The output's own name appears last, so that it stands for the whole job.
+    let mut claims = claims.iter().enumerate().rev();
+    claims.try_for_each(|(number, claim)| claim.publish_bytes(files.get(number).map_or(&[], |bytes| bytes)))
+}
