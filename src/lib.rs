@@ -1,4 +1,7 @@
 //! Fourier transforms of arrays too large for one machine, over MPI.
+//!
+//! Describe a transform with a [`Spec`], plan it on the ranks of a [`Context`], and run the [`Plan`] in place on an
+//! [`Array`], of which each rank holds a part. Results are those of `scipy.fft`. [`run`] shows a whole program.
 
 mod api;
 mod check;
@@ -27,3 +30,8 @@ pub use {ndarray, num_complex};
 pub mod internal {
     pub use crate::cli::{Answer, invoke, main};
 }
+
+/// Runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
