@@ -57,3 +57,11 @@ impl Batch {
         (from, to)
     }
 }
+
+/// What a path works on. A target line overlaps no source line but its own.
+pub struct Lines<T> {
+    pub batch: Batch,
+    /// The start of the first line, and the reals from slot to slot. The source is only read.
+    pub source: (*mut T, usize),
+    pub target: (*mut T, usize),
+}

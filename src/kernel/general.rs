@@ -5,9 +5,10 @@ use std::sync::Arc;
 use num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftPlanner};
 
-use super::batch::Batch;
-use super::embed::{Embedding, dft_length, twiddle_count};
+use super::batch::Lines;
+use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
 use super::roots::is_smooth;
+use super::simd::Pair;
 use super::{Core, Footprint, LineOp};
 use crate::geometry::{Domain, Precision};
 use crate::memory::Real;
@@ -36,7 +37,7 @@ impl Room {
         // The odd cache line keeps the lines of a group out of each other's cache sets.
         let pitch = op.length + 64 / value;
         let lines = if dense { 1 } else { (GROUP_BYTES / value / pitch).clamp(1, ROW_BYTES / value) };
-        let work = if matches!(op.core, Core::Cosine(_) | Core::Sine(_)) { dft_length(op.core, op.length) } else { 0 };
+        let work = if has_maps(op.core) { dft_length(op.core, op.length) } else { 0 };
         Self { lines, pitch, work }
     }
 
@@ -57,8 +58,7 @@ pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
 
 impl<T: Real> General<T> {
     pub fn new(op: &LineOp, dense: bool) -> Self {
-        let backward = matches!(op.core, Core::Backward | Core::HalfToReal);
-        let direction = if backward { FftDirection::Inverse } else { FftDirection::Forward };
+        let direction = if is_backward(op.core) { FftDirection::Inverse } else { FftDirection::Forward };
         Self {
             op: op.clone(),
             embedding: Embedding::new(op.core, op.length),
@@ -72,9 +72,8 @@ impl<T: Real> General<T> {
     }
 
     /// # Safety
-    /// Each pointer, with its stride along the line, covers the op's slots for every line of `batch`, and a target
-    /// line overlaps no source line but its own.
-    pub unsafe fn run(&self, batch: &Batch, source: (*const T, usize), target: (*mut T, usize), scratch: &mut [T]) {
+    /// The lines have the op's slots.
+    pub unsafe fn run(&self, &Lines { ref batch, source, target }: &Lines<T>, scratch: &mut [T]) {
         let Room { lines, pitch, work } = self.room;
         let scratch: &mut [Complex<T>] = bytemuck::cast_slice_mut(&mut scratch[..self.scratch_len()]);
         let (group, rest) = scratch.split_at_mut(lines * pitch);
@@ -86,7 +85,13 @@ impl<T: Real> General<T> {
                 // SAFETY: these are lines of the batch.
                 unsafe { self.gather(source.0.add(from + first * row.from), source.1, row.from, group) };
                 for line in group.chunks_exact_mut(pitch) {
-                    self.embedding.apply(line, work, |values| self.dft.process_with_scratch(values, inner));
+                    if has_maps(self.op.core) {
+                        self.embedding.before(Pair::of_values(line), Pair::of_values(work));
+                        self.dft.process_with_scratch(work, inner);
+                        self.embedding.after(Pair::of_values(work), Pair::of_values(line));
+                    } else if self.op.core != Core::Copy {
+                        self.dft.process_with_scratch(&mut line[..self.op.length], inner);
+                    }
                 }
                 // SAFETY: these are lines of the batch, and what they overlap has been read.
                 unsafe { self.scatter(group, target.0.add(to + first * row.to), target.1, row.to) };

@@ -1,8 +1,13 @@
 //! A line op made ready to run, on the fastest path that takes it.
 
-use super::batch::Batch;
+use std::any::Any;
+
+use super::across::{self, Across};
+use super::along::{self, Along};
+use super::batch::{Batch, Lines};
 use super::general::{self, General};
 use super::isa::Isa;
+use super::simd::{MAX_BYTES, Portable, Vector};
 use super::{Core, LineOp, Side};
 use crate::error::{Error, Result};
 use crate::geometry::Precision;
@@ -17,7 +22,24 @@ pub struct Footprint {
 
 /// What [`LineKernel::new`] would take, on any processor.
 pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
-    general::footprint(op, dense, precision)
+    let at_width = |bytes: usize| match precision {
+        Precision::Single => footprint_at::<f32>(op, dense, bytes),
+        Precision::Double => footprint_at::<f64>(op, dense, bytes),
+    };
+    [16, 32, MAX_BYTES].map(at_width).into_iter().fold(Footprint::default(), |most, next| Footprint {
+        table_bytes: most.table_bytes.max(next.table_bytes),
+        scratch_bytes: most.scratch_bytes.max(next.scratch_bytes),
+    })
+}
+
+fn footprint_at<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Footprint {
+    // As in `Width::path`: AVX-512 falls back on AVX2.
+    let lanes = [vector_bytes, vector_bytes.min(32)].map(|bytes| bytes / size_of::<T>());
+    match lanes.into_iter().find(|&lanes| dense && along::takes(op, lanes)) {
+        Some(lanes) => along::footprint::<T>(op, lanes),
+        None => across::footprint::<T>(op, dense, vector_bytes)
+            .unwrap_or_else(|| general::footprint(op, dense, T::PRECISION)),
+    }
 }
 
 /// The vector instructions in use, as `VASTFFT_SIMD` names them.
@@ -25,9 +47,82 @@ pub fn simd_name() -> &'static str {
     Isa::chosen().name()
 }
 
+/// Transforms lines that have the op's slots, with scratch that is aligned and long enough.
+type Run<T> = Box<dyn Fn(&Lines<T>, &mut [T]) + Send + Sync>;
+
+struct Path<T> {
+    run: Run<T>,
+    scratch_len: usize,
+}
+
+/// The paths, compiled for a vector type that the processor has.
+struct Width<T> {
+    lanes: usize,
+    segment: usize,
+    across: unsafe fn(&Across<T>, &Lines<T>, *mut T),
+    along: unsafe fn(&Along<T>, &Lines<T>, *mut T),
+}
+
+impl<T: Real> Width<T> {
+    fn of<V: Vector<Scalar = T>>() -> Self {
+        Self { lanes: V::LANES, segment: V::SEGMENT, across: Across::run::<V>, along: Along::run::<V> }
+    }
+
+    /// `widths` holds the one to use, and then any narrower one that beats it where only that divides a line.
+    fn path(widths: &[Self], op: &LineOp, dense: bool) -> Result<Path<T>> {
+        if let Some(&Self { lanes, segment, along: run, .. }) =
+            widths.iter().find(|width| dense && along::takes(op, width.lanes))
+        {
+            let along = Along::new(op, lanes, segment)?;
+            let scratch_len = along.scratch_len();
+            // SAFETY: it was made for this width, and `LineKernel::run` checks the lines and the scratch.
+            let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&along, lines, scratch.as_mut_ptr()) });
+            return Ok(Path { run, scratch_len });
+        }
+        if let Some(across) = Across::new(op, dense) {
+            let (run, scratch_len) = (widths[0].across, across.scratch_len(widths[0].lanes * size_of::<T>()));
+            // SAFETY: `LineKernel::run` checks the lines and the scratch.
+            let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&across, lines, scratch.as_mut_ptr()) });
+            return Ok(Path { run, scratch_len });
+        }
+        let general = General::new(op, dense);
+        let scratch_len = general.scratch_len();
+        // SAFETY: `LineKernel::run` checks the lines.
+        Ok(Path { run: Box::new(move |lines, scratch| unsafe { general.run(lines, scratch) }), scratch_len })
+    }
+}
+
+/// The [`Path`] of that precision. This is not generic, so that other crates do not compile the paths again.
+#[inline(never)]
+fn path(op: &LineOp, dense: bool, precision: Precision, isa: Isa) -> Result<Box<dyn Any>> {
+    assert!(Isa::available().any(|available| available == isa), "the processor has {isa:?}");
+    macro_rules! of {
+        ($(($single:ty, $double:ty)),*) => {
+            match precision {
+                Precision::Single => Box::new(Width::path(&[$(Width::of::<$single>()),*], op, dense)?) as Box<dyn Any>,
+                Precision::Double => Box::new(Width::path(&[$(Width::of::<$double>()),*], op, dense)?),
+            }
+        };
+    }
+    #[cfg(target_arch = "aarch64")]
+    use super::simd::neon::*;
+    #[cfg(target_arch = "x86_64")]
+    use super::simd::x86::*;
+    Ok(match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => of!((Avx512Single, Avx512Double), (Avx2Single, Avx2Double)),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => of!((Avx2Single, Avx2Double)),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => of!((NeonSingle, NeonDouble)),
+        _ => of!((Portable<f32, 4>, Portable<f64, 2>)),
+    })
+}
+
 pub struct LineKernel<T: Real> {
     op: LineOp,
-    general: General<T>,
+    dense: bool,
+    path: Path<T>,
 }
 
 impl<T: Real> LineKernel<T> {
@@ -36,16 +131,17 @@ impl<T: Real> LineKernel<T> {
         Self::with_isa(op, dense, Isa::chosen())
     }
 
-    pub(super) fn with_isa(op: &LineOp, dense: bool, _isa: Isa) -> Result<Self> {
+    pub(super) fn with_isa(op: &LineOp, dense: bool, isa: Isa) -> Result<Self> {
         if !is_well_formed(op) {
             return Err(Error::invalid(format!("this is no transform of a line: {op:?}")));
         }
-        Ok(Self { op: op.clone(), general: General::new(op, dense) })
+        let path = *path(op, dense, T::PRECISION, isa)?.downcast().expect("the path has this precision");
+        Ok(Self { op: op.clone(), dense, path })
     }
 
     /// Reals of scratch for each thread.
     pub fn scratch_len(&self) -> usize {
-        self.general.scratch_len()
+        self.path.scratch_len
     }
 
     /// Transforms every line along `axis`, on this thread and without allocating.
@@ -55,13 +151,11 @@ impl<T: Real> LineKernel<T> {
         let (from, to) = (source.view(), target.view());
         for (view, side) in [(from, &self.op.input), (to, &self.op.output)] {
             assert_eq!((view.region.shape[axis], view.domain), (side.slots(), side.domain), "the block fits the op");
+            assert!(!self.dense || view.strides[axis] == side.domain.width(), "the lines are dense");
         }
-        let batch = Batch::new(axis, from, to);
-        let (source, target) =
-            ((source.as_ptr().cast_const(), from.strides[axis]), (target.as_ptr(), to.strides[axis]));
-        // SAFETY: the blocks cover the batch's lines with the op's slots, and whoever made aliases of them promised
-        // that each line overlaps only itself.
-        unsafe { self.general.run(&batch, source, target, scratch) }
+        assert!(scratch.len() >= self.scratch_len() && scratch.as_ptr().addr().is_multiple_of(MAX_BYTES));
+        let (source, target) = ((source.as_ptr(), from.strides[axis]), (target.as_ptr(), to.strides[axis]));
+        (self.path.run)(&Lines { batch: Batch::new(axis, from, to), source, target }, scratch)
     }
 }
 

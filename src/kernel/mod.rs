@@ -1,6 +1,16 @@
 //! Local transforms of lines, and the only SIMD.
 
+// Loops over vectors count their indices: see `simd`.
+#![allow(clippy::needless_range_loop, clippy::manual_memcpy)]
+
+mod across;
+mod ahead;
+mod along;
 mod batch;
+mod bundle;
+mod butterfly;
+mod chirp;
+mod dft;
 #[cfg(test)]
 pub mod direct;
 mod dot;
@@ -8,10 +18,13 @@ mod embed;
 mod general;
 mod isa;
 mod line;
+mod moves;
 mod op;
 mod pointwise;
 mod roots;
+mod simd;
 pub mod spread;
+mod stages;
 #[cfg(test)]
 mod tests;
 

@@ -1,0 +1,205 @@
+//! The vector types that the fast paths are generic over.
+//!
+//! A value of a vector type proves that the processor has its instructions: making one is unsafe, and computing
+//! with one is not. Code that handles vectors is `#[inline(always)]` down from a [`Vector::compiled`], and uses
+//! plain loops, since a closure or an iterator adapter would be compiled without those instructions.
+
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+mod pair;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+pub use pair::Pair;
+pub use portable::Portable;
+
+use crate::memory::Real;
+
+/// The most lanes, and bytes, in any vector.
+pub const MAX_LANES: usize = 16;
+pub const MAX_BYTES: usize = 64;
+
+pub trait Vector: Copy {
+    type Scalar: Real;
+    const LANES: usize;
+    /// The lanes within which [`zip`](Self::zip) and [`unzip`](Self::unzip) work: all of them, or each half.
+    const SEGMENT: usize = Self::LANES;
+
+    /// Runs `work` as a function of its own that may use this type's instructions.
+    ///
+    /// # Safety
+    /// Here and in the other unsafe methods: the processor has them, and pointers cover `LANES` reals.
+    unsafe fn compiled(work: impl FnOnce());
+    unsafe fn splat(value: Self::Scalar) -> Self;
+    unsafe fn load(from: *const Self::Scalar) -> Self;
+    unsafe fn store(self, to: *mut Self::Scalar);
+
+    #[inline(always)]
+    unsafe fn constant(value: f64) -> Self {
+        #[inline(always)]
+        fn nearest<T: Real>(value: f64) -> T {
+            T::nearest(value)
+        }
+        // SAFETY: the caller's promise.
+        unsafe { Self::splat(nearest(value)) }
+    }
+
+    /// The first segment from `low` and, if there are two, the second from `high`.
+    #[inline(always)]
+    unsafe fn load_segments(low: *const Self::Scalar, _high: *const Self::Scalar) -> Self {
+        // SAFETY: the one segment is the whole vector.
+        unsafe { Self::load(low) }
+    }
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    /// self + a b
+    fn add_product(self, a: Self, b: Self) -> Self;
+    /// self − a b
+    fn sub_product(self, a: Self, b: Self) -> Self;
+    /// Lanes of the two in turn: those of their first halves, and those of their second halves.
+    fn zip(self, other: Self) -> (Self, Self);
+    /// Undoes [`zip`](Self::zip).
+    fn unzip(self, other: Self) -> (Self, Self);
+    fn reversed(self) -> Self;
+
+    /// Moves each lane to its [`place`].
+    #[inline(always)]
+    fn placed(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn filled(self, value: Self::Scalar) -> Self {
+        // SAFETY: `self` exists.
+        unsafe { Self::splat(value) }
+    }
+}
+
+/// Which of `LANES` neighbouring complex values [`Pair::load`] puts in a lane, and the reverse.
+///
+/// With two segments, the middle quarters change places: that spares every load and store a shuffle across them.
+#[inline(always)]
+pub const fn place(lane: usize, lanes: usize, segment: usize) -> usize {
+    if segment == lanes {
+        return lane;
+    }
+    let quarter = lanes / 4;
+    [0, 2, 1, 3][lane / quarter] * quarter + lane % quarter
+}
+
+/// The columns of the square whose rows start `offset` reals after `rows`. `L` is the number of lanes.
+///
+/// # Safety
+/// As for [`Vector::load`], for each row.
+#[inline(always)]
+pub unsafe fn load_columns<V: Vector, const L: usize>(rows: &[*const V::Scalar; L], offset: usize) -> [V; L] {
+    let size = V::SEGMENT;
+    // SAFETY: the caller's promise; the segments loaded lie within the rows.
+    unsafe {
+        let mut columns = [V::splat(Default::default()); L];
+        for part in 0..L / size {
+            let (mut square, at) = (columns, offset + part * size);
+            for i in 0..size {
+                square[i] = V::load_segments(rows[i].add(at), rows[(i + size) % L].add(at));
+            }
+            // A perfect shuffle turns the bits of (row, column) by one place, so log2(size) of them transpose.
+            for round in [2, 4, 8, 16] {
+                if round <= size {
+                    let before = square;
+                    for i in 0..size / 2 {
+                        (square[2 * i], square[2 * i + 1]) = before[i].zip(before[i + size / 2]);
+                    }
+                }
+            }
+            for i in 0..size {
+                columns[part * size + i] = square[i];
+            }
+        }
+        columns
+    }
+}
+
+/// Calls `$function::<$vector, L>`, where `L` is the vector's number of lanes.
+macro_rules! with_lanes {
+    ($function:ident::<$vector:ty>($($argument:expr),*)) => {
+        if const { <$vector>::LANES == 2 } {
+            $function::<$vector, 2>($($argument),*)
+        } else if const { <$vector>::LANES == 4 } {
+            $function::<$vector, 4>($($argument),*)
+        } else if const { <$vector>::LANES == 8 } {
+            $function::<$vector, 8>($($argument),*)
+        } else {
+            $function::<$vector, 16>($($argument),*)
+        }
+    };
+}
+pub(super) use with_lanes;
+
+/// Defines a vector type by its intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! vector {
+    (
+        $name:ident($register:ty) = [$scalar:ty; $lanes:literal], $features:literal,
+        splat: $splat:ident, load: $load:ident, store: $store:ident,
+        $($unary:ident($x:ident) = $of_one:expr;)* ,
+        |$a:ident, $b:ident, $c:ident|
+        add: $add:ident, sub: $sub:ident, mul: $mul:ident, add_product: $plus:expr, sub_product: $minus:expr,
+        zip: $zip:expr, unzip: $unzip:expr,
+        { $($more:item)* }
+    ) => {
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub struct $name($register);
+
+        impl Vector for $name {
+            type Scalar = $scalar;
+            const LANES: usize = $lanes;
+
+            #[inline(never)]
+            #[target_feature(enable = $features)]
+            unsafe fn compiled(work: impl FnOnce()) {
+                work()
+            }
+
+            vector!(@unsafe splat(value: $scalar) -> Self = Self($splat(value)));
+            vector!(@unsafe load(from: *const $scalar) -> Self = Self($load(from)));
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut $scalar) {
+                // SAFETY: the caller's promise.
+                unsafe { $store(to, self.0) }
+            }
+
+            vector!(@safe add($a, $b) -> Self = Self($add($a, $b)));
+            vector!(@safe sub($a, $b) -> Self = Self($sub($a, $b)));
+            vector!(@safe mul($a, $b) -> Self = Self($mul($a, $b)));
+            vector!(@safe add_product($c, $a, $b) -> Self = Self($plus));
+            vector!(@safe sub_product($c, $a, $b) -> Self = Self($minus));
+            vector!(@safe zip($a, $b) -> (Self, Self) = { let both = $zip; (Self(both.0), Self(both.1)) });
+            vector!(@safe unzip($a, $b) -> (Self, Self) = { let both = $unzip; (Self(both.0), Self(both.1)) });
+            $(vector!(@safe $unary($x) -> Self = Self($of_one));)*
+            $($more)*
+        }
+    };
+    (@unsafe $method:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr) => {
+        #[inline(always)]
+        unsafe fn $method($($argument: $type),*) -> $result {
+            // SAFETY: the caller's promise.
+            unsafe { $body }
+        }
+    };
+    (@safe $method:ident($first:ident $(, $other:ident)*) -> $result:ty = $body:expr) => {
+        #[inline(always)]
+        fn $method(self $(, $other: Self)*) -> $result {
+            let $first = self.0;
+            $(let $other = $other.0;)*
+            // SAFETY: `self` exists, so the processor has these instructions.
+            unsafe { $body }
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use vector;
