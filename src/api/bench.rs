@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Context, Direction, Engine, Spec};
+use super::{Context, Direction, Engine, Spec, Storage};
+use crate::check::{self, Check};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Domain, Precision};
@@ -53,7 +54,8 @@ pub struct BenchReport {
     pub peak_rss_bytes: usize,
     /// A rank's part of the signal or of the spectrum, whichever is larger, without gaps.
     pub share_bytes: usize,
-    pub estimated_error: Option<f64>,
+    /// Of the last run, by the built-in check.
+    pub estimated_error: f64,
     #[serde(skip)]
     steps: String,
 }
@@ -71,11 +73,22 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
     let mut array = engine.allocate(false)?;
     let noise = format!("noise:{}:{}", engine.schedule().input().shape, Dtype::of(domain, precision));
     let mut seconds = Vec::new();
-    for _ in 0..=reps {
+    let program = spec.program(domain, precision)?;
+    let check = comm.together(Check::new(&program, context.threads()))?;
+    let show = |place: usize, array: &mut Storage| match precision {
+        Precision::Single => check.sweep(place, &mut array.block::<f32>(), context.pool()),
+        Precision::Double => check.sweep(place, &mut array.block::<f64>(), context.pool()),
+    };
+    for rep in 0..=reps {
         engine.relabel(&mut array, false)?;
         context.read_storage(Path::new(&noise), &mut array)?;
+        if rep == reps {
+            show(0, &mut array);
+        }
         seconds.push(timed(&context, || engine.run(Direction::Forward, &mut array, None))?.1);
     }
+    show(program.ops.len(), &mut array);
+    let estimated_error = check::judge(check.estimated_error(comm, context.threads()), precision)?;
     let seconds = &mut seconds[1..];
     seconds.sort_by(f64::total_cmp);
     let schedule = engine.schedule();
@@ -89,7 +102,7 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
         plan_seconds,
         peak_rss_bytes: comm.largest(peak_resident_bytes()),
         share_bytes: schedule.input().local_reals().max(schedule.output().local_reals()) * precision.bytes(),
-        estimated_error: None,
+        estimated_error,
         steps: schedule.to_string(),
     })
 }
@@ -109,7 +122,7 @@ impl fmt::Display for BenchReport {
             f,
             "forward  {median_seconds:.4} s ({min_seconds:.4} to {max_seconds:.4}), planned in {plan_seconds:.4} s"
         )?;
-        write!(f, "memory   {} at peak, for a share of {}", Bytes(self.peak_rss_bytes), Bytes(self.share_bytes))?;
-        self.estimated_error.iter().try_for_each(|error| write!(f, "\nerror    {error:.1e}, estimated"))
+        writeln!(f, "memory   {} at peak, for a share of {}", Bytes(self.peak_rss_bytes), Bytes(self.share_bytes))?;
+        write!(f, "error    {:.1e}, estimated", self.estimated_error)
     }
 }
