@@ -34,7 +34,7 @@ def assert_reads(vastfft, name, truth, *flags, **how):
 def assert_transforms(vastfft, name, truth, *flags, ranks=3):
     finished = vastfft("fft", name, "spectrum.h5", "--overwrite", *flags, ranks=ranks)
     found = load("spectrum.h5")
-    assert found.dtype == scipy.fft.fft(truth.ravel()[:1]).dtype, name
+    assert found.dtype == scipy.fft.fft(np.ones(1, truth.dtype.newbyteorder("="))).dtype, name
     assert relative_error(found, scipy.fft.fftn(widened(truth))) <= error_bound(found.dtype, truth.shape), name
     return finished
 
@@ -140,8 +140,9 @@ def needs_hdf5_2(vastfft):
 def test_the_complex_type_of_hdf5_2_is_read(vastfft):
     needs_hdf5_2(vastfft)
     with h5py.File("in.h5", "w", libver="latest") as file:
-        create(file, "little", h5t.COMPLEX_IEEE_F64LE, COMPLEX)
-        create(file, "big", h5t.COMPLEX_IEEE_F32BE, COMPLEX.astype("c8"))
+        for name, kind, dtype in [(b"little", h5t.COMPLEX_IEEE_F64LE, "<c16"), (b"big", h5t.COMPLEX_IEEE_F32BE, ">c8")]:
+            dataset = h5d.create(file.id, name, kind, h5s.create_simple(SHAPE))
+            dataset.write(h5s.ALL, h5s.ALL, COMPLEX.astype(dtype), mtype=kind)
     assert_reads(vastfft, "in.h5:/little", COMPLEX)
     assert_reads(vastfft, "in.h5:/big", COMPLEX.astype("c8"))
 

@@ -61,7 +61,8 @@ impl From<hdf5::Error> for Failure {
 
 impl Failure {
     pub fn says(&self, words: &str) -> bool {
-        self.0.iter().any(|line| line.contains(words))
+        // What follows a name may be the name's own words.
+        self.0.iter().any(|line| line.split("name = '").next().is_some_and(|line| line.contains(words)))
     }
 
     /// The system's own words, if a system call failed.
@@ -76,7 +77,8 @@ impl Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let damaged = |what: &str| Error::invalid(format!("{what}, so the file is damaged")).with_help(COPY_AGAIN);
+        let damaged =
+            |what: &str| Error::invalid(format!("{what}, so the file is damaged or truncated")).with_help(COPY_AGAIN);
         if failure.says("truncated file") {
             Error::invalid("the file is truncated: it is shorter than its header says").with_help(COPY_AGAIN)
         } else if failure.is_locked_by_writer() || failure.says("already open for write") {

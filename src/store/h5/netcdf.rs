@@ -26,11 +26,11 @@ pub fn ends_in_pair(node: &Node, shape: &[usize]) -> Result<bool> {
 
 /// How the stored numbers give values. `unwritten` is the real number in cells that were never written.
 pub fn decoding(node: &Node, mut element: Element, unwritten: f64) -> Result<Decoding> {
-    let kind = node.text("_Unsigned")?.and_then(|truth| match truth.to_lowercase().as_str() {
-        "true" => Some('u'),
-        "false" => Some('i'),
-        _ => None,
-    });
+    let kind = match node.text("_Unsigned")?.map(|truth| truth.to_lowercase()).as_deref() {
+        Some("true") => Some('u'),
+        Some("false") => Some('i'),
+        _ => node.number("_Unsigned")?.map(|truth| if truth == 0.0 { 'i' } else { 'u' }),
+    };
     let kind = kind.filter(|_| matches!(element.real.dtype.kind(), 'i' | 'u'));
     for part in std::iter::once(&mut element.real).chain(&mut element.imaginary) {
         let is_integer = matches!(part.dtype.kind(), 'i' | 'u');

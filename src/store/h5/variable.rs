@@ -24,7 +24,7 @@ pub struct Variable {
 
 /// The dataset of an Octave variable, given its group.
 pub fn octave_value(group: &Node) -> Result<Option<Node>> {
-    if !(group.is_group() && group.has(OCTAVE_MARK)?) {
+    if !(group.is_group() && (group.has(OCTAVE_MARK)? || octave_type(group).ends_with("matrix"))) {
         return Ok(None);
     }
     Ok(group.find("value")?.filter(Node::is_dataset))
@@ -42,7 +42,7 @@ impl Variable {
         if !node.is_dataset() {
             return Err(no_dataset(&node, name)?);
         }
-        let writer = match (node.parent()?.has(OCTAVE_MARK)?, node.has("MATLAB_class")?) {
+        let writer = match (octave_value(&node.parent()?)?.is_some(), node.has("MATLAB_class")?) {
             (true, _) => Some("Octave"),
             (_, true) => Some("MATLAB"),
             _ => None,
@@ -54,8 +54,7 @@ impl Variable {
     pub fn is_text(&self) -> Result<bool> {
         let node = &self.parts[0];
         if self.writer == Some("Octave") {
-            let kind = node.parent()?.find("type")?.map(|kind| short_text(&kind)).unwrap_or_default();
-            return Ok(kind.ends_with("string"));
+            return Ok(octave_type(&node.parent()?).ends_with("string"));
         }
         let is_string = types::class(&Dataset::of(node)?.datatype()?) == H5T_class_t::H5T_STRING;
         Ok(is_string || node.text("MATLAB_class")?.as_deref() == Some("char"))
@@ -91,10 +90,14 @@ impl Variable {
     }
 }
 
-/// The text of a scalar dataset, or nothing.
-fn short_text(node: &Node) -> String {
-    let text = node.object.as_dataset().and_then(|dataset| dataset.read_scalar::<hdf5::types::FixedAscii<64>>());
-    text.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).unwrap_or_default()
+/// What Octave calls the type of the variable that this group stands for, or nothing.
+fn octave_type(group: &Node) -> String {
+    let read = || {
+        let kind = group.find("type").ok().flatten()?.object.as_dataset().ok()?;
+        let text = kind.read_scalar::<hdf5::types::FixedAscii<64>>().ok()?;
+        Some(String::from_utf8_lossy(text.as_bytes()).into_owned())
+    };
+    read().filter(|_| group.names().is_ok_and(|names| names.len() == 2)).unwrap_or_default()
 }
 
 fn no_dataset(node: &Node, name: &str) -> Result<Error> {
