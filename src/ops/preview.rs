@@ -1,7 +1,7 @@
 //! An array reduced to a picture: each pixel is the root mean square of the values that it covers.
 
 use super::PreviewOptions;
-use super::picture::{self, Axis, SIDE, Scale};
+use super::picture::{self, Axis, Scale};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::memory::{Block, Real};
@@ -46,7 +46,9 @@ impl Reduction {
             return Err(Error::invalid(format!("a picture shows one or two axes, not {}", axes.len())));
         }
         let depth = axes.iter().fold(*shape, |rest, &axis| rest.with(axis, 1)).product();
-        let bins = |axis: usize| Bins { axis, len: shape[axis], pixels: shape[axis].min(SIDE) };
+        let lengths = axes.iter().map(|&axis| shape[axis]);
+        let longest = lengths.max().unwrap_or(1);
+        let bins = |axis: usize| Bins { axis, len: shape[axis], pixels: shape[axis].min(picture::side(shape[axis], longest)) };
         Ok(Self { shown: axes.into_iter().map(bins).collect(), depth })
     }
 

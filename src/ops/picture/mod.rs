@@ -6,12 +6,12 @@ mod scale;
 use canvas::{Align, Canvas, Colour, INK, LETTER_HEIGHT, LETTER_WIDTH, Point};
 pub use scale::Scale;
 
-/// The longest side of a map or a curve, in pixels.
-pub const SIDE: usize = 768;
 /// An upper bound on the memory that drawing takes.
 pub const DRAWING_BYTES: usize = 8 << 20;
 
-const SHORTEST_SIDE: f64 = 160.0;
+/// The longest side of a map or a curve, in pixels.
+const SIDE: usize = 768;
+const SHORTEST_SIDE: usize = 160;
 const TICK: f64 = 5.0;
 const TOP: f64 = 2.0 * LETTER_HEIGHT;
 const BOTTOM: f64 = 3.0 * LETTER_HEIGHT;
@@ -95,6 +95,14 @@ impl Frame {
     }
 }
 
+/// The pixels that a map gives to `len` cells, if its longer side has `longest`.
+///
+/// Cells are square, and take whole pixels where they are few; but a sliver is widened.
+pub fn side(len: usize, longest: usize) -> usize {
+    let zoom = if longest <= SIDE { (SIDE / longest) as f64 } else { SIDE as f64 / longest as f64 };
+    ((len as f64 * zoom).round() as usize).max(SHORTEST_SIDE)
+}
+
 /// A map of `shape` cells with row 0 at the top, beside its colour bar. `value(row, column)` is asked for each pixel.
 pub fn map(
     title: &str,
@@ -103,10 +111,7 @@ pub fn map(
     bar: &Axis,
     value: impl Fn(usize, usize) -> f64,
 ) -> Vec<u8> {
-    // Cells are square, and take whole pixels where they are few; but a sliver is widened.
-    let longest = shape[0].max(shape[1]);
-    let zoom = if longest <= SIDE { (SIDE / longest) as f64 } else { SIDE as f64 / longest as f64 };
-    let [height, width] = shape.map(|len| (len as f64 * zoom).round().max(SHORTEST_SIDE));
+    let [height, width] = shape.map(|len| side(len, shape[0].max(shape[1])) as f64);
     let [rows, columns] = [0, 1].map(|axis| Axis { name: axes[axis].clone(), scale: Scale::of_indices(shape[axis]) });
     let frame = Frame { left: rows.margin(height), width, height };
     let strip = Frame { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
