@@ -28,7 +28,14 @@ pub use {ndarray, num_complex};
 /// What the command and the Python package need beyond the library. It is promised to no one.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::api::{Direction, Engine, Storage, foreign};
     pub use crate::cli::{Answer, invoke, main};
+    pub use crate::comm::{Comm, World, fingerprint, guest, mpi_version};
+    pub use crate::exec::{AnyDirect, Strided};
+    pub use crate::geometry::{Domain, MAX_DIMS, Precision};
+    pub use crate::job::{Control, Event, Mode};
+    pub use crate::memory::Pool;
+    pub use crate::plan::{Family, Transform};
 }
 
 /// Runs the manual's example.

@@ -15,6 +15,7 @@ use crate::plan::{Family, Schedule, Transform, resolve_axes};
 use crate::store::Record;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Direction {
     Forward,
     Inverse,
@@ -101,6 +102,7 @@ impl<T: Real> Hooks<T> for Multiply<'_> {
     }
 }
 
+#[doc(hidden)]
 pub struct Engine {
     context: Context,
     ways: Box<dyn Ways>,

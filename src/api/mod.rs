@@ -9,6 +9,7 @@ mod context;
 mod engine;
 mod estimate;
 mod files;
+pub mod foreign;
 mod layout;
 mod plan;
 mod spec;

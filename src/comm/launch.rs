@@ -20,6 +20,7 @@ fn mismatch(cause: String) -> Error {
 }
 
 /// All the ranks of this job. Dropping it ends MPI, if it began it, and waits for the other ranks.
+#[doc(hidden)]
 pub struct World {
     // Dropped first: a communicator is freed before MPI ends.
     comm: Comm,
@@ -30,6 +31,10 @@ impl World {
     /// Joins the job that a launcher started, or the program's own MPI. Otherwise this process is alone, and MPI,
     /// which takes 0.4 s to start and fails where there is no `ssh`, is not started.
     pub fn start() -> Result<Self> {
+        Self::start_for(mpi::Threading::Funneled)
+    }
+
+    pub(super) fn start_for(threading: mpi::Threading) -> Result<Self> {
         if mpi::environment::is_finalized() {
             return Err(Error::invalid("MPI has ended, and cannot be started twice in one process"));
         }
@@ -43,7 +48,7 @@ impl World {
         if launcher::lacks_pmix() {
             return Err(mismatch(format!("the launcher offers no PMIx, which {} needs", mpi_version())));
         }
-        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)
+        let (universe, _) = mpi::initialize_with_threading(threading)
             .ok_or_else(|| Error::failed("MPI did not start"))?;
         let world = Self { comm: Comm::duplicate(&universe.world()), universe: Some(universe) };
         match launched {
@@ -58,6 +63,11 @@ impl World {
 
     pub fn comm(&self) -> &Comm {
         &self.comm
+    }
+
+    /// Whether MPI is ours to end.
+    pub fn began_mpi(&self) -> bool {
+        self.universe.is_some()
     }
 
     /// Ends MPI, and gives the code for this process to exit with, so that its launcher exits with `code`.

@@ -4,6 +4,7 @@
 
 mod agree;
 mod file;
+pub mod guest;
 mod launch;
 mod launcher;
 mod mailbox;
@@ -63,6 +64,7 @@ trait Transport {
 
 /// A group of ranks. Clones are the same group. Methods are collective unless they name a peer.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Comm(Rc<dyn Transport>);
 
 impl Comm {

@@ -33,7 +33,7 @@ impl Comm {
     }
 }
 
-fn over(communicator: SimpleCommunicator) -> Comm {
+pub(super) fn over(communicator: SimpleCommunicator) -> Comm {
     Comm(Rc::new(MpiRank { communicator: Some(communicator), requests: RefCell::default() }))
 }
 

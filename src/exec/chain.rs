@@ -21,7 +21,7 @@ impl<T: Real> Crew<'_, T> {
         });
     }
 
-    fn run_tile(&self, chain: &Chain, source: &Block<'_, T>, target: &Block<'_, T>, tile: &Region, thread: usize) {
+    pub fn run_tile(&self, chain: &Chain, source: &Block<'_, T>, target: &Block<'_, T>, tile: &Region, thread: usize) {
         let mut buffer = self.buffers.get(thread);
         let (scratch, buffer) = buffer.split_at_mut(self.scratch_len);
         let buffer = super::Arena::new(buffer);

@@ -4,6 +4,7 @@ mod arena;
 mod band_swap;
 mod chain;
 mod crew;
+mod direct;
 mod long;
 mod roots;
 mod round_trip;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use arena::Arena;
 use crew::Crew;
+pub use direct::{AnyDirect, Strided};
 use long::LongTables;
 pub use roots::Roots;
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Whether a value is one real number or two, the real part first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Domain {
     Real,
     Complex,
@@ -24,6 +25,7 @@ impl Domain {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[doc(hidden)]
 pub enum Precision {
     Single,
     Double,

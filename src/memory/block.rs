@@ -31,6 +31,13 @@ impl<'a, T: Pod> Block<'a, T> {
         visit(&Block::checked(reals.as_ptr().cast_mut(), reals.len(), view))
     }
 
+    /// # Safety
+    /// `first` is aligned, and while the block lives the values of `view` are its own: to read, or to write as well
+    /// if it is ever written through.
+    pub unsafe fn from_raw(first: *mut T, view: View) -> Self {
+        Self::checked(first, view.span(), view)
+    }
+
     fn checked(first: *mut T, room: usize, view: View) -> Self {
         assert!(view.span() <= room, "{view:?} does not fit in {room} reals");
         assert_eq!(view.strides[view.dense_axis()], view.domain.width(), "the innermost axis is dense");

@@ -30,6 +30,7 @@ struct Shared {
     finished: Condvar,
 }
 
+#[doc(hidden)]
 pub struct Pool {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,

@@ -1,5 +1,6 @@
 //! The pure planner: a program and a number of ranks in; plain, printable stages with their bytes and messages out.
 
+mod apart;
 mod band_swap;
 mod chain;
 pub mod cost;
@@ -17,6 +18,7 @@ mod strides;
 mod tests;
 mod transform;
 
+pub use apart::passes_apart;
 pub use band_swap::{BandSwap, SWAP_SLOTS, SwapRound};
 pub use chain::{Chain, Link};
 pub use grid::{Layouts, Request, schedule};

@@ -174,7 +174,7 @@ impl Passes<'_> {
 }
 
 /// Two local stages as one, if a tile with all their axes whole stays in cache.
-fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
+pub(super) fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
     if first.motion != Motion::Local || second.motion != Motion::Local {
         return None;
     }

@@ -21,6 +21,7 @@ pub enum Norm {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Family {
     /// `fft` and `ifft`.
     Complex,
@@ -34,6 +35,7 @@ pub enum Family {
 
 /// One call of `scipy.fft.fftn` or one of its kin.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Transform {
     pub family: Family,
     pub inverse: bool,

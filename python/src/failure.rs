@@ -1,0 +1,80 @@
+//! Raising one kind of exception on every rank.
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use vastfft::internal::Comm;
+use vastfft::{Error, ErrorKind};
+
+/// What the other ranks raise. Where ranks differ, the last of these wins.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Value,
+    Type,
+    Runtime,
+    Memory,
+    Left,
+    Interrupt,
+}
+
+const KINDS: [Kind; 6] = [Kind::Value, Kind::Type, Kind::Runtime, Kind::Memory, Kind::Left, Kind::Interrupt];
+
+/// An exception on this rank, which the others have yet to hear of.
+pub struct Raised {
+    exception: PyErr,
+    kind: Kind,
+    text: String,
+}
+
+impl Raised {
+    pub fn new(py: Python<'_>, exception: PyErr) -> Self {
+        let kinds = [
+            (exception.is_instance_of::<PyValueError>(py), Kind::Value),
+            (exception.is_instance_of::<PyTypeError>(py), Kind::Type),
+            (exception.is_instance_of::<PyMemoryError>(py), Kind::Memory),
+            (exception.is_instance_of::<PyKeyboardInterrupt>(py), Kind::Interrupt),
+        ];
+        let kind = kinds.into_iter().find_map(|(is, kind)| is.then_some(kind)).unwrap_or(Kind::Runtime);
+        Self { text: exception.to_string(), exception, kind }
+    }
+
+    /// Runs Python code from a thread that has let go of the GIL.
+    pub fn by(code: impl FnOnce(Python<'_>) -> PyResult<()>) -> Option<Self> {
+        Python::attach(|py| code(py).err().map(|exception| Self::new(py, exception)))
+    }
+}
+
+pub fn exception(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Invalid => PyValueError::new_err(error.to_string()),
+        _ if error.message().starts_with("out of memory") => PyMemoryError::new_err(error.message().to_owned()),
+        _ => PyRuntimeError::new_err(error.to_string()),
+    }
+}
+
+/// Fails on every rank if any has an exception, or if they are not making the same call with the same arguments.
+pub fn agree(comm: &Comm, call: &str, arguments: u64, raised: Option<Raised>) -> PyResult<()> {
+    let failure = |raised: &Raised| Error::new(ErrorKind::Failed, format!("on rank {}: {}", comm.rank(), raised.text));
+    let Err(error) = comm.agree(call, arguments, raised.as_ref().map(failure).map_or(Ok(()), Err)) else {
+        return Ok(());
+    };
+    let kind = KINDS[comm.largest(raised.as_ref().map_or(Kind::Value, |raised| raised.kind) as usize)];
+    if let Some(raised) = raised {
+        return Err(raised.exception);
+    }
+    let text = error.to_string();
+    Err(match kind {
+        Kind::Value => PyValueError::new_err(text),
+        Kind::Type => PyTypeError::new_err(text),
+        Kind::Runtime => PyRuntimeError::new_err(text),
+        Kind::Memory => PyMemoryError::new_err(text),
+        Kind::Left => PyRuntimeError::new_err(format!("another rank has left the program, and is not in {call}")),
+        Kind::Interrupt => PyKeyboardInterrupt::new_err(()),
+    })
+}
+
+/// Returns when every rank has come to its end. Until then their calls fail, and so do not wait for this rank.
+pub fn leave(comm: &Comm) {
+    while comm.agree("its exit", 0, Ok(())).is_err() {
+        comm.largest(Kind::Left as usize);
+    }
+}

@@ -1,0 +1,40 @@
+//! `vastfft._native`: the calls that the Python package makes, each without the GIL.
+//!
+//! The package checks arguments and gives them their Python form. Nothing here is generic over the precision, so no
+//! kernel is compiled a second time, and Python runs the very code that the library does.
+
+mod buffer;
+mod command;
+mod direct;
+mod failure;
+mod plan;
+mod team;
+mod turn;
+
+use pyo3::prelude::*;
+use vastfft::internal;
+
+#[pyfunction]
+fn mpi_version() -> String {
+    internal::mpi_version()
+}
+
+#[pyfunction]
+fn mpi_has_started() -> bool {
+    internal::guest::has_started()
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MAX_DIMS", internal::MAX_DIMS)?;
+    module.add_class::<team::Team>()?;
+    module.add_class::<plan::Plan>()?;
+    module.add_class::<plan::Array>()?;
+    module.add_class::<direct::Direct>()?;
+    module.add_class::<direct::Pool>()?;
+    module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;
+    module.add_function(wrap_pyfunction!(team::end_mpi, module)?)?;
+    module.add_function(wrap_pyfunction!(mpi_version, module)?)?;
+    module.add_function(wrap_pyfunction!(mpi_has_started, module)?)
+}

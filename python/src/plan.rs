@@ -1,0 +1,180 @@
+//! Plans, and the arrays that they work on.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use vastfft::internal::{Direction, Domain, Engine, Family, Precision, Storage, foreign};
+use vastfft::{Context, Layout, Norm};
+
+use crate::failure::exception;
+use crate::team::Team;
+use crate::turn::{Held, lock};
+
+pub fn family(name: &str, kind: u8) -> Family {
+    match name {
+        "fft" => Family::Complex,
+        "rfft" => Family::Real,
+        "dct" => Family::Cosine(kind),
+        "dst" => Family::Sine(kind),
+        _ => unreachable!("the package has checked the name"),
+    }
+}
+
+pub fn norm(name: &str) -> Norm {
+    match name {
+        "backward" => Norm::Backward,
+        "ortho" => Norm::Ortho,
+        "forward" => Norm::Forward,
+        _ => unreachable!("the package has checked the name"),
+    }
+}
+
+/// NumPy's letters: `f`, `d`, `F` or `D`.
+pub fn number_type(code: char) -> (Domain, Precision) {
+    let precision = if code.eq_ignore_ascii_case(&'d') { Precision::Double } else { Precision::Single };
+    (if code.is_uppercase() { Domain::Complex } else { Domain::Real }, precision)
+}
+
+#[derive(FromPyObject)]
+pub struct Request {
+    shape: Vec<usize>,
+    dtype: char,
+    kind: String,
+    number: u8,
+    axes: Option<Vec<isize>>,
+    lengths: Option<Vec<usize>>,
+    norm: String,
+    shift: bool,
+    transposed: bool,
+    grid: Option<Vec<usize>>,
+}
+
+impl Request {
+    fn spec(&self) -> vastfft::Spec {
+        let spec = vastfft::Spec::new(&self.shape).norm(norm(&self.norm)).shift(self.shift).transposed(self.transposed);
+        let spec = self.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
+        let spec = self.lengths.iter().fold(spec, |spec, lengths| spec.lengths(lengths));
+        let spec = self.grid.iter().fold(spec, |spec, grid| spec.grid(grid));
+        match family(&self.kind, self.number) {
+            Family::Cosine(kind) => spec.dct(kind),
+            Family::Sine(kind) => spec.dst(kind),
+            _ => spec,
+        }
+    }
+}
+
+#[pyfunction]
+pub fn estimate(py: Python<'_>, request: Request, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
+    let (domain, precision) = number_type(request.dtype);
+    let it = py.detach(|| foreign::estimate(&request.spec(), domain, precision, ranks)).map_err(exception)?;
+    Ok((it.grid.clone(), [it.array_bytes_per_rank, it.bytes_per_rank, it.exchanges, it.bytes_sent], it.to_string()))
+}
+
+/// The whole shape, this rank's start and shape, its strides in bytes, and NumPy's letter for the type.
+type Part = (Vec<usize>, Vec<usize>, Vec<usize>, Vec<usize>, char);
+
+fn part(layout: &Layout, precision: Precision) -> Part {
+    let (strides, domain) = foreign::strides(layout, precision);
+    let code = "fdFD".chars().find(|&code| number_type(code) == (domain, precision)).expect("there are four types");
+    (layout.shape().to_vec(), layout.start().to_vec(), layout.local_shape().to_vec(), strides, code)
+}
+
+#[pyclass(frozen, module = "vastfft._native")]
+pub struct Array {
+    storage: Mutex<Storage>,
+    precision: Precision,
+    /// The memory never moves. NumPy's views of it keep this object alive.
+    #[pyo3(get)]
+    address: usize,
+}
+
+#[pymethods]
+impl Array {
+    fn part(&self, py: Python<'_>) -> Part {
+        py.detach(|| part(foreign::layout(&lock(&self.storage)), self.precision))
+    }
+}
+
+#[pyclass(frozen, module = "vastfft._native")]
+pub struct Plan {
+    team: Team,
+    held: Held<(Context, Engine)>,
+    precision: Precision,
+    /// Of the signal, and of the spectrum.
+    #[pyo3(get)]
+    parts: [Part; 2],
+    #[pyo3(get)]
+    steps: String,
+}
+
+impl Plan {
+    fn call<V: Send>(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        work: impl FnOnce(&Context, &mut Engine) -> vastfft::Result<V> + Send,
+    ) -> PyResult<V> {
+        self.team.call(py, name, 0, |_, turn| {
+            let (context, engine) = &mut *self.held.get(turn);
+            work(context, engine)
+        })
+    }
+}
+
+#[pymethods]
+impl Plan {
+    #[new]
+    fn new(py: Python<'_>, team: &Team, request: Request, threads: Option<usize>) -> PyResult<Self> {
+        let (domain, precision) = number_type(request.dtype);
+        team.call(py, "Plan", 0, |comm, turn| {
+            let context = foreign::context(comm, threads)?;
+            let engine = Engine::new(&context, &request.spec(), domain, precision)?;
+            let parts = [false, true].map(|of_spectrum| part(engine.layout(of_spectrum), precision));
+            let steps = engine.schedule().to_string();
+            // SAFETY: they share only the team's communicator.
+            Ok(Self { team: team.clone(), held: unsafe { turn.hold((context, engine)) }, precision, parts, steps })
+        })
+    }
+
+    fn allocate(&self, py: Python<'_>, as_spectrum: bool) -> PyResult<Array> {
+        let mut storage = self.call(py, "empty", |_, engine| engine.allocate(as_spectrum))?;
+        let address = foreign::address(&mut storage);
+        Ok(Array { storage: Mutex::new(storage), precision: self.precision, address })
+    }
+
+    fn reset(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
+        self.call(py, "reset", |_, engine| engine.reset(&mut lock(&array.storage), as_spectrum))
+    }
+
+    /// As `reset`, but local, and the memory is left as it is.
+    fn relabel(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
+        self.team.in_turn(py, |_, turn| {
+            self.held.get(turn).1.relabel(&mut lock(&array.storage), as_spectrum).map_err(exception)
+        })
+    }
+
+    fn run(&self, py: Python<'_>, name: &str, array: &Array) -> PyResult<()> {
+        let direction = match name {
+            "forward" => Direction::Forward,
+            "inverse" => Direction::Inverse,
+            "adjoint" => Direction::Adjoint,
+            _ => Direction::InverseAdjoint,
+        };
+        self.call(py, name, |_, engine| engine.run(direction, &mut lock(&array.storage), None))
+    }
+
+    fn read(&self, py: Python<'_>, name: PathBuf, array: &Array) -> PyResult<()> {
+        self.call(py, "read", |context, _| foreign::read(context, &name, &mut lock(&array.storage)))
+    }
+
+    fn write(&self, py: Python<'_>, name: PathBuf, array: &Array, overwrite: bool) -> PyResult<()> {
+        self.call(py, "write", |context, _| foreign::write(context, &name, &lock(&array.storage), overwrite))
+    }
+
+    fn wavenumbers(&self, py: Python<'_>, axis: isize, spacing: f64) -> PyResult<Vec<f64>> {
+        self.team.in_turn(py, |_, turn| {
+            Ok(self.held.get(turn).1.wavenumbers(axis, spacing).map_err(exception)?.local().to_vec())
+        })
+    }
+}

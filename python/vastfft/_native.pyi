@@ -1,0 +1,83 @@
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, final
+
+from numpy.typing import NDArray
+
+_Part: TypeAlias = tuple[list[int], list[int], list[int], list[int], str]
+
+__version__: str
+MAX_DIMS: int
+
+def mpi_version() -> str: ...
+def mpi_has_started() -> bool: ...
+def end_mpi(has_failed: bool) -> None: ...
+def estimate(request: object, ranks: int) -> tuple[list[int], list[int], str]: ...
+
+@final
+class Team:
+    rank: int
+    size: int
+    uses_mpi: bool
+    @staticmethod
+    def alone() -> Team: ...
+    @staticmethod
+    def whole_job() -> Team: ...
+    @staticmethod
+    def of_fortran(handle: int) -> Team: ...
+    def refuse(self, error: BaseException) -> None: ...
+    def sum(self, values: NDArray[Any], description: str) -> None: ...
+    def invoke(
+        self,
+        arguments: Sequence[str],
+        progress: Callable[[str, float], object] | None,
+        note: Callable[[str], object] | None,
+    ) -> str: ...
+
+@final
+class Array:
+    address: int
+    def part(self) -> _Part: ...
+
+@final
+class Plan:
+    parts: list[_Part]
+    steps: str
+    def __new__(cls, team: Team, request: object, threads: int | None) -> Plan: ...
+    def allocate(self, as_spectrum: bool) -> Array: ...
+    def reset(self, array: Array, as_spectrum: bool) -> None: ...
+    def relabel(self, array: Array, as_spectrum: bool) -> None: ...
+    def run(self, name: str, array: Array) -> None: ...
+    def read(self, name: str, array: Array) -> None: ...
+    def write(self, name: str, array: Array, overwrite: bool) -> None: ...
+    def wavenumbers(self, axis: int, spacing: float) -> list[float]: ...
+
+@final
+class Nufft:
+    rows: tuple[int, int]
+    eps: float
+    def __new__(
+        cls, team: Team, modes: Sequence[int], dtype: str, eps: float | None, stack: int, threads: int | None
+    ) -> Nufft: ...
+    def set_points(self, points: NDArray[Any], dtype: str) -> None: ...
+    def run(self, to_modes: bool, is_plus: bool, source: NDArray[Any], result: NDArray[Any]) -> None: ...
+
+@final
+class Pool:
+    def __new__(cls, threads: int) -> Pool: ...
+
+@final
+class Direct:
+    def __new__(
+        cls,
+        shape: Sequence[int],
+        dtype: str,
+        name: str,
+        kind: int,
+        inverse: bool,
+        axes: Sequence[int],
+        lengths: Sequence[int],
+        scaled: str,
+        orthogonalize: bool,
+        threads: int,
+    ) -> Direct: ...
+    def run(self, pool: Pool, input: NDArray[Any], result: NDArray[Any]) -> None: ...

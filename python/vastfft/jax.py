@@ -1,0 +1,204 @@
+"""A plan's transforms as JAX functions of each rank's local part, for ``jit``, ``grad``, ``vmap`` and ``scan``.
+
+Every rank runs the same function on its own part, and ``jax.grad`` gives each the gradient, by its own arguments,
+of the sum of all ranks' results. So return this rank's share of the loss, and add with `sum` the gradients by
+parameters that all ranks have in common. The transforms run in the order of the program, however it is compiled.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("vastfft.jax needs JAX: pip install jax", name="jax") from error
+import jax.numpy as jnp
+
+# JAX has no public way to declare an ordered effect that may be differentiated and rematerialised.
+from jax._src import dispatch, effects
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jax.typing import ArrayLike
+
+from . import _native, _ranks
+from ._plan import Array, Plan
+from ._ranks import Checks, Comm, Ranks
+
+__all__ = ["adjoint", "forward", "inverse", "sum"]
+
+# Each direction, with its adjoint and whether it starts from a spectrum.
+_DIRECTIONS = {
+    "forward": ("adjoint", False),
+    "adjoint": ("forward", True),
+    "inverse": ("adjoint of the inverse", True),
+    "adjoint of the inverse": ("inverse", False),
+}
+
+
+def forward(plan: Plan, local: ArrayLike) -> jax.Array:
+    """Transform an array that is spread over the ranks. Collective.
+
+    Parameters
+    ----------
+    plan : vastfft.Plan
+    local : array
+        The part of the array at ``plan.slices``. It is converted to the plan's type.
+
+    Returns
+    -------
+    jax.Array
+        The part of the spectrum at ``plan.spectrum_slices``.
+    """
+    return _apply(_Transform(plan, "forward"), local)
+
+
+def inverse(plan: Plan, local: ArrayLike) -> jax.Array:
+    """Undo `forward`: from the spectrum's part at ``plan.spectrum_slices`` to the array's. Collective."""
+    return _apply(_Transform(plan, "inverse"), local)
+
+
+def adjoint(plan: Plan, local: ArrayLike) -> jax.Array:
+    """Apply the adjoint of `forward` to the spectrum's part at ``plan.spectrum_slices``. Collective."""
+    return _apply(_Transform(plan, "adjoint"), local)
+
+
+def sum(values: ArrayLike, comm: Comm = None) -> jax.Array:
+    """Add a number or a small array over the ranks, and give each the sum. Collective.
+
+    Parameters
+    ----------
+    values : array
+        Of one shape on all ranks. Integers are converted to floating point.
+    comm : mpi4py.MPI.Intracomm or vastfft.Ranks, optional
+        By default the whole job.
+    """
+    array = jnp.asarray(values)
+    total: jax.Array = _collective.bind(array.astype(jnp.result_type(array, float)), step=_Sum(Ranks(comm)._team))
+    return total
+
+
+_work_arrays: weakref.WeakKeyDictionary[Plan, Array] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Transform:
+    plan: Plan
+    direction: str
+
+    def adjoint(self) -> _Transform:
+        return _Transform(self.plan, _DIRECTIONS[self.direction][0])
+
+    def side(self, *, is_result: bool) -> jax.core.ShapedArray:
+        part = self.plan._parts[_DIRECTIONS[self.direction][1] != is_result]
+        return jax.core.ShapedArray(part.local_shape, part.dtype)
+
+    def result(self, _: jax.core.ShapedArray) -> jax.core.ShapedArray:
+        return self.side(is_result=True)
+
+    def __call__(self, local: NDArray[Any]) -> NDArray[Any]:
+        if self.plan not in _work_arrays:
+            _work_arrays[self.plan] = Array(self.plan._native.allocate(False))
+        work = _work_arrays[self.plan]
+        self.plan._native.relabel(work._native, _DIRECTIONS[self.direction][1])
+        work.local[...] = local
+        self.plan._native.run(self.direction, work._native)
+        # JAX copies this before the next transform can begin.
+        return work.local
+
+
+@dataclass(frozen=True)
+class _Sum:
+    team: _native.Team = field(repr=False)
+
+    def adjoint(self) -> _Sum:
+        return self
+
+    def result(self, values: jax.core.ShapedArray) -> jax.core.ShapedArray:
+        return jax.core.ShapedArray(values.shape, values.dtype)
+
+    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
+        return _ranks.added(self.team, _ranks.in_double(values)).astype(values.dtype)
+
+
+_Step = _Transform | _Sum
+
+
+def _apply(step: _Transform, local: ArrayLike) -> jax.Array:
+    wanted = step.side(is_result=False)
+    with Checks(step.plan.ranks, waits=False):
+        array = jnp.asarray(local)
+        if jax.dtypes.canonicalize_dtype(wanted.dtype) != wanted.dtype:
+            raise TypeError("the plan is in double precision: call jax.config.update('jax_enable_x64', True)")
+        if not np.can_cast(array.dtype, wanted.dtype, "same_kind"):
+            raise TypeError(f"{step.direction} takes {wanted.dtype} values, not {array.dtype}")
+        if array.shape != wanted.shape:
+            raise ValueError(f"{step.direction} takes a part of shape {wanted.shape} on this rank, not {array.shape}")
+    result: jax.Array = _collective.bind(array.astype(wanted.dtype), step=step)
+    return result
+
+
+class _Collective(effects.Effect):
+    """Chains the calls. The compiler could otherwise drop or reorder them, and differently on each rank."""
+
+
+_EFFECT = _Collective()
+for _allowed in (
+    effects.ordered_effects,
+    effects.lowerable_effects,
+    effects.control_flow_allowed_effects,
+    effects.custom_derivatives_allowed_effects,
+    effects.remat_allowed_effects,
+):
+    _allowed.add_type(_Collective)
+
+
+def _lower(context: Any, operand: Any, *, step: _Step) -> Any:
+    results, token, _ = mlir.emit_python_callback(
+        context,
+        lambda local: (step(local),),
+        context.tokens_in.get(_EFFECT),
+        [operand],
+        context.avals_in,
+        context.avals_out,
+        has_side_effect=True,
+    )
+    context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({_EFFECT: token})))
+    return results
+
+
+def _transpose(cotangent: jax.Array, _: object, *, step: _Step) -> list[jax.Array]:
+    # JAX transposes without conjugating.
+    return [jnp.conj(_collective.bind(jnp.conj(cotangent), step=step.adjoint()))]
+
+
+def _map(operands: list[jax.Array], axes: list[int], *, step: _Step) -> tuple[jax.Array, int]:
+    return jax.lax.map(functools.partial(_collective.bind, step=step), jnp.moveaxis(operands[0], axes[0], 0)), 0
+
+
+def _await_calls() -> None:
+    try:
+        jax.effects_barrier()  # type: ignore[no-untyped-call]
+    finally:
+        # JAX would raise the same error at every later barrier.
+        dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]
+
+
+def _run_now(operand: jax.Array, *, step: _Step) -> jax.Array:
+    _await_calls()
+    return jnp.array(step(np.asarray(operand)))
+
+
+_collective = Primitive("vastfft")
+_collective.def_impl(_run_now)
+_collective.def_effectful_abstract_eval(lambda operand, *, step: (step.result(operand), {_EFFECT}))
+mlir.register_lowering(_collective, _lower)
+ad.deflinear2(_collective, _transpose)
+batching.primitive_batchers[_collective] = _map
+_ranks.background_barriers.append(_await_calls)

@@ -1,0 +1,92 @@
+//! MPI for a library inside an interpreter: loaded by `dlopen`, called from any thread, and perhaps started and
+//! ended by someone else.
+
+use std::time::Duration;
+
+use mpi::environment::{is_finalized, is_initialized, threading_support};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, FromRaw};
+use mpi::{Threading, ffi};
+
+use super::{Comm, World, over_mpi};
+use crate::error::{Error, Result};
+
+/// Whether anyone has started MPI in this process. It may have ended since.
+pub fn has_started() -> bool {
+    is_initialized()
+}
+
+/// Whether several threads may be inside MPI, which is running.
+pub fn serves_threads_at_once() -> bool {
+    threading_support() == Threading::Multiple
+}
+
+/// An error if this thread may not call MPI, which has started, even while no other thread does.
+pub fn check_usable() -> Result<()> {
+    if is_finalized() {
+        return Err(Error::failed("MPI has ended, so the ranks can no longer be reached"));
+    }
+    let mut is_main = 0;
+    // SAFETY: any thread may ask this of a running MPI.
+    unsafe { ffi::MPI_Is_thread_main(&mut is_main) };
+    if is_main == 0 && threading_support() < Threading::Serialized {
+        return Err(Error::failed("MPI was started for its main thread only, and this is another")
+            .with_help("start it with the thread level `serialized` or `multiple`"));
+    }
+    Ok(())
+}
+
+/// As [`World::start`], for threads that take turns.
+pub fn join_job() -> Result<World> {
+    share_symbols();
+    if is_initialized() {
+        check_usable()?;
+    }
+    World::start_for(Threading::Serialized)
+}
+
+/// The plugins of some Open MPI builds look for its functions among the global symbols, where `dlopen` leaves none.
+fn share_symbols() {
+    // SAFETY: `dladdr` fills the record with a name that lives as long as the library, which is never unloaded.
+    // Opening a loaded library again only changes its flags.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(ffi::MPI_Init_thread as *const libc::c_void, &mut found) != 0 {
+            libc::dlopen(found.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
+        }
+    }
+}
+
+/// A duplicate of the communicator with this Fortran handle, which is a plain number in every MPI. Collective.
+///
+/// # Safety
+/// The handle is that of a live intracommunicator of the MPI that is linked.
+pub unsafe fn duplicate_fortran(handle: i32) -> Result<Comm> {
+    check_usable()?;
+    // SAFETY: the caller's promise; the duplicate is ours alone.
+    unsafe {
+        let mut duplicate = ffi::RSMPI_COMM_NULL;
+        if ffi::MPI_Comm_dup(ffi::RSMPI_Comm_f2c(handle), &mut duplicate) != ffi::MPI_SUCCESS as i32 {
+            return Err(Error::failed("MPI could not duplicate the communicator"));
+        }
+        Ok(over_mpi::over(SimpleCommunicator::from_raw(duplicate)))
+    }
+}
+
+/// Ends every process of the job.
+pub fn abort_job() -> ! {
+    if !is_finalized() {
+        SimpleCommunicator::world().abort(1);
+    }
+    // MPI can count as ended while it still waits for the others. A launcher ends the job for this too.
+    // SAFETY: it only ends the process.
+    unsafe { libc::_exit(1) }
+}
+
+/// Ends the job, unless this process has ended by then.
+pub fn abort_job_after(delay: Duration) {
+    std::thread::spawn(move || {
+        std::thread::sleep(delay);
+        abort_job()
+    });
+}
