@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import scipy.fft
-
 from vastfft import scipy_backend
 
 calls = collections.Counter()

@@ -5,9 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
-from harness import random_array, relative_error
-
 import vastfft
+from harness import random_array, relative_error
 
 
 def test_the_estimate_needs_no_ranks():
@@ -70,7 +69,7 @@ def test_forward_adds_no_copy_of_the_array(python):
 
 
 def test_a_tolerance_too_fine_is_met_as_closely_as_can_be_with_a_warning():
-    with pytest.warns(RuntimeWarning, match="not 1.0e-12"):
+    with pytest.warns(RuntimeWarning, match=r"not 1\.0e-12"):
         plan = vastfft.NufftPlan(8, "complex64", eps=1e-12)
     points, values = random_array((30,), "float32"), random_array((30,), "complex64")
     plan.set_points(points)

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.fft
-from harness import random_array, relative_error, widened
-
 import vastfft
+from harness import random_array, relative_error, widened
 
 NAMES = [name for name in scipy.fft.__all__ if name.lstrip("ihr").rstrip("2n") in ("fft", "dct", "dst")]
 

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.signal
-from harness import load, random_array, relative_error, save
-
 import vastfft
+from harness import load, random_array, relative_error, save
 from vastfft import files
 
 COMM = pytest.importorskip("mpi4py.MPI").COMM_WORLD if os.environ.get("WITH_MPI4PY") else None
@@ -92,7 +91,7 @@ def test_the_other_commands():
 
 
 def test_errors_are_raised_on_every_rank():
-    with pytest.raises(ValueError, match="missing.h5"):
+    with pytest.raises(ValueError, match=r"missing\.h5"):
         files.fft("missing.h5", "out.h5", comm=COMM)
     with pytest.raises(ValueError, match="--axis"):
         files.fft("x.h5", "out.h5", comm=COMM, **{"axis": 0} if LAST else {})

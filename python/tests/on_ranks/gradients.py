@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import random_array
-
 import vastfft
 import vastfft.jax as vj
+from harness import random_array
 
 jax.config.update("jax_enable_x64", True)
 RANKS = vastfft.Ranks()

@@ -9,9 +9,8 @@ import threading
 import numpy as np
 import pytest
 import scipy.fft
-from harness import error_bound, load, random_array, relative_error, widened
-
 import vastfft
+from harness import error_bound, load, random_array, relative_error, widened
 
 if os.environ.get("WITH_MPI4PY"):
     from mpi4py import MPI
