@@ -13,6 +13,7 @@ mod geometry;
 mod job;
 mod kernel;
 mod memory;
+mod nufft;
 mod ops;
 mod plan;
 mod service;
@@ -22,6 +23,7 @@ pub use api::{Array, Context, Estimate, Layout, Plan, Spec, Wavenumbers, run};
 pub use comm::mpi;
 pub use error::{Error, ErrorKind, Result};
 pub use memory::Real;
+pub use nufft::Sign;
 pub use plan::Norm;
 pub use {ndarray, num_complex};
 

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use turn::{Turns, turn_of};
-pub use window::{MAX_WIDTH, WindowSpectrum};
+pub use window::{MAX_WIDTH, WindowSpectrum, aliasing};
 
 use self::loops::Loops;
 use self::sort::{Point, Task};
@@ -131,6 +131,10 @@ impl<T: Real> Spreader<T> {
         self.tasks = sort::sort(&self.stencil, &self.tiles, pool, turns, &mut self.points[..count])?;
         self.count = count;
         Ok(())
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Adds each point's window, times its values, to the slab.

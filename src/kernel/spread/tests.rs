@@ -45,7 +45,7 @@ fn compare<T: Real>(shape: &[usize], width: usize, lanes: usize, count: usize) {
             }
         });
     }
-    let bound = 10f64.powi(1 - width as i32).max(500.0 * T::epsilon().into()).min(0.03);
+    let bound = aliasing(width).max(500.0 * T::epsilon().into());
     for isa in Isa::available() {
         let mut spreader = Spreader::<T>::with_isa(&stencil, 0..shape[0], 2, isa).unwrap();
         spreader.set_points(&pool, count, &|index| angles[index].map(turn_of)).unwrap();

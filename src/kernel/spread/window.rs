@@ -5,17 +5,24 @@ use std::f64::consts::{FRAC_PI_2, PI};
 /// The widest window, in cells.
 pub const MAX_WIDTH: usize = 16;
 
-/// β over the width, for a grid twice as fine as the modes.
-const STEEPNESS: f64 = 2.3;
+/// β over the width, from width 2 on, for a grid twice as fine as the modes. Each gives the least root-mean-square
+/// error over 16 modes and all offsets, in a scan by steps of 0.01.
+const STEEPNESS: [f64; MAX_WIDTH - 1] =
+    [1.8, 2.1, 2.2, 2.24, 2.27, 2.29, 2.31, 2.32, 2.25, 2.27, 2.28, 2.34, 2.34, 2.31, 2.31];
 const QUADRATURE_NODES: usize = 256;
 /// Enough of the transform's Taylor series for the widest window at the highest mode.
 const SERIES_TERMS: usize = 28;
+
+/// The relative error that aliasing causes along one axis, as a root mean square over modes and offsets. A fit.
+pub fn aliasing(width: usize) -> f64 {
+    4.2e-2 / 8.7f64.powi(width as i32 - 2)
+}
 
 /// The window's value `distance` cells from its centre.
 pub(super) fn value(width: usize, distance: f64) -> f64 {
     let squared = (2.0 * distance / width as f64).powi(2);
     // √(1 − z²) − 1 without the cancellation, which β would magnify.
-    (-STEEPNESS * width as f64 * squared / (1.0 + (1.0 - squared).sqrt())).exp()
+    (-STEEPNESS[width - 2] * width as f64 * squared / (1.0 + (1.0 - squared).sqrt())).exp()
 }
 
 /// The window's value in cell `cell` of its `width`, as a polynomial in the point's offset; lowest power first.
