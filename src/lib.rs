@@ -19,7 +19,7 @@ mod plan;
 mod service;
 mod store;
 
-pub use api::{Array, Context, Estimate, Layout, Plan, Spec, Wavenumbers, run};
+pub use api::{Array, Context, Estimate, Layout, NufftPlan, NufftSpec, Plan, Spec, Wavenumbers, run};
 pub use comm::mpi;
 pub use error::{Error, ErrorKind, Result};
 pub use memory::Real;

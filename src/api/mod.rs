@@ -11,6 +11,7 @@ mod estimate;
 mod files;
 pub mod foreign;
 mod layout;
+mod nufft;
 mod plan;
 mod spec;
 #[cfg(test)]
@@ -22,5 +23,6 @@ pub use context::{Context, run};
 pub use engine::{Direction, Engine};
 pub use estimate::Estimate;
 pub use layout::{Layout, Wavenumbers};
+pub use nufft::{NufftPlan, NufftSpec};
 pub use plan::Plan;
 pub use spec::Spec;

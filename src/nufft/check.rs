@@ -240,7 +240,8 @@ impl<T: Real> Check<T> {
                 sums.count_input(widened(value));
             }
             let numbers = || at.iter().zip(&*self.modes).map(|(index, len)| index.wrapping_sub(len / 2) as u64);
-            let angle = |turns: &Turns| numbers().zip(turns).fold(0, |sum, (k, x)| k.wrapping_mul(*x).wrapping_add(sum));
+            let angle =
+                |turns: &Turns| numbers().zip(turns).fold(0, |sum, (k, x)| k.wrapping_mul(*x).wrapping_add(sum));
             for ((difference, partial), start) in sums.differences.iter_mut().zip(partial).zip(self.phasors(angle)) {
                 *difference -= partial * start;
             }

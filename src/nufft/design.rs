@@ -54,7 +54,10 @@ pub struct Design {
 impl Design {
     pub fn checked_modes(modes: &[usize]) -> Result<Dims> {
         if !(1..=3).contains(&modes.len()) {
-            return Err(Error::invalid(format!("a non-uniform transform has 1 to 3 axes of modes, not {}", modes.len())));
+            return Err(Error::invalid(format!(
+                "a non-uniform transform has 1 to 3 axes of modes, not {}",
+                modes.len()
+            )));
         }
         checked_shape(modes)
     }

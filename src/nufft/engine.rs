@@ -17,7 +17,7 @@ use crate::memory::{Buffer, Pool, Real};
 /// The reals that a thread fills at a time.
 const STRETCH: usize = 1 << 16;
 
-/// Every method but `new`, `design` and `clear` is collective.
+/// Every method but `new` and `clear` is collective.
 ///
 /// Values and modes are given as planes: those of this rank for one transform, then for the next, `transforms` in
 /// all, which is from 1 to the design's lanes. Type 1 is `clear`, `spread` for each set of points, and `take_modes`.
@@ -78,10 +78,6 @@ impl<T: Real> Engine<T> {
         })
     }
 
-    pub fn design(&self) -> &Design {
-        &self.design
-    }
-
     /// Takes this rank's points in place of the earlier ones. No rank spreads more than `capacity` at a time.
     /// After an error the engine needs new points.
     pub fn set_points(&mut self, count: usize, turns: &(dyn Fn(usize) -> Turns + Sync), capacity: usize) -> Result<()> {
@@ -93,7 +89,8 @@ impl<T: Real> Engine<T> {
         }
         let route = self.route.insert(Route::new(&self.comm, &self.design, count, turns, capacity)?);
         let (arriving, leaving) = route.most();
-        self.comm.together(self.cells.make_room(arriving * cell).and_then(|()| self.parcel.make_room(leaving * cell)))?;
+        self.comm
+            .together(self.cells.make_room(arriving * cell).and_then(|()| self.parcel.make_room(leaving * cell)))?;
         self.load(0)
     }
 
@@ -114,6 +111,31 @@ impl<T: Real> Engine<T> {
 
     fn waves(&self) -> usize {
         self.route.as_ref().map_or(1, |route| route.waves)
+    }
+
+    /// All the steps, for a stack of any height.
+    pub fn run(
+        &mut self,
+        direction: Direction,
+        sign: Sign,
+        stack: usize,
+        mut input: &[Complex<T>],
+        mut output: &mut [Complex<T>],
+    ) -> Result<()> {
+        for first in (0..stack).step_by(self.design.stencil.lanes) {
+            let (left, transforms) = (stack - first, self.design.stencil.lanes.min(stack - first));
+            let from = input.split_off(..input.len() / left * transforms).expect("it is a part");
+            let to = output.split_off_mut(..output.len() / left * transforms).expect("it is a part");
+            if direction == Direction::ToModes {
+                self.clear();
+                self.spread(sign, transforms, from)?;
+                self.take_modes(sign, transforms, to);
+            } else {
+                self.give_modes(sign, transforms, from);
+                self.interpolate(sign, transforms, to)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn clear(&mut self) {

@@ -82,7 +82,12 @@ impl Route {
             let (all, first) = (&self.outgoing[owner], *arrived);
             let these = part(all.len(), self.waves, wave);
             *arrived += part(self.incoming[giver], self.waves, wave).len();
-            Some(Leg { owner, leaving: all.start + these.start..all.start + these.end, giver, arriving: first..*arrived })
+            Some(Leg {
+                owner,
+                leaving: all.start + these.start..all.start + these.end,
+                giver,
+                arriving: first..*arrived,
+            })
         })
     }
 }

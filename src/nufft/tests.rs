@@ -52,7 +52,8 @@ impl Case {
 
     /// The relative errors of types 1 and 2, and the check's verdicts on results that `spoil` has seen first.
     fn run<T: Real>(&self, eps: f64, ranks: usize, capacity: usize, spoil: Spoil<T>) -> [(f64, Vec<Verdict>); 2] {
-        let (tolerance, &Self { sign, transforms, .. }) = (Tolerance::new(Some(eps), self.modes.len(), T::PRECISION).unwrap(), self);
+        let (tolerance, &Self { sign, transforms, .. }) =
+            (Tolerance::new(Some(eps), self.modes.len(), T::PRECISION).unwrap(), self);
         let lanes = if transforms > 1 { tolerance.lanes_for(usize::MAX) } else { 1 };
         let design = Design::new(&self.modes, &tolerance, lanes, ranks, 2).unwrap();
         let outcomes = on_threads(ranks, None, |comm| {
@@ -65,14 +66,7 @@ impl Case {
                 let given = self.share::<T>(&comm, &self.given[kind], !to_modes);
                 let truth = self.share::<f64>(&comm, &self.truth[kind], to_modes);
                 let mut found = vec![Complex::default(); truth.len()];
-                if to_modes {
-                    engine.clear();
-                    engine.spread(sign, transforms, &given).unwrap();
-                    engine.take_modes(sign, transforms, &mut found);
-                } else {
-                    engine.give_modes(sign, transforms, &given);
-                    engine.interpolate(sign, transforms, &mut found).unwrap();
-                }
+                engine.run(direction, sign, transforms, &given, &mut found).unwrap();
                 spoil(&mut found);
                 let mut squares = [0.0; 2];
                 for (found, truth) in found.iter().zip(&truth) {
