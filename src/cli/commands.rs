@@ -7,7 +7,7 @@ use super::bench::Bench;
 use super::info::Info;
 use super::operations::{Convolve, Power, Preview, Propagate, Resample};
 use super::transform::{Convert, Fourier, Trigonometric};
-use super::{Answer, Call, about, jobs, service};
+use super::{Answer, Call, about, jobs, nufft, service};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::job::Step;
@@ -70,6 +70,10 @@ enum Command {
     Power(Power),
     /// Draw an array's magnitude as a PNG picture
     Preview(Preview),
+    /// Non-uniform transform from values at points to modes
+    Nufft1(nufft::Type1),
+    /// Non-uniform transform from modes to values at points
+    Nufft2(nufft::Type2),
     /// Write the same values in another format
     Convert(Convert),
     /// List the arrays of a file
@@ -106,6 +110,8 @@ impl Command {
             Self::Propagate(command) => command.run(call),
             Self::Power(command) => command.run(call),
             Self::Preview(command) => command.run(call),
+            Self::Nufft1(command) => command.run(call),
+            Self::Nufft2(command) => command.run(call),
             Self::Convert(command) => command.run(call),
             Self::Info(command) => command.run(call.comm),
             Self::Run(command) => command.run(call),

@@ -9,6 +9,7 @@ mod commands;
 mod flags;
 mod info;
 mod jobs;
+mod nufft;
 mod operations;
 mod process;
 mod progress;

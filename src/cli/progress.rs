@@ -53,6 +53,7 @@ impl Progress {
 
     pub fn hear(&mut self, event: Event<'_>) {
         match event {
+            Event::Note(warning) if warning.starts_with("warning: ") => self.say(warning.to_owned()),
             Event::Note(note) => self.say(format!("note: {note}")),
             Event::Planned(_) | Event::Milestone(_) if matches!(self.display, Display::Nothing) => {}
             Event::Milestone(line) => self.say(line.to_owned()),

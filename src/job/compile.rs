@@ -176,6 +176,10 @@ impl Draft {
             Step::Propagate(options) => operations::propagate(self, options),
             Step::Power(options) => operations::power(self, options),
             Step::Preview(options) => operations::preview(self, options),
+            Step::Nufft1(_) | Step::Nufft2(_) => {
+                Err(Error::invalid("nufft1 or nufft2 must be the only step of its job")
+                    .with_help("write a job for it alone, and name its output as the next job's input"))
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::NufftOptions;
 use crate::geometry::Precision;
 use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
 use crate::plan::Norm;
@@ -89,6 +90,10 @@ pub enum Step {
     Power(PowerOptions),
     /// A picture of the magnitudes. No step can follow it.
     Preview(PreviewOptions),
+    /// From values at points to modes. It is the only step of its job.
+    Nufft1(NufftOptions),
+    /// From modes to values at points, likewise.
+    Nufft2(NufftOptions),
 }
 
 /// What a transform is told. An inverse takes what is left out from the transform that it undoes, if that is known.

@@ -8,8 +8,11 @@ use crate::geometry::Bytes;
 use crate::store::{folder_of, free_bytes};
 
 pub fn check(draft: &Draft, output: &Path) -> Result<()> {
-    let (folder, needed) = (folder_of(output), draft.contents().map_or(0, |contents| contents.file_bytes()));
-    match free_bytes(folder) {
+    check_room(output, draft.contents().map_or(0, |contents| contents.file_bytes()))
+}
+
+pub fn check_room(output: &Path, needed: usize) -> Result<()> {
+    match free_bytes(folder_of(output)) {
         Some(free) if free < needed => {
             let (output, needed, free) = (output.display(), Bytes(needed), Bytes(free));
             Err(Error::invalid(format!("{output} needs {needed} of disk space, and its disk has {free} free"))

@@ -14,6 +14,7 @@ impl Job {
         let others = self.steps.iter().filter_map(|step| match step {
             Step::Convolve(options) => Some(&options.with),
             Step::Multiply(options) => Some(&options.with),
+            Step::Nufft1(options) | Step::Nufft2(options) => Some(&options.points),
             _ => None,
         });
         [&self.input].into_iter().chain(others).filter_map(|name| file_of(name)).collect()

@@ -10,11 +10,11 @@ use crate::memory::USABLE;
 use crate::store::{CONVERT_BYTES, Output};
 
 /// A thread's stack and its heap's slack.
-const THREAD_BYTES: usize = 256 << 10;
+pub const THREAD_BYTES: usize = 256 << 10;
 /// The part of the cap that the decoding of an input may take, if it can do with so little.
-const STAGING_SHARE: usize = 8;
+pub const STAGING_SHARE: usize = 8;
 const MOST_THREADS: usize = 4096;
-const MOST_RANKS: usize = 1 << 24;
+pub const MOST_RANKS: usize = 1 << 24;
 
 pub enum Route {
     /// The values are only copied, a few megabytes at a time.
@@ -72,11 +72,7 @@ impl Plan {
 
     /// The plan that holds the array in memory, or only converts it, whatever the cap.
     fn whole(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Self> {
-        if !(1..=MOST_THREADS).contains(&budget.threads) || !(1..=MOST_RANKS).contains(&budget.ranks) {
-            let Budget { ranks, threads, .. } = budget;
-            return Err(Error::invalid(format!("cannot plan for {ranks} ranks of {threads} threads"))
-                .with_help(format!("the limits are {MOST_RANKS} ranks and {MOST_THREADS} threads in each")));
-        }
+        check_counts(budget)?;
         let overhead = Overhead::of(draft, &budget);
         let route = InMemory::plan(draft, budget.ranks, budget.threads, job.grid.as_deref())?;
         if draft.only_converts() {
@@ -154,6 +150,14 @@ impl Plan {
         let nodes = plan.budget.ranks / per_node;
         Ok((plan, nodes))
     }
+}
+
+pub fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {
+    if !(1..=MOST_THREADS).contains(&threads) || !(1..=MOST_RANKS).contains(&ranks) {
+        return Err(Error::invalid(format!("cannot plan for {ranks} ranks of {threads} threads"))
+            .with_help(format!("the limits are {MOST_RANKS} ranks and {MOST_THREADS} threads in each")));
+    }
+    Ok(())
 }
 
 /// The least number from `low` to `high` for which `holds` does, if it holds for all larger ones too.

@@ -7,7 +7,7 @@ use super::compile::{Draft, compile};
 use super::monitor::{Account, Monitor};
 use super::plan::{Plan, Route};
 use super::workshop::Workshop;
-use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks};
+use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks, nufft};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
 use crate::geometry::Precision;
@@ -16,6 +16,9 @@ use crate::store::{self, ArrayName, Claim, Output};
 
 /// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
 pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
+    if nufft::takes(job) {
+        return nufft::run(comm, job, control);
+    }
     let receipt = control.receipt;
     let mut monitor = Monitor::new(comm, control);
     let mut draft = open(comm, job)?;
@@ -41,6 +44,9 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
 pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
+    if nufft::takes(job) {
+        return nufft::dry_run(job, machine);
+    }
     let mut draft = if let Machine::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
     let (plan, nodes) = match machine {
         Machine::Here(comm) => (Plan::new(&mut draft, job, Budget::here(job, comm))?, None),
@@ -63,17 +69,21 @@ pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
 
 /// Collective: every rank compiles the same job from the same files.
 fn open(comm: &Comm, job: &Job) -> Result<Draft> {
-    let compiled = compile(job);
-    let fails_everywhere = comm.smallest(compiled.is_err().into()) == 1;
-    let compiled = compiled.map_err(|error| match fails_everywhere {
+    let draft = agree_on(comm, job, compile(job))?;
+    draft.tracks().try_for_each(|track| track.source.agree(comm))?;
+    Ok(draft)
+}
+
+/// Collective: every rank has the same job, and could open its inputs.
+pub(super) fn agree_on<V>(comm: &Comm, job: &Job, opened: Result<V>) -> Result<V> {
+    let fails_everywhere = comm.smallest(opened.is_err().into()) == 1;
+    let opened = opened.map_err(|error| match fails_everywhere {
         true => error,
         false => error
             .about(format_args!("rank {}", comm.rank()))
             .with_help("put the input in a folder that all nodes share"),
     });
-    let draft = comm.agree("a job", fingerprint(&format!("{job:?}")), compiled)?;
-    draft.tracks().try_for_each(|track| track.source.agree(comm))?;
-    Ok(draft)
+    comm.agree("a job", fingerprint(&format!("{job:?}")), opened)
 }
 
 /// Collective: the output, and then a summary's extra files.

@@ -62,7 +62,7 @@ impl<'a> Sink<'a> {
 
 impl Emit {
     /// Leaves the quantity in the real parts. `domain` is the array's, which a complex block may hold too.
-    fn apply<T: Real>(self, block: &mut Block<'_, T>, domain: Domain) {
+    pub(super) fn apply<T: Real>(self, block: &mut Block<'_, T>, domain: Domain) {
         fn each<T: Real>(block: &mut Block<'_, T>, domain: Domain, quantity: impl Fn(Complex<T>) -> T) {
             let width = block.view().domain.width();
             block.for_each_row_mut(|_, row| match domain {

@@ -130,6 +130,13 @@ impl Record {
 }
 
 impl Metadata {
+    /// Of centred modes behind some other axes. Their coordinates are the modes' numbers.
+    pub fn of_modes(leading: usize, modes: &[usize]) -> Self {
+        let grid = |len: &usize| Some(Grid { start: 0.0 - (len / 2) as f64, step: 1.0, ..Grid::default() });
+        let grids = std::iter::repeat_n(None, leading).chain(modes.iter().map(grid));
+        Self { record: None, axes: grids.map(|grid| Axis { grid, ..Axis::default() }).collect() }
+    }
+
     fn axis_mut(&mut self, axis: usize) -> &mut Axis {
         self.axes.resize(self.axes.len().max(axis + 1), Axis::default());
         &mut self.axes[axis]

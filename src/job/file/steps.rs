@@ -2,10 +2,10 @@
 
 use super::table::{Table, Value};
 use crate::error::Result;
-use crate::job::{Step, TransformOptions};
+use crate::job::{NufftOptions, Step, TransformOptions};
 use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
 
-const OPS: [&str; 15] = [
+const OPS: [&str; 17] = [
     "fft",
     "ifft",
     "rfft",
@@ -20,6 +20,8 @@ const OPS: [&str; 15] = [
     "propagate",
     "power",
     "preview",
+    "nufft1",
+    "nufft2",
     "convert",
 ];
 
@@ -29,7 +31,9 @@ pub fn read(steps: Value<'_>) -> Result<Vec<Step>> {
 
 /// Converting is what a job does with no step at all.
 fn step(table: Table<'_>) -> Result<Option<Step>> {
-    let op = table.required("op", op).map_err(|error| table.misspelling_of("op").unwrap_or(error))?;
+    let op = table
+        .required("op", |value| value.one_of(&OPS))
+        .map_err(|error| table.misspelling_of("op").unwrap_or(error))?;
     Ok(Some(match op {
         "fft" => Step::Fft(fourier(table)?),
         "ifft" => Step::Ifft(fourier(table)?),
@@ -45,17 +49,10 @@ fn step(table: Table<'_>) -> Result<Option<Step>> {
         "propagate" => Step::Propagate(propagate(table)?),
         "power" => Step::Power(power(table)?),
         "preview" => Step::Preview(preview(table)?),
+        "nufft1" => Step::Nufft1(nufft(table, true)?),
+        "nufft2" => Step::Nufft2(nufft(table, false)?),
         _ => return table.allow(&["op"]).map(|()| None),
     }))
-}
-
-fn op(value: Value<'_>) -> Result<&'static str> {
-    match value.one_of(&["nufft1", "nufft2"]) {
-        Ok(name) => {
-            Err(value.error(format_args!("{name} cannot be a step")).with_help(format!("run `vastfft {name}`")))
-        }
-        Err(_) => value.one_of(&OPS),
-    }
 }
 
 fn transform(table: Table<'_>) -> Result<TransformOptions> {
@@ -129,4 +126,14 @@ fn power(table: Table<'_>) -> Result<PowerOptions> {
 fn preview(table: Table<'_>) -> Result<PreviewOptions> {
     table.allow(&["op", "axes"])?;
     Ok(PreviewOptions { axes: table.optional("axes", Value::axes)? })
+}
+
+fn nufft(table: Table<'_>, has_modes: bool) -> Result<NufftOptions> {
+    table.allow(&["op", "points", "eps", "sign", "modes"][..4 + usize::from(has_modes)])?;
+    Ok(NufftOptions {
+        points: table.required("points", Value::array_name)?,
+        modes: has_modes.then(|| table.required("modes", Value::lengths)).transpose()?,
+        eps: table.optional("eps", Value::number)?,
+        sign: table.optional("sign", |value| value.word(&["plus", "minus"]))?,
+    })
 }

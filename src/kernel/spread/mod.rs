@@ -18,6 +18,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use sort::MOST_POINTS;
 pub use turn::{Turns, turn_of};
 pub use window::{MAX_WIDTH, WindowSpectrum, aliasing};
 

@@ -13,6 +13,7 @@ use crate::memory::{Buffer, PerThread, Pool, Real};
 const TASK_POINTS: usize = 16 << 10;
 /// A tile's buffer has fewer than 2²⁰ cells, and no rank's memory holds 2⁴⁴ points.
 const INDEX_BITS: u32 = 44;
+pub const MOST_POINTS: usize = 1 << INDEX_BITS;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
