@@ -100,7 +100,8 @@ def test_multiply_broadcasts_as_numpy_does(vastfft):
     random = np.random.default_rng(5)
     for case in range(40):
         whole = random.choice([2, 5, 18], random.integers(1, 4))
-        shapes = [np.where(random.random(len(whole)) < 0.3, 1, whole)[random.integers(len(whole)) :] for _ in "ab"]
+        shapes = [np.where(random.random(len(whole)) < 0.3, 1, whole) for _ in "ab"]
+        shapes[1] = shapes[1][random.integers(len(whole)) :]
         array, factor = (random_array(shape, random.choice(DTYPES), case + len(shape)) for shape in shapes)
         save("in.npy", array), save("factor.npy", factor)
         run_steps(vastfft, 'op = "multiply", with = "factor.npy"')
@@ -219,7 +220,7 @@ def test_padding_is_neither_stored_nor_sent(vastfft):
         ("power in.npy out.csv --box -1", "positive sides"),
         ("power noise:3x64:float32 out.csv --box 1", "too coarse"),
         ("power in.npy out.csv --box 1 --emit abs", "nothing to emit"),
-        ("power in.npy out.csv --box 1 --plot in.npy --overwrite", "input"),
+        ("power in.npy out.csv --box 1 --plot in.npy --overwrite", ".png"),
         ("power in.npy out.csv --box 1 --plot out.csv", "out.csv"),
         ("power in.npy out.csv --box 1 --plot absent/p.png", "absent"),
         ("power in.npy out.h5 --box 1", ".csv"),

@@ -127,7 +127,7 @@ def test_two_services_never_take_the_same_job(vastfft, fault):
 
 def test_small_jobs_pass_a_slow_one_but_not_a_large_one_that_waits(vastfft, fault):
     submit(vastfft, "slow")
-    service = vastfft.start("serve", "q", "--idle-exit", "1s", ranks=2, wrapper=fault("write:pause:slow"))
+    service = vastfft.start("serve", "q", "--idle-exit", "1s", ranks=2, wrapper=fault("write:pause:slow.npy"))
     wait_until(lambda: os.path.exists("paused"))
     passing = vastfft.report("submit", "q", write_job("passing.toml", "noise:8:float32", "passing.npy"), "--wait")
     assert passing["state"] == "done" and passing["report"]["ranks"] == 1

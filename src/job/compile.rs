@@ -186,6 +186,7 @@ impl Draft {
 
 /// Local to a rank.
 pub(super) fn compile(job: &Job) -> Result<Draft> {
+    job.check_extensions()?;
     let mut array = Track::open(&job.input, job.fill)?;
     array.program.precision = job.precision.unwrap_or(array.program.precision);
     let mut draft = Draft {

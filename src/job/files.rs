@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Job, Step};
+use crate::error::{Error, Result};
 use crate::store::{ArrayName, Claim};
 
 fn file_of(name: &str) -> Option<PathBuf> {
@@ -27,6 +28,26 @@ impl Job {
             _ => None,
         });
         file_of(&self.output).into_iter().chain(plots).collect()
+    }
+
+    /// Refuses to write a table or a picture under a name that promises another format.
+    pub(super) fn check_extensions(&self) -> Result<()> {
+        let is_table = match self.steps.last() {
+            Some(Step::Power(_)) => true,
+            Some(Step::Preview(_)) => false,
+            _ => return Ok(()),
+        };
+        for (number, path) in self.output_files().iter().enumerate() {
+            let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            let (what, wanted) = match (is_table && number == 0, extension.as_str()) {
+                (true, "h5" | "hdf5" | "nc" | "npy" | "npz" | "png") => ("a table of text", "csv"),
+                (true, _) | (false, "png") => continue,
+                (false, _) => ("a PNG picture", "png"),
+            };
+            return Err(Error::invalid(format!("{} would hold {what}", path.display()))
+                .with_help(format!("end its name in .{wanted}")));
+        }
+        Ok(())
     }
 }
 
