@@ -65,6 +65,11 @@ pub fn places(program: &Program) -> Vec<usize> {
     places
 }
 
+/// The number of sums that a program's [`Check`] keeps.
+pub fn sums(program: &Program) -> usize {
+    2 * SUMS * legs(program).len()
+}
+
 /// The memory that a [`Check`] keeps, and what it takes beside that while it is made.
 pub fn bytes(program: &Program, threads: usize) -> (usize, usize) {
     let axes = legs(program).into_iter().flat_map(|leg| axes(program, &leg));

@@ -1,23 +1,50 @@
 //! Whether the disks have room for a job, before it starts.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::compile::Draft;
+use super::journal;
+use super::plan::{Plan, Route};
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::store::{folder_of, free_bytes};
 
-pub fn check(draft: &Draft, output: &Path) -> Result<()> {
-    check_room(output, draft.contents().map_or(0, |contents| contents.file_bytes()))
+const ELSEWHERE: &str = "make room, or write elsewhere";
+
+/// `scratch` is the user's folder, if there is one. An earlier run has done the passes before `pass`, and the
+/// space that it holds is this job's.
+pub fn check(draft: &Draft, plan: &Plan, output: &Path, scratch: Option<&Path>, pass: usize) -> Result<()> {
+    let file = draft.contents().map_or(0, |contents| contents.file_bytes());
+    let (in_scratch, in_output) = journal::held_bytes(output, scratch);
+    let folder = folder_of(output);
+    // A scratch folder that does not exist yet will be made in its parent.
+    let scratch = scratch.map_or(folder, |scratch| if scratch.exists() { scratch } else { folder_of(scratch) });
+    let device = |folder: &Path| folder.metadata().ok().map(|facts| facts.dev());
+    let (is_shared, in_both) = (device(scratch) == device(folder), in_scratch + in_output);
+    let help = "make room, pass --scratch with a folder on a larger disk, or use more ranks or memory";
+    match &plan.route {
+        Route::Passes(passes) if passes.scratch_bytes() > 0 && is_shared => {
+            refuse(output, folder, [passes.disk_bytes(pass, file), in_both], " with its scratch", help)
+        }
+        Route::Passes(passes) if passes.scratch_bytes() > 0 => {
+            refuse(output, folder, [file, in_output], "", ELSEWHERE)?;
+            refuse(output, scratch, [passes.disk_bytes(pass, 0), in_scratch], " for scratch", help)
+        }
+        _ => refuse(output, folder, [file, if is_shared { in_both } else { in_output }], "", ELSEWHERE),
+    }
 }
 
 pub fn check_room(output: &Path, needed: usize) -> Result<()> {
-    match free_bytes(folder_of(output)) {
-        Some(free) if free < needed => {
-            let (output, needed, free) = (output.display(), Bytes(needed), Bytes(free));
-            Err(Error::invalid(format!("{output} needs {needed} of disk space, and its disk has {free} free"))
-                .with_help("make room, or write elsewhere"))
-        }
-        _ => Ok(()),
-    }
+    refuse(output, folder_of(output), [needed, 0], "", ELSEWHERE)
+}
+
+fn refuse(output: &Path, folder: &Path, [needed, held]: [usize; 2], purpose: &str, help: &str) -> Result<()> {
+    let Some(free) = free_bytes(folder).filter(|free| free.saturating_add(held) < needed) else { return Ok(()) };
+    let (needed, more, free) = (Bytes(needed - held), if held > 0 { " more" } else { "" }, Bytes(free));
+    let disk =
+        if folder == folder_of(output) { "its disk".into() } else { format!("the disk of {}", folder.display()) };
+    let output = output.display();
+    Err(Error::invalid(format!("{output} needs {needed}{more} of disk space{purpose}, and {disk} has {free} free"))
+        .with_help(help))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Job, Step};
+use super::{Job, Step, journal};
 use crate::error::{Error, Result};
 use crate::store::{ArrayName, Claim};
 
@@ -54,6 +54,7 @@ impl Job {
 /// Removes what earlier runs of a job have left for resuming, unless a living job is writing the same output. Local.
 pub fn discard(job: &Job) {
     for claim in job.output_files().iter().filter_map(|path| Claim::of_remains(path)) {
+        journal::remove(claim.path(), job.scratch.as_deref());
         claim.remove_partial();
     }
 }

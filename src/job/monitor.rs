@@ -64,6 +64,13 @@ impl<'a> Monitor<'a> {
         } += spent;
     }
 
+    /// Books the time since the last call, of which `read` seconds went on reading and the rest on writing.
+    pub fn book_copying(&mut self, read: f64) {
+        self.book(Account::Write);
+        self.seconds.read += read;
+        self.seconds.write = (self.seconds.write - read).max(0.0);
+    }
+
     /// Starts the clocks of the accounts, once the job is planned.
     pub fn start(&mut self) {
         self.lap = Instant::now();

@@ -75,6 +75,10 @@ impl Outline {
                 outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / cost::FILE_BYTES_PER_SECOND;
             }
             Route::InMemory(route) => outline.add_schedules(draft, route),
+            Route::Passes(passes) => {
+                (outline.steps, outline.seconds) = (passes.describe(draft), passes.seconds());
+                outline.report.scratch_bytes = passes.scratch_bytes();
+            }
         }
         let hooks = draft.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
         outline.steps.extend(hooks);

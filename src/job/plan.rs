@@ -3,16 +3,19 @@
 use super::budget::{Budget, MIB};
 use super::compile::Draft;
 use super::in_memory::InMemory;
+use super::passes::Passes;
 use super::{Job, Mode, workshop};
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::memory::USABLE;
-use crate::store::{CONVERT_BYTES, Output};
+use crate::store::{CONVERT_BYTES, Output, stable_hash};
 
 /// A thread's stack and its heap's slack.
 pub const THREAD_BYTES: usize = 256 << 10;
 /// The part of the cap that the decoding of an input may take, if it can do with so little.
 pub const STAGING_SHARE: usize = 8;
+/// With less than this for its units, a job would spend its time on checkpoints.
+const LEAST_ROOM: usize = 8 * MIB;
 const MOST_THREADS: usize = 4096;
 pub const MOST_RANKS: usize = 1 << 24;
 
@@ -20,6 +23,7 @@ pub enum Route {
     /// The values are only copied, a few megabytes at a time.
     Convert,
     InMemory(InMemory),
+    Passes(Passes),
 }
 
 pub struct Plan {
@@ -67,6 +71,25 @@ impl Plan {
         match &self.route {
             Route::Convert => Mode::Streamed,
             Route::InMemory(_) => Mode::InMemory,
+            Route::Passes(passes) if passes.scratch_bytes() == 0 => Mode::Streamed,
+            Route::Passes(_) => Mode::OutOfCore,
+        }
+    }
+
+    /// The passes from file to file, which a journal counts.
+    pub fn passes(&self) -> usize {
+        match &self.route {
+            Route::Convert => 1,
+            Route::InMemory(_) => 0,
+            Route::Passes(passes) => passes.count(),
+        }
+    }
+
+    /// Plans with the same hash have the same units and the same scratch.
+    pub fn hash(&self) -> u64 {
+        match &self.route {
+            Route::Passes(passes) => stable_hash(&format!("{passes:?}")),
+            _ => self.passes() as u64,
         }
     }
 
@@ -82,15 +105,38 @@ impl Plan {
         Ok(overhead.plan(budget, Route::InMemory(route), bytes))
     }
 
+    /// The plan that takes the array through memory a unit at a time, if one keeps to the cap.
+    fn in_passes(draft: &mut Draft, budget: Budget) -> Option<Self> {
+        let overhead = Overhead::of(draft, &budget);
+        let room = budget.cap.unwrap_or(usize::MAX).checked_sub(overhead.lasting);
+        let room = room.filter(|&room| room >= LEAST_ROOM.max(overhead.passing))?;
+        // A test's units grow if they must.
+        let larger = |bytes: &Option<usize>| bytes.map(|bytes| Some(2 * bytes.max(1)).filter(|&bytes| bytes < 1 << 30));
+        let mut sizes = std::iter::successors(Some(budget.miniature_unit), larger);
+        let passes =
+            sizes.find_map(|miniature_unit| Passes::plan(draft, &Budget { miniature_unit, ..budget }, room))?;
+        let bytes = passes.bytes();
+        Some(overhead.plan(budget, Route::Passes(passes), bytes))
+    }
+
     fn within(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Option<Self>> {
-        let whole = Self::whole(draft, job, budget)?;
-        if budget.allows(whole.bytes) {
-            return Ok(Some(whole));
+        let fewer = |budget: &Budget| {
+            (budget.threads > 1 && !budget.threads_are_given).then(|| Budget { threads: budget.threads / 2, ..*budget })
+        };
+        let budgets = || std::iter::successors(Some(budget), fewer);
+        for budget in budgets() {
+            let whole = Self::whole(draft, job, budget)?;
+            if budget.allows(whole.bytes) && (budget.miniature_unit.is_none() || draft.only_converts()) {
+                return Ok(Some(whole));
+            }
         }
-        if budget.threads > 1 && !budget.threads_are_given {
-            return Self::within(draft, job, Budget { threads: budget.threads / 2, ..budget });
+        if draft.only_converts() {
+            return Ok(None);
         }
-        Ok(None)
+        // Each thread's buffers come out of the units, so fewer may be faster.
+        let seconds = |plan: &Self| if let Route::Passes(passes) = &plan.route { passes.seconds() } else { 0.0 };
+        let plans = budgets().filter_map(|budget| Self::in_passes(draft, budget));
+        Ok(plans.min_by(|first, second| seconds(first).total_cmp(&seconds(second))))
     }
 
     fn refusal(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Error> {

@@ -1,18 +1,24 @@
 //! A job from start to end: open, claim, plan, run, check and publish.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::budget::Budget;
 use super::compile::{Draft, compile};
+use super::journal::{self, Journal, Position};
 use super::monitor::{Account, Monitor};
 use super::plan::{Plan, Route};
+use super::resume::{self, Start};
 use super::workshop::Workshop;
 use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks, nufft};
 use crate::comm::{Comm, fingerprint};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Precision;
-use crate::memory::Real;
-use crate::store::{self, ArrayName, Claim, Output};
+use crate::memory::{Pool, Real};
+use crate::store::{self, ArrayName, Claim, Converted, Output};
+
+/// A conversion's rounds are short, so not each of them ends with a checkpoint.
+const CONVERSION_CHECKPOINTS: Duration = Duration::from_secs(2);
 
 /// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
 pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
@@ -22,23 +28,34 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     let receipt = control.receipt;
     let mut monitor = Monitor::new(comm, control);
     let mut draft = open(comm, job)?;
-    let claims: Vec<_> = claim(comm, job, &draft)?.into_iter().map(|claim| claim.against(receipt)).collect();
+    let claims = claim(comm, job, &draft).inspect_err(|_| {
+        job.output_files().iter().filter(|_| comm.rank() == 0).for_each(|output| journal::sweep(output));
+    });
+    let claims: Vec<_> = claims?.into_iter().map(|claim| claim.against(receipt)).collect();
     if job.memory.is_some() {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
-    let plan = Plan::new(&mut draft, job, Budget::here(job, comm))?;
-    let outline = Outline::of(&draft, &plan, None);
-    comm.on_first(|| disks::check(&draft, claims[0].path()))?;
+    let Start { plan, mut journal, output } =
+        resume::start(&mut draft, job, &claims[0], Budget::here(job, comm), &mut monitor)?;
+    let (outline, resumed) = (Outline::of(&draft, &plan, None), journal.has_work());
+    comm.on_first(|| disks::check(&draft, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass))?;
     draft.tracks().flat_map(|track| track.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
     monitor.tell(Event::Planned(&outline));
 
     monitor.start();
-    let estimated_error = match draft.precision() {
-        Precision::Single => execute::<f32>(&draft, &plan, &claims, &mut monitor)?,
-        Precision::Double => execute::<f64>(&draft, &plan, &claims, &mut monitor)?,
+    let outcome = match draft.precision() {
+        Precision::Single => execute::<f32>(&draft, &plan, &claims, output, &mut journal, &mut monitor),
+        Precision::Double => execute::<f64>(&draft, &plan, &claims, output, &mut journal, &mut monitor),
     };
+    // An unusable input will be changed, and its work dropped then anyway.
+    let can_go_on = |error: &Error| journal.has_work() && (error.kind() != ErrorKind::Invalid || journal.is_finished());
+    if plan.passes() > 0 && (!outcome.as_ref().is_err_and(can_go_on) || comm.largest(monitor.is_cancelled().into()) > 0)
+    {
+        journal.remove();
+    }
+    let estimated_error = outcome?;
     let (seconds, peak) = monitor.readings();
-    let (peak_bytes_per_rank, resumed, seconds) = (Some(peak), Some(false), Some(seconds));
+    let (peak_bytes_per_rank, resumed, seconds) = (Some(peak), Some(resumed), Some(seconds));
     Ok(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report })
 }
 
@@ -61,7 +78,7 @@ pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
             if draft.summary.is_none() {
                 store::check_output(&name, job.overwrite, &draft.files())?;
             }
-            name.path().map_or(Ok(()), |path| disks::check(&draft, path))
+            name.path().map_or(Ok(()), |path| disks::check(&draft, &plan, path, job.scratch.as_deref(), 0))
         })?;
     }
     Ok(Outline::of(&draft, &plan, nodes))
@@ -102,28 +119,67 @@ fn claim(comm: &Comm, job: &Job, draft: &Draft) -> Result<Vec<Claim>> {
     paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
 }
 
-/// Returns the check's estimate.
-fn execute<T: Real>(draft: &Draft, plan: &Plan, claims: &[Claim], monitor: &mut Monitor<'_>) -> Result<Option<f64>> {
+/// Goes on from the journal's position, with the earlier run's output if there is one. Returns the check's estimate.
+fn execute<T: Real>(
+    draft: &Draft,
+    plan: &Plan,
+    claims: &[Claim],
+    mut output: Option<Output>,
+    journal: &mut Journal,
+    monitor: &mut Monitor<'_>,
+) -> Result<Option<f64>> {
     let comm = monitor.comm;
     let workshop = Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Workshop::<T>::new(draft, pool));
     let workshop = monitor.together(workshop)?;
     monitor.book(Account::Transform);
-    let mut output = draft.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
+    if !journal.has_work() {
+        output = draft.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
+        output.iter_mut().for_each(|output| output.keep(plan.passes() > 0));
+    }
     match (&plan.route, output.as_mut()) {
-        (Route::InMemory(route), output) => route.run(draft, &workshop, output, monitor)?,
+        (Route::InMemory(route), output) => {
+            route.run(draft, &workshop, output, monitor)?;
+            journal.add(workshop.drain());
+        }
+        (Route::Passes(passes), output) => passes.run(draft, &workshop, output, journal, monitor)?,
+        (Route::Convert, _) if journal.is_finished() => {}
         (Route::Convert, output) => {
-            let output = output.expect("a conversion writes an array");
-            let progress = &mut |done| monitor.progress(Activity::Pass { number: 1, of: 1 }, done);
-            store::convert(&draft.array.source, output, comm, &workshop.pool, progress)?;
+            convert(draft, &workshop.pool, output.expect("a conversion writes an array"), journal, monitor)?;
         }
     }
-    let mut sums = workshop.drain();
-    comm.sum(&mut sums);
-    let estimate = monitor.together(workshop.judge(&sums).map_err(|error| error.about(draft.array.source.name())))?;
+    let judged = workshop.judge(&journal.sums).map_err(|error| error.about(draft.array.source.name()));
+    let estimate = monitor.together(judged).inspect_err(|_| journal.disown())?;
     drop(workshop);
-    publish(draft, output, &sums, claims, comm)?;
+    publish(draft, output, &journal.sums, claims, comm)?;
     monitor.book(Account::Write);
     Ok(estimate)
+}
+
+fn convert(
+    draft: &Draft,
+    pool: &Pool,
+    output: &mut Output,
+    journal: &mut Journal,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
+    let (comm, first, activity) = (monitor.comm, journal.position().round, Activity::Pass { number: 1, of: 1 });
+    let mut last_checkpoint = Instant::now();
+    let mut ended = |output: &Output, [done, rounds]: [usize; 2], copied: Result<Converted>| {
+        let times = monitor.together(copied)?;
+        let (must_stop, fraction) = (monitor.must_stop(), done as f64 / rounds as f64);
+        let is_due = comm.largest((last_checkpoint.elapsed() > CONVERSION_CHECKPOINTS).into()) > 0;
+        let is_wanted = if done < rounds { must_stop || is_due } else { journal.has_work() };
+        if is_wanted {
+            output.sync()?;
+            journal.commit(Position::after(0, done, rounds))?;
+            last_checkpoint = Instant::now();
+        }
+        monitor.gauge();
+        monitor.book_copying(times.read_seconds);
+        monitor.progress(activity, fraction);
+        if must_stop && done < rounds { Err(journal.stopped(activity, fraction)) } else { Ok(()) }
+    };
+    store::convert(&draft.array.source, output, comm, pool, first, &mut ended)
 }
 
 fn publish(draft: &Draft, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {

@@ -35,6 +35,12 @@ pub fn bytes(draft: &Draft, threads: usize) -> (usize, usize) {
     checks.fold((hooks.sum(), 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
 
+/// The number of a job's sums.
+pub fn sums(draft: &Draft) -> usize {
+    let checks = draft.tracks().filter(|_| draft.is_checked).map(|track| check::sums(&track.program));
+    checks.chain(draft.hooks.iter().map(|step| step.hook.sums())).sum()
+}
+
 /// The part of an operand of `shape` that a hook needs for `region` of an array of `array_shape`.
 pub fn needed(shape: &Dims, array_shape: &Dims, region: &Region) -> Region {
     let whole = Region::whole(shape);

@@ -48,7 +48,8 @@ impl Reduction {
         let depth = axes.iter().fold(*shape, |rest, &axis| rest.with(axis, 1)).product();
         let lengths = axes.iter().map(|&axis| shape[axis]);
         let longest = lengths.max().unwrap_or(1);
-        let bins = |axis: usize| Bins { axis, len: shape[axis], pixels: shape[axis].min(picture::side(shape[axis], longest)) };
+        let bins =
+            |axis: usize| Bins { axis, len: shape[axis], pixels: shape[axis].min(picture::side(shape[axis], longest)) };
         Ok(Self { shown: axes.into_iter().map(bins).collect(), depth })
     }
 

@@ -64,14 +64,16 @@ fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     Ok(path.metadata().is_ok_and(|facts| facts.ino() == inode).then(|| Lock { file, path: path.to_owned() }))
 }
 
+/// FNV-1a, for what is stored and so must not change with the compiler.
+pub fn stable_hash(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
 /// The name `.NAME.vastfft-ROLE` in the folder of `path`.
 pub fn hidden_beside(path: &Path, role: &str) -> PathBuf {
     let mut stem = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     if stem.len() > LONGEST_STEM {
-        // FNV-1a, since the name must not change with the compiler.
-        let hash = stem
-            .bytes()
-            .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        let hash = stable_hash(&stem);
         stem = stem.chars().take(LONGEST_STEM / 5).chain(format!("-{hash:016x}").chars()).collect();
     }
     path.with_file_name(format!(".{stem}.vastfft-{role}"))
@@ -164,7 +166,7 @@ impl Claim {
     }
 
     /// The error for a failed write, under the name that the user knows.
-    pub(super) fn failure(&self, cause: &io::Error) -> Error {
+    pub fn failure(&self, cause: &io::Error) -> Error {
         let error = Error::failed(format!("cannot write {}: {}", self.path().display(), system::plain_words(cause)));
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {

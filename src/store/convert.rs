@@ -21,17 +21,20 @@ const UNITS_PER_ROUND: usize = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Converted {
     pub read_seconds: f64,
-    pub write_seconds: f64,
 }
 
 /// Collective. The output has the source's shape, and its type or a floating-point one of its domain.
+///
+/// It begins with round `first`. After each round, `ended` is given the rounds that are done, their whole number, and
+/// the round's times or its failure on this rank. It is to make the ranks agree.
 pub fn convert(
     source: &Source,
     output: &mut Output,
     comm: &Comm,
     pool: &Pool,
-    progress: &mut dyn FnMut(f64),
-) -> Result<Converted> {
+    first: usize,
+    ended: &mut dyn FnMut(&Output, [usize; 2], Result<Converted>) -> Result<()>,
+) -> Result<()> {
     let dtype = output.dtype();
     let is_computed = dtype == Dtype::of(source.dtype().domain(), dtype.precision());
     assert!(is_computed || dtype == source.dtype(), "{} does not convert to {dtype}", source.dtype());
@@ -45,15 +48,15 @@ pub fn convert(
     let shares = tiles(&whole, &grain, &order, across, values);
     let mine = crate::geometry::part(shares.count(), comm.size(), comm.rank());
     let rounds = shares.count().div_ceil(comm.size()).div_ceil(UNITS_PER_ROUND);
-    for round in 0..rounds {
+    for round in first..rounds {
         let numbers = mine.clone().skip(round * UNITS_PER_ROUND).take(UNITS_PER_ROUND);
         let parts = |number| {
             tiles(&shares.tile(number).intersection(&whole), &Dims::filled(whole.ndim(), 1), &order, across, values)
         };
-        comm.together(numbers.map(parts).flat_map(Tiling::tiles).try_for_each(|unit| copier.copy(&unit)))?;
-        progress((round + 1) as f64 / rounds as f64);
+        let copied = numbers.map(parts).flat_map(Tiling::tiles).try_for_each(|unit| copier.copy(&unit));
+        ended(copier.output, [round + 1, rounds], copied.map(|()| std::mem::take(&mut copier.times)))?;
     }
-    Ok(copier.times)
+    Ok(())
 }
 
 struct Copier<'a> {
@@ -72,7 +75,6 @@ impl Copier<'_> {
         self.output.reserve(unit)?;
         self.output.write_packed(unit, &self.buffers.0)?;
         self.times.read_seconds += (middle - start).as_secs_f64();
-        self.times.write_seconds += middle.elapsed().as_secs_f64();
         Ok(())
     }
 

@@ -24,12 +24,13 @@ mod output;
 mod receipt;
 mod refusal;
 mod runs;
+mod scratch;
 mod source;
 mod system;
 #[cfg(test)]
 mod tests;
 
-pub use claim::{Claim, hidden_beside};
+pub use claim::{Claim, hidden_beside, stable_hash};
 pub use convert::{CONVERT_BYTES, Converted, convert};
 pub use dtype::Dtype;
 pub use h5::hdf5_version;
@@ -41,6 +42,7 @@ pub use output::{Contents, Output};
 pub use receipt::{Receipt, Stamp};
 pub use refusal::check_output;
 pub use runs::tiles;
+pub use scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, Shelving, Staging, scratch_failure};
 pub use source::Source;
 pub use system::{folder_of, free_bytes, plain_words};
 

@@ -1,0 +1,197 @@
+//! Where a pass gets its values: an input or a scratch array, seen through maps of its indices.
+
+use crate::error::Result;
+use crate::geometry::{Region, Tiling, View};
+use crate::job::compile::Draft;
+use crate::job::workshop::Workshop;
+use crate::kernel::Run;
+use crate::memory::{Block, Real};
+use crate::store::{Scratch, Staging};
+
+/// The values that a map handles at a time where it needs a buffer of its own.
+pub const TEMPORARY_VALUES: usize = 1 << 13;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    /// Of a track.
+    Input(usize),
+    Scratch(usize),
+    Ones,
+}
+
+/// Makes one array out of another.
+#[derive(Clone, Debug)]
+pub enum Map {
+    /// Each logical value along the axis is the weighted sum of the stored ones whose runs reach it, or zero.
+    Gather { axis: usize, runs: Vec<Run> },
+    /// The axis becomes two: the rows of a matrix of this width, and its columns.
+    Fold { axis: usize, width: usize },
+    /// The other way round.
+    Unfold { axis: usize, width: usize },
+    /// The real and the imaginary parts become the two entries of a new first axis.
+    Split,
+    /// The other way round.
+    Join,
+}
+
+impl Map {
+    /// Each stored value is the weighted sum of the logical ones whose runs reach it, or zero.
+    pub fn scatter(axis: usize, runs: &[Run]) -> Self {
+        Self::Gather {
+            axis,
+            runs: runs.iter().map(|run| Run { stored: run.logical, logical: run.stored, ..*run }).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Feed {
+    pub origin: Origin,
+    /// In the order in which they act.
+    pub maps: Vec<Map>,
+}
+
+impl Feed {
+    pub fn of(origin: Origin) -> Self {
+        Self { origin, maps: Vec::new() }
+    }
+
+    pub fn scratch(&self) -> Option<usize> {
+        if let Origin::Scratch(number) = self.origin { Some(number) } else { None }
+    }
+}
+
+/// All that feeds read from.
+pub struct Reader<'a, T> {
+    pub draft: &'a Draft,
+    pub workshop: &'a Workshop<T>,
+    pub scratch: &'a [Scratch],
+    pub staging: &'a Staging,
+}
+
+impl<T: Real> Reader<'_, T> {
+    /// Fills the block with its box of the fed array.
+    pub fn read(&self, feed: &Feed, block: &mut Block<'_, T>) -> Result<()> {
+        self.through(feed.origin, &feed.maps, block)
+    }
+
+    /// Says that this box will be read next.
+    pub fn read_ahead(&self, feed: &Feed, region: &Region) {
+        if let (Origin::Input(track), []) = (feed.origin, &feed.maps[..]) {
+            self.draft.track(track).source.read_ahead(region);
+        }
+    }
+
+    fn through(&self, origin: Origin, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {
+        let Some((map, earlier)) = maps.split_last() else {
+            return match origin {
+                Origin::Input(track) => self.workshop.read(track, &self.draft.track(track).source, block),
+                Origin::Scratch(number) => self.scratch[number].read(block, self.staging, &self.workshop.pool),
+                Origin::Ones => {
+                    block.for_each_row_mut(|_, row| row.as_chunks_mut().0.fill([T::one(), T::zero()]));
+                    Ok(())
+                }
+            };
+        };
+        let (region, read) = (*block.region(), &|block: &mut Block<'_, T>| self.through(origin, earlier, block));
+        match *map {
+            Map::Gather { axis, ref runs } => gather(block, axis, runs, read),
+            Map::Fold { axis, width } => region.range(axis).try_for_each(|row| {
+                let first = row * width + region.start[axis + 1];
+                read(&mut block.part(&region.with(axis, row..row + 1)).without_axis(axis).moved(axis, first))
+            }),
+            Map::Unfold { axis, width } => {
+                let range = region.range(axis);
+                (range.start / width..range.end.div_ceil(width)).try_for_each(|row| {
+                    let within = range.start.max(row * width)..range.end.min((row + 1) * width);
+                    let column = within.start - row * width;
+                    read(&mut block.part(&region.with(axis, within)).moved(axis, column).with_axis(axis, row))
+                })
+            }
+            Map::Split => {
+                let whole = Region { start: region.start.without(0), shape: region.shape.without(0) };
+                let like = *block.part(&region.with(0, 0..1)).without_axis(0).view();
+                with_temporary(&whole, like, &mut |values| {
+                    read(values)?;
+                    for part in 0..2 {
+                        let mut parts = block.part(&region.with(0, part..part + 1));
+                        merge(&mut parts.without_axis(0), values, |to, from| {
+                            to.copy_from_slice(&[from[part], T::zero()])
+                        });
+                    }
+                    Ok(())
+                })
+            }
+            Map::Join => {
+                read(&mut block.with_axis(0, 0))?;
+                with_temporary(&region, *block.view(), &mut |imaginary| {
+                    read(&mut imaginary.with_axis(0, 1))?;
+                    merge(block, imaginary, |to, from| to[1] = from[0]);
+                    Ok(())
+                })
+            }
+        }
+    }
+}
+
+type Read<'a, T> = dyn Fn(&mut Block<'_, T>) -> Result<()> + 'a;
+
+fn gather<T: Real>(block: &mut Block<'_, T>, axis: usize, runs: &[Run], read: &Read<'_, T>) -> Result<()> {
+    let region = *block.region();
+    let (mut at, end) = (region.start[axis], region.range(axis).end);
+    while at < end {
+        // The same runs reach every index up to the next edge of any.
+        let edges = runs.iter().flat_map(|run| [run.logical, run.logical + run.len]);
+        let next = edges.filter(|&edge| edge > at).fold(end, usize::min);
+        let mut part = block.part(&region.with(axis, at..next));
+        let mut reaching = runs.iter().filter(|run| (run.logical..run.logical + run.len).contains(&at));
+        match reaching.next() {
+            None => part.for_each_row_mut(|_, row| row.fill(T::zero())),
+            Some(run) => {
+                read(&mut part.moved(axis, at - run.logical + run.stored))?;
+                scale(&mut part, run.weight);
+            }
+        }
+        for run in reaching {
+            with_temporary(&region.with(axis, at..next), *part.view(), &mut |more| {
+                let start = more.region().start[axis] - run.logical + run.stored;
+                read(&mut more.moved(axis, start))?;
+                scale(more, run.weight);
+                merge(&mut part, more, |to, from| to.iter_mut().zip(from).for_each(|(to, from)| *to += *from));
+                Ok(())
+            })?;
+        }
+        at = next;
+    }
+    Ok(())
+}
+
+pub fn scale<T: Real>(block: &mut Block<'_, T>, weight: f64) {
+    if weight != 1.0 {
+        let weight = T::nearest(weight);
+        block.for_each_row_mut(|_, row| row.iter_mut().for_each(|real| *real *= weight));
+    }
+}
+
+/// Lends a buffer for each piece of `region`, with the domain and the order of `like`.
+fn with_temporary<T: Real>(
+    region: &Region,
+    like: View,
+    work: &mut dyn FnMut(&mut Block<'_, T>) -> Result<()>,
+) -> Result<()> {
+    let mut reals = vec![T::zero(); region.count().min(TEMPORARY_VALUES) * like.domain.width()];
+    Tiling::in_order(region, &like.order, TEMPORARY_VALUES).tiles().try_for_each(|piece| {
+        work(&mut Block::new(&mut reals, View::packed_in_order(&piece, like.domain, &like.order)))
+    })
+}
+
+/// Combines each value of a temporary into the target's at the same index.
+fn merge<T: Real>(target: &mut Block<'_, T>, temporary: &Block<'_, T>, combine: impl Fn(&mut [T], &[T])) {
+    let (view, width) = (*temporary.view(), temporary.view().domain.width());
+    let mut reals = Vec::with_capacity(view.span());
+    temporary.for_each_row(|_, row| reals.extend_from_slice(row));
+    target.part(&view.region).for_each_row_mut(|global, row| {
+        let from = reals[view.offset(global)..].chunks_exact(width);
+        row.chunks_exact_mut(width).zip(from).for_each(|(to, from)| combine(to, from));
+    });
+}

@@ -1,0 +1,216 @@
+//! Running passes. In a round each rank takes one unit; the ranks then agree, and the round enters the journal.
+//!
+//! A round is synced only once the next has been computed, so the disk works while the cores do.
+
+use super::factor::{FIRST_FACTOR, Factor};
+use super::feed::{Reader, scale};
+use super::sketch::Unfolding;
+use super::{Pass, Passes, Target, region_at, shape_at};
+use crate::comm::Comm;
+use crate::error::Result;
+use crate::exec::{Executor, Hooks, Roots};
+use crate::geometry::{Region, View};
+use crate::job::Activity;
+use crate::job::compile::Draft;
+use crate::job::journal::{Journal, Position};
+use crate::job::monitor::{Account, Monitor};
+use crate::job::sink::Sink;
+use crate::job::workshop::{Workshop, needed};
+use crate::memory::{Block, Buffer, Real, return_freed_memory};
+use crate::plan::segments;
+use crate::store::{Output, Scratch, Staging};
+
+impl Passes {
+    /// Collective. Goes on from the journal's position to the end, and leaves the job's sums in the journal.
+    pub fn run<T: Real>(
+        &self,
+        draft: &Draft,
+        workshop: &Workshop<T>,
+        output: Option<&mut Output>,
+        journal: &mut Journal,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<()> {
+        let (comm, ranks) = (monitor.comm, self.ranks);
+        if !journal.has_work() && !self.scratch.is_empty() {
+            journal.make_scratch()?;
+        }
+        let open = |(number, shelving)| Scratch::new(journal.scratch(), number, shelving);
+        let scratch: Vec<_> = self.scratch.iter().enumerate().map(open).collect();
+        let staging = monitor.together(Staging::new(workshop.pool.threads()))?;
+        let reader = Reader { draft, workshop, scratch: &scratch, staging: &staging };
+        let mut sink = output.map(|output| Sink::new(draft, output));
+        // A run that was killed may have left what it had used up.
+        self.free(&scratch, journal.position(), comm);
+
+        for (number, pass) in self.passes.iter().enumerate().skip(journal.position().pass) {
+            let (first, rounds) = (journal.position().round, pass.rounds(ranks));
+            let activity = Activity::Pass { number: number + 1, of: self.passes.len() };
+            monitor.progress(activity, first as f64 / rounds as f64);
+            comm.on_first(|| pass.writes().filter(|_| first == 0).map_or(Ok(()), |array| scratch[array].create()))?;
+            let mut worker = monitor.together(Worker::new(pass, &reader))?;
+            let unit = |round: usize| {
+                Some(round * ranks + comm.rank())
+                    .filter(|&unit| unit < pass.units().count())
+                    .map(|unit| pass.units().tile(unit))
+            };
+            let commit = |done: usize, sink: &Option<Sink<'_>>, journal: &mut Journal| -> Result<()> {
+                match (&pass.target, sink) {
+                    (Target::Scratch { number, .. }, _) => comm.together(scratch[*number].sync())?,
+                    (Target::Output(_), Some(sink)) => sink.output.sync()?,
+                    _ => {}
+                }
+                let position = Position::after(number, done, rounds);
+                journal.commit(position)?;
+                self.free(&scratch, position, comm);
+                Ok(())
+            };
+
+            for round in first..rounds {
+                let read = unit(round).map_or(Ok(()), |region| worker.read(&region));
+                unit(round + 1).into_iter().for_each(|next| reader.read_ahead(&pass.feed, &next));
+                monitor.book(Account::Read);
+                if read.is_ok() && unit(round).is_some() {
+                    worker.transform();
+                }
+                monitor.book(Account::Transform);
+                if round > first {
+                    commit(round, &sink, journal)?;
+                }
+                let written = read.and_then(|()| unit(round).map_or(Ok(()), |_| worker.write(sink.as_mut())));
+                monitor.gauge();
+                monitor.together(written)?;
+                journal.add(workshop.drain());
+
+                let is_over = round + 1 == rounds && number + 1 == self.passes.len();
+                let must_stop = monitor.must_stop() && !is_over;
+                if must_stop || round + 1 == rounds {
+                    commit(round + 1, &sink, journal)?;
+                }
+                monitor.book(Account::Write);
+                monitor.progress(activity, (round + 1) as f64 / rounds as f64);
+                if must_stop {
+                    return Err(journal.stopped(activity, (round + 1) as f64 / rounds as f64));
+                }
+            }
+            drop(worker);
+            draft.tracks().for_each(|track| track.source.release());
+            return_freed_memory();
+        }
+        Ok(())
+    }
+
+    /// Removes this rank's share of the scratch that a job at this position has used up.
+    fn free(&self, scratch: &[Scratch], at: Position, comm: &Comm) {
+        let finished = self
+            .passes
+            .iter()
+            .take(at.pass)
+            .flat_map(Pass::reads)
+            .map(|array| (array, scratch[array].shelving.shelf_count()));
+        let draining = self.passes.get(at.pass).and_then(Pass::drained);
+        let draining = draining.map(|array| (array, scratch[array].shelving.shelves_read(at.round * self.ranks)));
+        for (array, shelves) in finished.chain(draining) {
+            scratch[array].remove_before(shelves, comm.rank(), comm.size());
+        }
+        // What is written next is counted on to take that room.
+        comm.barrier();
+    }
+}
+
+/// One rank's means for the units of one pass.
+struct Worker<'a, T: Real> {
+    pass: &'a Pass,
+    reader: &'a Reader<'a, T>,
+    executor: Executor<T>,
+    array: Buffer<T>,
+    roots: Vec<Roots>,
+    /// For each operand, its buffer and what that holds.
+    lent: Vec<(Buffer<T>, Option<View>)>,
+}
+
+impl<'a, T: Real> Worker<'a, T> {
+    fn new(pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
+        let schedule = &pass.unit.schedule;
+        let executor = Executor::new(&Comm::alone(), &reader.workshop.pool, schedule)?;
+        let largest = pass.units().tile(0);
+        let lent = lent_views(pass, &largest).map(|view| Ok((Buffer::zeroed(view.span())?, None)));
+        let (lent, roots) = (lent.collect::<Result<_>>()?, pass.factors.iter().map(Factor::roots).collect());
+        Ok(Self { pass, reader, executor, array: Buffer::zeroed(schedule.array_len())?, roots, lent })
+    }
+
+    fn read(&mut self, region: &Region) -> Result<()> {
+        for ((lent, view), (reals, held)) in
+            self.pass.lent.iter().zip(lent_views(self.pass, region)).zip(&mut self.lent)
+        {
+            if held.replace(view) != Some(view) {
+                self.reader.read(&lent.feed, &mut Block::new(reals, view))?;
+            }
+        }
+        self.executor.place(region);
+        self.reader.read(&self.pass.feed, &mut self.executor.input(&mut self.array))
+    }
+
+    fn transform(&mut self) {
+        let lent = self.pass.lent.iter().zip(&mut self.lent);
+        let operands: Vec<_> =
+            lent.filter_map(|(lent, (reals, view))| Some((lent.hook, Block::new(reals, (*view)?)))).collect();
+        let steps = self.reader.workshop.hooks(self.pass.track, &operands);
+        let hooks = PassHooks { steps: &steps, factors: &self.pass.factors, roots: &self.roots, operands: &operands };
+        self.executor.run(&mut self.array, &hooks, &mut |_| ());
+    }
+
+    fn write(&mut self, sink: Option<&mut Sink<'_>>) -> Result<()> {
+        let Reader { workshop, scratch, staging, .. } = *self.reader;
+        let block = &mut self.executor.output(&mut self.array);
+        match (&self.pass.target, sink) {
+            (&Target::Scratch { number, swapped: Some(axis) }, _) => {
+                scratch[number].write(&block.swapped(axis), staging, &workshop.pool)
+            }
+            (&Target::Scratch { number, swapped: None }, _) => scratch[number].write(block, staging, &workshop.pool),
+            (Target::Output(None), Some(sink)) => sink.write(workshop, block, &mut |_| ()),
+            (&Target::Output(Some(Unfolding { axis, width, ref runs })), Some(sink)) => {
+                let region = *block.region();
+                let in_run = |run| {
+                    segments(run, 0..usize::MAX, width, region.range(axis + 1))
+                        .map(move |segment| (run.weight, segment))
+                };
+                runs.iter().flat_map(in_run).try_for_each(|(weight, segment)| {
+                    let column = region.start[axis + 1] + segment.column;
+                    let row =
+                        region.with(axis, segment.row..segment.row + 1).with(axis + 1, column..column + segment.len);
+                    let mut row = block.part(&row);
+                    scale(&mut row, weight);
+                    sink.write(workshop, &mut row.without_axis(axis).moved(axis, segment.stored), &mut |_| ())
+                })
+            }
+            (Target::Nowhere, _) | (Target::Output(_), None) => Ok(()),
+        }
+    }
+}
+
+/// What each of a pass's hooks is lent for the unit read from `region`.
+fn lent_views(pass: &Pass, region: &Region) -> impl Iterator<Item = View> {
+    pass.lent.iter().map(move |lent| {
+        let part =
+            needed(&lent.shape, &shape_at(&pass.program, lent.hook), &region_at(&pass.program, lent.hook, region));
+        View::packed(&part, lent.domain)
+    })
+}
+
+struct PassHooks<'a, T> {
+    steps: &'a dyn Hooks<T>,
+    factors: &'a [Factor],
+    roots: &'a [Roots],
+    operands: &'a [(usize, Block<'a, T>)],
+}
+
+impl<T: Real> Hooks<T> for PassHooks<'_, T> {
+    fn apply(&self, hook: usize, thread: usize, block: &mut Block<'_, T>) {
+        match hook.checked_sub(FIRST_FACTOR) {
+            Some(factor) => {
+                self.factors[factor].apply(&self.roots[factor], block, self.operands.first().map(|operand| &operand.1))
+            }
+            None => self.steps.apply(hook, thread, block),
+        }
+    }
+}
