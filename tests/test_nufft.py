@@ -215,7 +215,7 @@ def test_a_stack_and_points_over_the_cap_stream(vastfft):
 
 
 def test_a_grid_over_the_cap_is_split_or_refused_with_advice(vastfft):
-    case = Case(points_of("uniform", 20, 2), (1000, 1001), (3,)).save(dtype="complex128")
+    case = Case(points_of("uniform", 20, 2), (1000, 1001), (2,)).save(dtype="complex128")
     cap = vastfft.report(*case.command(1), "--grid", "1x3", "--dry-run", ranks=3)["planned_bytes_per_rank"] + 4 * MIB
     for kind in (1, 2):
         assert assert_keeps_to(vastfft, cap, *case.command(kind), "--overwrite", ranks=3)["grid"] == [1, 3]
@@ -260,7 +260,7 @@ def test_a_dry_run_plans_a_huge_job_and_writes_nothing(vastfft):
         ("nufft1 points.npy in1.npy out.h5 --modes 8", "2 coordinates"),
         ("nufft1 points.npy in1.npy out.h5 --modes 8,8,8,8", "1 to 3"),
         ("nufft1 points.npy in1.npy out.h5 --modes 8,0", "0"),
-        ("nufft1 points.npy in1.npy out.h5 --modes 300000000,300000000", "modes"),
+        ("nufft1 points.npy in1.npy out.h5 --modes 200000000,200000000", "finer grid"),
         ("nufft1 points.npy in1.npy out.h5 --modes 100000,100000 --memory 1GiB", "ranks or more"),
         ("nufft1 points.npy noise:299:float32 out.h5 --modes 8,8", "(300)"),
         ("nufft1 points.npy noise:300x2:float32 out.h5 --modes 8,8", "(T, 300)"),
