@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -100,7 +101,7 @@ def write_and_read(folder: Path, size: int) -> float:
 def spilling(bench: Bench, folder: Path) -> None:
     contest = Contest(bench, folder, LARGE)
     contest.script()
-    contenders = {
+    contenders: dict[str, Callable[[], float]] = {
         "in memory": partial(contest.vastfft, "fft"),
         "capped": partial(contest.vastfft, "fft", "--memory=128MiB", name="capped"),
         "plain": lambda: write_and_read(folder, contest.reports["capped"]["scratch_bytes"]),

@@ -82,9 +82,11 @@ class Contest:
     def finufft(self, upsampling: float) -> float:
         # Filled, so that its pages are not faulted in on FINUFFT's time.
         result = np.ones(self.case.shapes(len(self.given))[1], np.complex64)
-        options = {"dtype": "complex64", "nthreads": THREADS, "upsampfac": upsampling, "allow_tol_too_small": 1}
+        options: dict[str, Any] = {"nthreads": THREADS, "upsampfac": upsampling, "allow_tol_too_small": 1}
         start = time.perf_counter()
-        plan = finufft.Plan(self.case.kind, self.case.modes, len(self.given), EPS, showwarn=0, **options)
+        plan = finufft.Plan(
+            self.case.kind, self.case.modes, len(self.given), EPS, dtype="complex64", showwarn=0, **options
+        )
         plan.setpts(*self.columns)
         plan.execute(self.given, out=result)
         seconds = time.perf_counter() - start

@@ -3,7 +3,7 @@
  * FAULT is "CALL:EFFECT:NAME": at a read, write or sync of a file whose path contains NAME, the call fails (error),
  * the process dies (kill) or panics (panic), or it makes the file "paused" and waits until that is removed (pause).
  * A $ at the end of NAME stands for the end of the path.
- * Reads and writes of under 8 KiB are headers, and pass.
+ * Reads and writes of under 8 KiB are headers, and pass unless FAULT_ON_ANY_SIZE is set.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -26,7 +26,7 @@ static atomic_int clock_is_broken, has_paused;
 static int fails(const char *call, int file, size_t bytes) {
     char wanted[16], effect[16], name[64], link[64], path[4096] = "";
     const char *fault = getenv("FAULT");
-    if (bytes < 8192 || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
+    if ((bytes < 8192 && !getenv("FAULT_ON_ANY_SIZE")) || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     if (strcmp(call, wanted) || readlink(link, path, sizeof path - 2) < 0 || !strstr(strcat(path, "$"), name)) return 0;
     if (!strcmp(effect, "kill")) raise(SIGKILL);

@@ -202,7 +202,8 @@ def test_scratch_is_freed_as_the_output_grows(vastfft, fault):
     job, size = ("fft", "noise:1024x1024:complex128", "out.npy"), 16 * MIB
     held = []
     while not os.path.exists("out.npy"):
-        running = vastfft.start(*job, env=units_of(size // 8), wrapper=fault("write:pause:vastfft-"))
+        pause = "write:pause:scratch" if len(held) < 8 else "read:pause:scratch"
+        running = vastfft.start(*job, env=units_of(size // 8), wrapper=fault(pause))
         wait_until(lambda: os.path.exists("paused"))
         running.process.send_signal(signal.SIGUSR1)
         os.remove("paused")

@@ -260,7 +260,7 @@ def test_a_dry_run_plans_a_huge_job_and_writes_nothing(vastfft):
         ("nufft1 points.npy in1.npy out.h5 --modes 8", "2 coordinates"),
         ("nufft1 points.npy in1.npy out.h5 --modes 8,8,8,8", "1 to 3"),
         ("nufft1 points.npy in1.npy out.h5 --modes 8,0", "0"),
-        ("nufft1 points.npy in1.npy out.h5 --modes 200000000,200000000", "finer grid"),
+        ("nufft1 points.npy in1.npy out.h5 --modes 80000000,80000000", "finer grid"),
         ("nufft1 points.npy in1.npy out.h5 --modes 100000,100000 --memory 1GiB", "ranks or more"),
         ("nufft1 points.npy noise:299:float32 out.h5 --modes 8,8", "(300)"),
         ("nufft1 points.npy noise:300x2:float32 out.h5 --modes 8,8", "(T, 300)"),

@@ -46,7 +46,9 @@ def test_convolve_equals_scipy_on_random_shapes(vastfft):
         ndim, mode = random.integers(1, 5), MODES[case % 4]
         axes = random.permutation(ndim)[: random.integers(1, ndim + 1)].tolist()
         shape, reach = random.choice([1, 2, 5, 8, 11, 14], (2, ndim))
-        reach = [k if axis in axes or shape[axis] == 1 else random.choice([1, shape[axis]]) for axis, k in enumerate(reach)]
+        reach = [
+            k if axis in axes or shape[axis] == 1 else random.choice([1, shape[axis]]) for axis, k in enumerate(reach)
+        ]
         array = random_array(shape, random.choice(DTYPES), case)
         kernel = random_array(reach, random.choice(DTYPES), case + 1000)
         command = ["convolve", save("in.npy", array), save("kernel.npy", kernel), "out.npy"]

@@ -43,8 +43,8 @@ def test_each_operation_equals_its_reference(vastfft, ranks, spills):
 
     modes = {}
     for (_, source, output, step, truth), job in zip(jobs, ended, strict=True):
-        assert job["report"]["ranks"] == ranks
-        modes.setdefault(step["op"], set()).add(job["report"]["mode"])
+        assert job["ranks"] == ranks
+        modes.setdefault(step["op"], set()).add(job["mode"])
         bound = 2e-6 if np.finfo(load(source).dtype).bits == 32 else 1e-11
         if step["op"] == "power":
             np.testing.assert_allclose(references.table(output), truth, rtol=5 * bound)

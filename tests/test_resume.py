@@ -1,7 +1,9 @@
 """Jobs in passes that are stopped, killed or starved of disk, and then run again."""
 
 import contextlib
+import json
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -10,10 +12,10 @@ import numpy as np
 import pytest
 import scipy.fft
 from clusters import Host, Unavailable
-from harness import BINARY, LAUNCHER, load, on_rank, random_array, relative_error, save, wait_until
+from harness import BINARY, LAUNCHER, ROOT, load, on_rank, random_array, relative_error, save, wait_until
 
 JOB = ("fft", "in.npy", "out.h5", "--threads", 1)
-UNITS = {"VASTFFT_TEST_UNIT_BYTES": "65536"}
+UNITS = {"VASTFFT_TEST_UNIT_BYTES": "65536", "FAULT_ON_ANY_SIZE": "1"}
 JOURNAL = Path(".out.h5.vastfft-journal")
 
 
@@ -29,7 +31,7 @@ def assert_finished(values):
     assert sorted(os.listdir()) == ["in.npy", "out.h5"]
 
 
-def stop(vastfft, fault, *job, ranks=1, at="write:pause:vastfft-"):
+def stop(vastfft, fault, *job, ranks=1, at="write:pause:scratch"):
     """Runs a job up to the checkpoint after its first write."""
     running = vastfft.start(*job, ranks=ranks, env=UNITS, wrapper=on_rank(ranks - 1, *fault(at)))
     wait_until(lambda: os.path.exists("paused"))
@@ -91,7 +93,7 @@ def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, command, r
 @pytest.mark.any_mpi
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_sigusr1_on_one_rank_stops_all_at_a_checkpoint(vastfft, fault, field, ranks):
-    for at in ("write:pause:scratch", "write:pause:partial"):
+    for at in ("write:pause:scratch", "read:pause:scratch"):
         stopped = stop(vastfft, fault, *JOB, ranks=ranks, at=at)
         assert stopped.code == 75 and "same command" in stopped.stderr, stopped.stderr
         assert not os.path.exists("out.h5")
@@ -145,8 +147,22 @@ def test_stale_work_is_never_resumed(vastfft, fault, field, change, reason):
     assert_finished(field)
 
 
+def test_a_checkpoint_of_format_1_is_resumed(vastfft):
+    """The archive is what `stop` leaves of this job in its second pass. It is never to be made anew."""
+    job = ("fft", "noise:24x20:complex64", "out.npy", "--threads", 1)
+    shutil.unpack_archive(ROOT / "tests/stored/checkpoint-1.tar.gz")
+    journal = Path(".out.npy.vastfft-journal")
+    line, sums = journal.read_bytes().split(b"\n", 1)
+    entry = json.loads(line)
+    entry["subject"]["scratch"] = {"Unix": list(os.fsencode(Path(".out.npy.vastfft-scratch").resolve()))}
+    journal.write_bytes(json.dumps(entry).encode() + b"\n" + sums)
+    assert vastfft.report(*job)["resumed"]
+    vastfft("convert", job[1], "in.npy")
+    assert relative_error(load("out.npy"), scipy.fft.fftn(load("in.npy"))) < 1e-6
+
+
 def test_scratch_that_was_damaged_fails_the_check(vastfft, fault, field):
-    assert stop(vastfft, fault, *JOB, at="write:pause:partial").code == 75
+    assert stop(vastfft, fault, *JOB, at="read:pause:scratch").code == 75
     shelf = max(Path(".out.h5.vastfft-scratch").iterdir())
     shelf.write_bytes(bytes(shelf.stat().st_size))
     assert "check" in vastfft.error(*JOB, env=UNITS, code=1)
@@ -154,7 +170,7 @@ def test_scratch_that_was_damaged_fails_the_check(vastfft, fault, field):
 
 
 def test_a_second_job_on_the_output_is_refused_while_the_first_lives(vastfft, fault, field):
-    first = vastfft.start(*JOB, env=UNITS, wrapper=fault("write:pause:partial"))
+    first = vastfft.start(*JOB, env=UNITS, wrapper=fault("read:pause:scratch"))
     wait_until(lambda: os.path.exists("paused"))
     assert "another job" in vastfft.error(*JOB, "--overwrite", env=UNITS)
     os.remove("paused")
@@ -177,9 +193,11 @@ def test_a_job_that_meets_a_full_disk_resumes_once_there_is_room(vastfft, fault,
 
         def start(*wrapper):
             job = (BINARY, "fft", "in.npy", output, "--scratch", scratch, "--json")
-            return vastfft.spawn([*host.enter, "env", f"--chdir={Path.cwd()}", *LAUNCHER, "-n", 2, *wrapper, *job], UNITS)
+            return vastfft.spawn(
+                [*host.enter, "env", f"--chdir={Path.cwd()}", *LAUNCHER, "-n", 2, *wrapper, *job], UNITS
+            )
 
-        running = start(*on_rank(0, *fault("sync:pause:" + ("scratch-" if full == "scratch" else "partial"))))
+        running = start(*on_rank(0, *fault("sync:pause:scratch")))
         wait_until(lambda: os.path.exists("paused"))
         room = os.statvfs(small)
         (small / "ballast").write_bytes(bytes(room.f_bavail * room.f_bsize - 400_000))

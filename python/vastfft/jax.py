@@ -184,10 +184,10 @@ def _map(operands: list[jax.Array], axes: list[int], *, step: _Step) -> tuple[ja
 
 def _await_calls() -> None:
     try:
-        jax.effects_barrier()  # type: ignore[no-untyped-call]
+        jax.effects_barrier()
     finally:
         # JAX would raise the same error at every later barrier.
-        dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]
+        dispatch.runtime_tokens.clear()
 
 
 def _run_now(operand: jax.Array, *, step: _Step) -> jax.Array:

@@ -48,8 +48,8 @@ impl World {
         if launcher::lacks_pmix() {
             return Err(mismatch(format!("the launcher offers no PMIx, which {} needs", mpi_version())));
         }
-        let (universe, _) = mpi::initialize_with_threading(threading)
-            .ok_or_else(|| Error::failed("MPI did not start"))?;
+        let (universe, _) =
+            mpi::initialize_with_threading(threading).ok_or_else(|| Error::failed("MPI did not start"))?;
         let world = Self { comm: Comm::duplicate(&universe.world()), universe: Some(universe) };
         match launched {
             Some(size) if size != world.comm.size() => Err(mismatch(format!(

@@ -23,6 +23,7 @@ pub use launcher::{launcher_has_terminal, speak_for_all, srun_plugin};
 pub use mailbox::Mailbox;
 pub use mpi;
 pub use mpi::traits::Communicator;
+#[cfg(test)]
 pub use over_threads::on_threads;
 
 use crate::error::Result;

@@ -65,6 +65,7 @@ struct ThreadRank {
 
 /// Runs `work` on `ranks` threads, and returns their results in rank order.
 /// Messages are cut at `largest_message` bytes, so that tests reach on small arrays what happens past 1 GiB.
+#[cfg(test)]
 pub fn on_threads<V: Send>(ranks: usize, largest_message: Option<usize>, work: impl Fn(Comm) -> V + Sync) -> Vec<V> {
     let group = Group::new(ranks, largest_message.unwrap_or(LARGEST_MESSAGE));
     std::thread::scope(|scope| {

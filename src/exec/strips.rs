@@ -45,6 +45,7 @@ impl<T: Real> Spread<'_, T> {
     ///
     /// # Safety
     /// Nothing else uses them, the gaps between the values included.
+    #[allow(clippy::mut_from_ref, reason = "the arena is shared, and the caller answers for each part")]
     unsafe fn values(&self, local: usize, count: usize) -> &mut [T] {
         let last = if self.parts == Parts::One { 1 } else { 2 };
         // SAFETY: the caller's promise.

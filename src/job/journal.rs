@@ -10,6 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::budget::Budget;
 use super::compile::Draft;
@@ -38,7 +39,7 @@ impl Position {
 /// What two runs must share for one to go on with the other's work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
-    version: (u32, String),
+    version: u32,
     inputs: Vec<Identity>,
     /// All of the job that bears on its result.
     job: String,
@@ -47,12 +48,21 @@ pub struct Subject {
     scratch: OsString,
 }
 
+/// Options that are not given are left out, so that a release which adds one still knows an earlier journal's job.
+fn described(job: &Job) -> String {
+    // JSON takes no path that is not UTF-8.
+    let mut steps = serde_json::to_value(&job.steps).unwrap_or_else(|_| format!("{:?}", job.steps).into());
+    let tables = steps.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+    tables.for_each(|step| step.retain(|_, option| !option.is_null()));
+    json!([steps, job.precision, job.fill, job.emit, job.check, job.threads]).to_string()
+}
+
 impl Subject {
     pub fn new(job: &Job, draft: &Draft, claim: &Claim, ranks: usize) -> Self {
         Self {
-            version: (VERSION, env!("CARGO_PKG_VERSION").to_owned()),
+            version: VERSION,
             inputs: draft.tracks().map(|track| track.source.identity().clone()).collect(),
-            job: format!("{:?}", (&job.steps, job.precision, job.fill, job.emit, job.check, job.threads)),
+            job: described(job),
             ranks,
             scratch: scratch_folder(claim.path(), job.scratch.as_deref()).into(),
         }
@@ -65,7 +75,7 @@ impl Subject {
     /// Why work on `earlier` is of no use.
     pub fn difference(&self, earlier: &Self) -> Option<&'static str> {
         let differences = [
-            (self.version != earlier.version, "another version of vastfft began it"),
+            (self.version != earlier.version, "a later version of vastfft began it"),
             (self.inputs != earlier.inputs, "the input has changed"),
             (self.job != earlier.job, "the job has changed"),
             (self.ranks != earlier.ranks, "the number of ranks has changed"),

@@ -88,7 +88,7 @@ impl Plan {
     /// Plans with the same hash have the same units and the same scratch.
     pub fn hash(&self) -> u64 {
         match &self.route {
-            Route::Passes(passes) => stable_hash(&format!("{passes:?}")),
+            Route::Passes(passes) => stable_hash(&passes.on_disk()),
             _ => self.passes() as u64,
         }
     }
@@ -121,7 +121,8 @@ impl Plan {
 
     fn within(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Option<Self>> {
         let fewer = |budget: &Budget| {
-            (budget.threads > 1 && !budget.threads_are_given).then(|| Budget { threads: budget.threads / 2, ..*budget })
+            (budget.threads > 1 && !budget.threads_are_given)
+                .then_some(Budget { threads: budget.threads / 2, ..*budget })
         };
         let budgets = || std::iter::successors(Some(budget), fewer);
         for budget in budgets() {
@@ -154,7 +155,8 @@ impl Plan {
         let (name, needed) = (draft.array.source.name(), Bytes(least * MIB));
         let error = Error::invalid(format!("{name} needs {needed} per rank on {ranks}, {over} {}", Bytes(cap)));
         Ok(error.with_help(match budget.cap_is_given {
-            true => format!("pass --memory {least}MiB or more; with {whole}MiB it needs no scratch"),
+            true if whole < least => format!("pass --memory {least}MiB or more"),
+            true => format!("pass --memory {least}MiB or more; with {}MiB it runs in memory", whole + 1),
             false => format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory"),
         }))
     }

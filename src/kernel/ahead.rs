@@ -32,10 +32,6 @@ impl Ahead {
         Self::strided(first, piece, reals.div_ceil(piece), work)
     }
 
-    pub fn idle() -> Self {
-        Self::strided(std::ptr::null::<u8>(), 0, 0, 1)
-    }
-
     #[inline(always)]
     pub fn advance(&mut self, work: usize) {
         self.credit += work as isize * self.pieces;

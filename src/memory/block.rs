@@ -90,8 +90,8 @@ impl<'a, T: Pod> Block<'a, T> {
     #[inline]
     pub fn for_each_row(&self, mut visit: impl FnMut(&Dims, &[T])) {
         let (axis, len) = self.row_shape();
-        // SAFETY: every row of the view lies inside the allocation, and is this block's to read.
         self.view.for_each_line(axis, |at, offset| {
+            // SAFETY: every row of the view lies inside the allocation, and is this block's to read.
             visit(at, unsafe { std::slice::from_raw_parts(self.first.add(offset), len) })
         });
     }
@@ -100,8 +100,8 @@ impl<'a, T: Pod> Block<'a, T> {
     #[inline]
     pub fn for_each_row_mut(&mut self, mut visit: impl FnMut(&Dims, &mut [T])) {
         let (axis, len) = self.row_shape();
-        // SAFETY: every row lies inside the allocation and is this block's alone; one is lent at a time.
         self.view.for_each_line(axis, |at, offset| {
+            // SAFETY: every row lies inside the allocation and is this block's alone; one is lent at a time.
             visit(at, unsafe { std::slice::from_raw_parts_mut(self.first.add(offset), len) })
         });
     }

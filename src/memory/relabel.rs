@@ -21,7 +21,9 @@ impl<T: Pod> Block<'_, T> {
     /// The block with `axis` and the next one exchanged.
     pub fn swapped(&mut self, axis: usize) -> Block<'_, T> {
         let mut view = *self.view();
-        [&mut view.region.start, &mut view.region.shape, &mut view.strides].map(|dims| dims.swap(axis, axis + 1));
+        for dims in [&mut view.region.start, &mut view.region.shape, &mut view.strides] {
+            dims.swap(axis, axis + 1);
+        }
         for named in view.order.iter_mut().filter(|named| (axis..axis + 2).contains(named)) {
             *named = 2 * axis + 1 - *named;
         }
@@ -51,8 +53,8 @@ impl<T: Pod> Block<'_, T> {
         T: Sync,
     {
         let whole = &*self;
-        // SAFETY: tiles are disjoint, each is one task's, and the block is borrowed uniquely.
         pool.for_each(tiling.count(), &|thread, number| {
+            // SAFETY: tiles are disjoint, each is one task's, and the block is borrowed uniquely.
             task(thread, &mut unsafe { whole.shared_part(&tiling.tile(number)) })
         });
     }

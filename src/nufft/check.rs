@@ -43,6 +43,8 @@ struct Sums {
     input_total: f64,
 }
 
+type Summing<'a, T> = dyn Fn(usize, &[Complex<T>], &mut Sums) + Sync + 'a;
+
 impl Sums {
     fn numbers(&mut self) -> impl Iterator<Item = &mut f64> {
         let parts = self.differences.iter_mut().flat_map(|value| [&mut value.re, &mut value.im]);
@@ -170,7 +172,7 @@ impl<T: Real> Check<T> {
     }
 
     /// Adds up what `sum(first index, values, sums)` makes of each chunk of each plane.
-    fn add_up(&self, planes: &[Complex<T>], sum: &(dyn Fn(usize, &[Complex<T>], &mut Sums) + Sync)) {
+    fn add_up(&self, planes: &[Complex<T>], sum: &Summing<'_, T>) {
         let (transforms, len) = (self.sums.len(), planes.len() / self.sums.len());
         self.pool.for_each(len.div_ceil(CHUNK) * transforms, &|_, task| {
             let (first, transform, mut part) = (task / transforms * CHUNK, task % transforms, Sums::default());

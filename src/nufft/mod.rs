@@ -18,7 +18,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use check::{Check, Verdict};
+pub use check::Check;
 pub use design::{Design, Tolerance};
 pub use engine::Engine;
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use num_complex::{Complex, Complex64};
 
+use super::check::Verdict;
 use super::*;
 use crate::comm::{Comm, on_threads};
 use crate::geometry::{Dims, Region, Tiling, part};

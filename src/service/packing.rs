@@ -19,6 +19,7 @@ use crate::job::{Mode, Report};
 
 /// A job that plans more than this on each rank is worth spreading further, even if it would fit.
 const SMALL_BYTES: usize = 256 << 20;
+const SMALL_VALUES: usize = SMALL_BYTES / 16;
 
 /// The sizes of the groups, smallest first.
 pub fn group_sizes(ranks: usize) -> impl Iterator<Item = usize> {
@@ -32,7 +33,7 @@ pub struct Need {
 }
 
 impl Need {
-    /// The smallest group on which the job is small and in memory, or else the largest that can run it.
+    /// The smallest group on which the job is small, or else the largest that can run it.
     /// `plan` plans it for a number of ranks, and `memory` is what each has.
     pub fn of(ranks: usize, memory: usize, plan: impl Fn(usize) -> Result<Report>) -> Result<Self> {
         let mut largest = None;
@@ -40,7 +41,10 @@ impl Need {
             match plan(size) {
                 Ok(report) => {
                     let need = Self { ranks: size, bytes_per_rank: report.planned_bytes_per_rank };
-                    if report.mode == Mode::InMemory && need.bytes_per_rank <= SMALL_BYTES.min(memory) {
+                    // A conversion is streamed however small it is.
+                    let is_short =
+                        report.mode == Mode::Streamed && report.shape.iter().product::<usize>() <= SMALL_VALUES;
+                    if (report.mode == Mode::InMemory || is_short) && need.bytes_per_rank <= SMALL_BYTES.min(memory) {
                         return Ok(need);
                     }
                     largest = Some(Ok(need));

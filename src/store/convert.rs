@@ -23,6 +23,8 @@ pub struct Converted {
     pub read_seconds: f64,
 }
 
+type RoundEnded<'a> = dyn FnMut(&Output, [usize; 2], Result<Converted>) -> Result<()> + 'a;
+
 /// Collective. The output has the source's shape, and its type or a floating-point one of its domain.
 ///
 /// It begins with round `first`. After each round, `ended` is given the rounds that are done, their whole number, and
@@ -33,7 +35,7 @@ pub fn convert(
     comm: &Comm,
     pool: &Pool,
     first: usize,
-    ended: &mut dyn FnMut(&Output, [usize; 2], Result<Converted>) -> Result<()>,
+    ended: &mut RoundEnded<'_>,
 ) -> Result<()> {
     let dtype = output.dtype();
     let is_computed = dtype == Dtype::of(source.dtype().domain(), dtype.precision());

@@ -37,7 +37,7 @@ pub use h5::hdf5_version;
 pub use identity::Identity;
 pub use listing::{Entry, Listing, list};
 pub use metadata::{Metadata, Record};
-pub use name::{ArrayName, parse_shape};
+pub use name::ArrayName;
 pub use output::{Contents, Output};
 pub use receipt::{Receipt, Stamp};
 pub use refusal::check_output;

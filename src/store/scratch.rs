@@ -83,6 +83,11 @@ impl Shelving {
         *self = Self::new(self.shape, self.domain, self.precision, &self.written, tile);
     }
 
+    /// The same for two shelvings if they put each value in the same place.
+    pub fn on_disk(&self) -> String {
+        format!("{} {} {} {} {}", self.shape, self.value_bytes(), self.written, self.read, self.shelf)
+    }
+
     fn value_bytes(&self) -> usize {
         self.domain.width() * self.precision.bytes()
     }

@@ -153,6 +153,17 @@ impl Passes {
         self.passes.len()
     }
 
+    /// All that decides what a checkpoint's files hold: the units, the transforms done, and where values lie in
+    /// scratch. Journals keep a hash of this text, so a change to it strands them. How a unit is computed is free.
+    pub fn on_disk(&self) -> String {
+        let of_pass = |pass: &Pass| {
+            let lines: Vec<_> = pass.program.lines().map(|(axis, line)| format!("{axis}:{}", line.length)).collect();
+            let (shape, unit, ops) = (pass.program.shape, pass.units().tile(0).shape, pass.program.ops.len());
+            format!("{} {shape} {unit} {ops} {}", pass.track, lines.join(","))
+        };
+        self.passes.iter().map(of_pass).chain(self.scratch.iter().map(Shelving::on_disk)).collect::<Vec<_>>().join(";")
+    }
+
     /// The most memory that a unit takes, with its tables and buffers.
     pub fn bytes(&self) -> usize {
         self.passes.iter().map(|pass| pass.unit.bytes).max().unwrap_or(0)

@@ -8,8 +8,6 @@ use std::any::Any;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
 
-use bytemuck::Zeroable;
-
 use super::Stencil;
 use super::sort::Point;
 use super::tiles::Tiles;
