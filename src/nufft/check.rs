@@ -16,9 +16,11 @@ use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::{Dims, Region};
 use crate::kernel::spread::Turns;
+use crate::kernel::{self, vectorised};
 use crate::memory::{Buffer, Pool, Real};
 
 const SAMPLES: usize = 8;
+const ABREAST: usize = 8;
 /// The values that a thread sums at a time.
 const CHUNK: usize = 1 << 12;
 /// Horner's rule starts afresh after this many modes, before its rounding shows.
@@ -103,30 +105,88 @@ fn is_negative(axis: usize, len: usize, index: usize) -> bool {
     (within & (within >> 1 ^ FLIPS[axis])).count_ones() % 2 == 1
 }
 
-/// p at a point. Each squaring doubles a phasor's error, so after `squarings` of them it is computed anew.
-fn probe_at(modes: &Dims, sign: Sign, squarings: u32, turns: &Turns) -> Complex64 {
-    let mut product = Complex64::ONE;
+/// A complex number for each of a few points, laid out for vector instructions.
+#[derive(Clone, Copy)]
+struct Abreast {
+    re: [f64; ABREAST],
+    im: [f64; ABREAST],
+}
+
+impl Abreast {
+    #[inline(always)]
+    fn of(value: impl Fn(usize) -> Complex64) -> Self {
+        let mut all = Self { re: [0.0; ABREAST], im: [0.0; ABREAST] };
+        for point in 0..ABREAST {
+            Complex { re: all.re[point], im: all.im[point] } = value(point);
+        }
+        all
+    }
+
+    #[inline(always)]
+    fn at(&self, point: usize) -> Complex64 {
+        Complex::new(self.re[point], self.im[point])
+    }
+}
+
+/// p at a few points. Each squaring doubles a phasor's error, so after `squarings` of them it is computed anew.
+#[inline(always)]
+fn probe_at(modes: &Dims, sign: Sign, squarings: u32, turns: &[Turns; ABREAST]) -> Abreast {
+    let (one, unit) = (Abreast::of(|_| Complex64::ONE), if sign == Sign::Plus { 1.0 } else { -1.0 } / 2f64.powi(64));
+    let mut product = one;
     for (axis, &len) in modes.iter().enumerate() {
         // A Golay pair of length 2^digit, and exp(±i x) to that power.
-        let [mut first, mut second, mut power] = [Complex64::ONE; 3];
-        let (mut sum, mut squarings_left) = (Complex64::ZERO, 0);
+        let [mut first, mut second, mut power] = [one; 3];
+        let (mut sum, mut squarings_left) = (Abreast::of(|_| Complex64::ZERO), 0);
         for digit in 0..=len.ilog2() {
-            (power, squarings_left) = match squarings_left {
-                0 => (phasor(sign, turns[axis] << digit), squarings),
-                _ => (power * power, squarings_left - 1),
-            };
+            if squarings_left == 0 {
+                let angles = turns.map(|turns| (turns[axis] << digit) as i64 as f64 * unit);
+                for (point, &angle) in angles.iter().enumerate() {
+                    (power.re[point], power.im[point]) = kernel::phasor(angle);
+                }
+                squarings_left = squarings;
+            } else {
+                (power, squarings_left) = (Abreast::of(|i| power.at(i) * power.at(i)), squarings_left - 1);
+            }
             if len >> digit & 1 == 1 {
-                sum = first + power * sum;
+                sum = Abreast::of(|i| first.at(i) + power.at(i) * sum.at(i));
             }
             if (len / 2) >> digit & 1 == 1 {
-                product *= power.conj();
+                product = Abreast::of(|i| product.at(i) * power.at(i).conj());
             }
-            let shifted = second * if FLIPS[axis] >> digit & 1 == 1 { -power } else { power };
-            (first, second) = (first + shifted, first - shifted);
+            let flip = if FLIPS[axis] >> digit & 1 == 1 { -1.0 } else { 1.0 };
+            let shifted = Abreast::of(|i| second.at(i) * power.at(i) * flip);
+            (first, second) =
+                (Abreast::of(|i| first.at(i) + shifted.at(i)), Abreast::of(|i| first.at(i) - shifted.at(i)));
         }
-        product *= sum;
+        product = Abreast::of(|i| product.at(i) * sum.at(i));
     }
     product
+}
+
+/// The sums of type 1's input, kept apart for each of a few values so that they fill vectors.
+#[inline(always)]
+fn sum_against<T: Real>(values: &[Complex<T>], probe: &[Complex<T>]) -> Sums {
+    let (mut straight, mut crossed) = ([0.0; 2 * ABREAST], [0.0; 2 * ABREAST]);
+    let (mut energy, mut total) = ([0.0; 2 * ABREAST], [0.0; 2 * ABREAST]);
+    let [(groups, rest), (weights, _)] = [values, &probe[..values.len()]]
+        .map(|values| bytemuck::cast_slice::<_, T>(values).as_chunks::<{ 2 * ABREAST }>());
+    for (group, weights) in groups.iter().zip(weights) {
+        for part in 0..2 * ABREAST {
+            let value: f64 = group[part].into();
+            straight[part] += value * weights[part].into();
+            crossed[part] += value * weights[part ^ 1].into();
+            energy[part] += value * value;
+            total[part] += value.abs();
+        }
+    }
+    let mut sums = Sums { input_energy: energy.iter().sum(), input_total: total.iter().sum(), ..Sums::default() };
+    let re = straight.as_chunks().0.iter().map(|[reals, imaginaries]| reals - imaginaries).sum();
+    sums.differences[0] = -Complex::new(re, crossed.iter().sum());
+    for (&value, &weight) in values.iter().zip(probe).skip(values.len() - rest.len() / 2) {
+        sums.differences[0] -= widened(value) * widened(weight);
+        sums.count_input(widened(value));
+    }
+    sums
 }
 
 impl<T: Real> Check<T> {
@@ -157,9 +217,15 @@ impl<T: Real> Check<T> {
             let (modes, sign, squarings) = (&self.modes, self.sign, (self.eps / 1e-15).log2() as u32);
             self.probe.make_room(count)?;
             self.pool.for_each_item(self.probe[..count].chunks_mut(CHUNK).enumerate(), |_, (chunk, probe)| {
-                for (value, index) in probe.iter_mut().zip(chunk * CHUNK..) {
-                    let exact = probe_at(modes, sign, squarings, &turns(index));
-                    *value = Complex::new(T::nearest(exact.re), T::nearest(exact.im));
+                for (values, first) in probe.chunks_mut(ABREAST).zip((chunk * CHUNK..).step_by(ABREAST)) {
+                    let turns = std::array::from_fn(|point| turns((first + point).min(count - 1)));
+                    let exact = vectorised(
+                        #[inline(always)]
+                        || probe_at(modes, sign, squarings, &turns),
+                    );
+                    for (point, value) in values.iter_mut().enumerate() {
+                        *value = Complex::new(T::nearest(exact.re[point]), T::nearest(exact.im[point]));
+                    }
                 }
             });
         }
@@ -186,12 +252,10 @@ impl<T: Real> Check<T> {
     pub fn see_values(&self, points: Range<usize>, planes: &[Complex<T>]) {
         self.add_up(planes, &|first, values, sums| match self.direction {
             Direction::ToModes => {
-                let mut local = Sums::default();
-                for (&value, &probe) in values.iter().zip(&self.probe[first..]) {
-                    local.differences[0] -= widened(value) * widened(probe);
-                    local.count_input(widened(value));
-                }
-                *sums = local;
+                *sums = vectorised(
+                    #[inline(always)]
+                    || sum_against(values, &self.probe[first..]),
+                );
             }
             Direction::ToPoints => {
                 for (sample, (index, _)) in self.samples.iter().enumerate() {
@@ -201,7 +265,11 @@ impl<T: Real> Check<T> {
                     }
                 }
                 // A result that has overflowed is seen wherever it is.
-                if !values.iter().fold(true, |finite, value| finite & value.re.is_finite() & value.im.is_finite()) {
+                let parts = bytemuck::cast_slice::<_, T>(values);
+                if !vectorised(
+                    #[inline(always)]
+                    || parts.iter().fold(true, |finite, part| finite & part.is_finite()),
+                ) {
                     sums.output_energy = f64::NAN;
                 }
             }

@@ -97,24 +97,49 @@ fn compiled(precision: Precision, isa: Isa, stacked: bool) -> Box<dyn Any> {
 /// Runs the body for each strip of `$len` vectors, with `$at` its first and the constant `$k` its length, at most
 /// `$most`. The strips are as even as can be.
 macro_rules! for_each_strip {
-    ($len:expr, $most:literal, |$at:ident, $k:ident| $body:block) => {{
+    ($len:expr, $most:expr, |$at:ident, $k:ident| $body:block) => {{
         let (len, mut $at): (usize, usize) = ($len, 0);
         while $at < len {
             let left = len - $at;
             let strip = if left <= $most { left } else { left.div_ceil(2).min($most) };
-            match strip {
-                1 => for_each_strip!(@ $k = 1, $body),
-                2 => for_each_strip!(@ $k = 2, $body),
-                4 if $most >= 4 => for_each_strip!(@ $k = 4, $body),
-                _ => for_each_strip!(@ $k = 3, $body),
-            }
+            for_each_strip!(@ strip, $most, $k, $body, 1 2 3 4 5 6 7 8);
             $at += strip;
         }
     }};
-    (@ $k:ident = $value:literal, $body:block) => {{
-        const $k: usize = $value;
-        $body
+    (@ $strip:ident, $most:expr, $k:ident, $body:block, $($value:literal)*) => {$(
+        if const { $value <= $most } && $strip == $value {
+            const $k: usize = $value;
+            $body
+        }
+    )*};
+}
+
+/// Runs the body for each group of points that share a cell, with the constant `$g` their number, and `$weights`
+/// theirs. A group passes over its window once.
+macro_rules! for_each_group {
+    ($tables:ident, $points:ident, $values:ident, |$weights:ident, $g:ident| $body:block) => {{
+        let mut block = scratch().0;
+        while !$points.is_empty() {
+            $tables.weigh::<N>($points, &mut block);
+            let mut done = 0;
+            while done + LARGEST_GROUP <= BLOCK && !$points.is_empty() {
+                let $weights = block.0.as_ptr().add(done * $tables.pitch);
+                let shares = |at: usize| $points.get(at).is_some_and(|point| point.place() == $points[0].place());
+                let count = 1 + usize::from(shares(1)) + usize::from(C::REGISTERS >= 32 && shares(2));
+                (0..count).for_each(|at| fetch_ahead($points, at, $values, C::LEN));
+                for_each_strip!(@ count, if C::REGISTERS >= 32 { LARGEST_GROUP } else { 2 }, $g, $body, 1 2 3);
+                ($points, done) = (&$points[count..], done + count);
+            }
+        }
     }};
+}
+
+const LARGEST_GROUP: usize = 3;
+
+/// The longest strip of which a group's sums, or products, stay in registers.
+const fn longest_strip(registers: usize, group: usize) -> usize {
+    let strip = (registers - group - 1) / group;
+    if strip < 8 { strip } else { 8 }
 }
 
 /// Adds to each row, from `first` on, the strips of `G` points times their weights for that row.
@@ -194,13 +219,13 @@ fn fetch_ahead<T>(points: &[Point<T>], at: usize, values: *const T, cell_len: us
 }
 
 #[inline(always)]
-fn scratch<T: Real>() -> (Weights<T>, [RowWeights<T>; 2]) {
-    (Weights([T::zeroed(); _]), [RowWeights([T::zeroed(); _]), RowWeights([T::zeroed(); _])])
+fn scratch<T: Real>() -> (Weights<T>, [RowWeights<T>; LARGEST_GROUP]) {
+    (Weights([T::zeroed(); _]), std::array::from_fn(|_| RowWeights([T::zeroed(); _])))
 }
 
 #[inline(always)]
 unsafe fn spread_one<T: Real, N: Vector<T>>(tables: &Tables<T>, points: &[Point<T>], values: *const T, tile: *mut T) {
-    let ((mut block, [mut products, _]), vectors) = (scratch(), tables.last_vectors());
+    let ((mut block, [mut products, ..]), vectors) = (scratch(), tables.last_vectors());
     let alternating: [T; 9] = std::array::from_fn(|place| T::nearest((1 - place % 2) as f64));
     // SAFETY: the promises of `Loops::spread`. A row's last vector may pass its end, and adds zeros there.
     unsafe {
@@ -231,7 +256,7 @@ unsafe fn interpolate_one<T: Real, N: Vector<T>>(
     tile: *const T,
     values: *mut T,
 ) {
-    let ((mut block, [mut products, _]), vectors) = (scratch(), tables.last_vectors());
+    let ((mut block, [mut products, ..]), vectors) = (scratch(), tables.last_vectors());
     // SAFETY: the promises of `Loops::interpolate`. What a row's last vector reads past its end has weight zero.
     unsafe {
         for (number, point) in points.iter().enumerate() {
@@ -260,33 +285,19 @@ unsafe fn interpolate_one<T: Real, N: Vector<T>>(
     }
 }
 
-/// Spreads `G` points that share a cell, with one load and one store of their window.
+/// The weights of the rows of each of `G` points, whose own `weights` follow one another.
 #[inline(always)]
-unsafe fn spread_together<T: Real, N: Vector<T>, C: Vector<T>, const G: usize>(
+unsafe fn weights_of_rows<T: Real, N: Vector<T>, const G: usize>(
     tables: &Tables<T>,
-    points: &[Point<T>],
-    (weights, products): (*const T, &mut [RowWeights<T>; 2]),
-    values: *const T,
-    tile: *mut T,
-) {
-    // SAFETY: the promises of `Loops::spread`; `weights` are those of `G` points.
-    unsafe {
-        let mut rows = [weights; G];
-        for point in 0..G {
-            rows[point] = tables.row_weights::<N>(weights.add(point * tables.pitch), &mut products[point]);
-        }
-        // Two points' strips of three cells fill the registers.
-        for_each_strip!(tables.width, 3, |at, K| {
-            let mut strips = [[C::splat(T::zero()); K]; G];
-            for (point, strip) in strips.iter_mut().enumerate() {
-                let value = C::load(values.add(points[point].index() * C::LEN));
-                for (cell, product) in strip.iter_mut().enumerate() {
-                    *product = value.mul(C::splat(*weights.add(point * tables.pitch + tables.last + at + cell)));
-                }
-            }
-            add_to_rows(tile.add((points[0].place() + at) * C::LEN), &tables.rows, rows, strips);
-        });
+    weights: *const T,
+    products: &mut [RowWeights<T>; LARGEST_GROUP],
+) -> [*const T; G] {
+    let mut rows = [weights; G];
+    for point in 0..G {
+        // SAFETY: the caller has `N`, and the weights of `G` points.
+        rows[point] = unsafe { tables.row_weights::<N>(weights.add(point * tables.pitch), &mut products[point]) };
     }
+    rows
 }
 
 #[inline(always)]
@@ -296,53 +307,59 @@ unsafe fn spread_stack<T: Real, N: Vector<T>, C: Vector<T>>(
     values: *const T,
     tile: *mut T,
 ) {
-    let (mut block, mut products) = scratch();
-    while !points.is_empty() {
-        let mut done = 0;
-        // SAFETY: the promises of `Loops::spread`. The block's last point is taken only as the second of a pair.
-        unsafe {
-            tables.weigh::<N>(points, &mut block);
-            while done < points.len().min(BLOCK - 1) {
-                let (next, weights) = (&points[done..], (block.0.as_ptr().add(done * tables.pitch), &mut products));
-                fetch_ahead(next, 0, values, C::LEN);
-                if next.len() > 1 && next[0].place() == next[1].place() {
-                    fetch_ahead(next, 1, values, C::LEN);
-                    spread_together::<T, N, C, 2>(tables, next, weights, values, tile);
-                    done += 2;
-                } else {
-                    spread_together::<T, N, C, 1>(tables, next, weights, values, tile);
-                    done += 1;
+    let mut products = scratch().1;
+    // SAFETY: the promises of `Loops::spread`.
+    unsafe {
+        for_each_group!(tables, points, values, |weights, G| {
+            let rows = weights_of_rows::<T, N, G>(tables, weights, &mut products);
+            for_each_strip!(tables.width, longest_strip(C::REGISTERS, G), |at, K| {
+                let mut strips = [[C::splat(T::zero()); K]; G];
+                for point in 0..G {
+                    let value = C::load(values.add(points[point].index() * C::LEN));
+                    let along = weights.add(point * tables.pitch + tables.last + at);
+                    for cell in 0..K {
+                        strips[point][cell] = value.mul(C::splat(*along.add(cell)));
+                    }
                 }
-            }
-        }
-        points = &points[done..];
+                add_to_rows(tile.add((points[0].place() + at) * C::LEN), &tables.rows, rows, strips);
+            });
+        });
     }
 }
 
 #[inline(always)]
 unsafe fn interpolate_stack<T: Real, N: Vector<T>, C: Vector<T>>(
     tables: &Tables<T>,
-    points: &[Point<T>],
+    mut points: &[Point<T>],
     tile: *const T,
     values: *mut T,
 ) {
-    let (mut block, [mut products, _]) = scratch();
+    let mut products = scratch().1;
     // SAFETY: the promises of `Loops::interpolate`.
     unsafe {
-        for (number, point) in points.iter().enumerate() {
-            if number % BLOCK == 0 {
-                tables.weigh::<N>(&points[number..], &mut block);
-            }
-            fetch_ahead(points, number, values, C::LEN);
-            let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
-            let (rows, mut total) = (tables.row_weights::<N>(weights, &mut products), C::splat(T::zero()));
-            for_each_strip!(tables.width, 4, |at, K| {
-                let sums = sum_of_rows::<T, C, K>(tile.add((point.place() + at) * C::LEN), &tables.rows, rows);
-                for (cell, sum) in sums.iter().enumerate() {
-                    total = sum.mul_add(C::splat(*weights.add(tables.last + at + cell)), total);
+        for_each_group!(tables, points, values, |weights, G| {
+            let rows = weights_of_rows::<T, N, G>(tables, weights, &mut products);
+            let mut totals = [C::splat(T::zero()); G];
+            for_each_strip!(tables.width, longest_strip(C::REGISTERS, G), |at, K| {
+                let (first, mut sums) = (tile.add((points[0].place() + at) * C::LEN), [[C::splat(T::zero()); K]; G]);
+                for (row, &start) in tables.rows.iter().enumerate() {
+                    for cell in 0..K {
+                        let stored = C::load(first.add(start + cell * C::LEN));
+                        for point in 0..G {
+                            sums[point][cell] = stored.mul_add(C::splat(*rows[point].add(row)), sums[point][cell]);
+                        }
+                    }
+                }
+                for point in 0..G {
+                    let along = weights.add(point * tables.pitch + tables.last + at);
+                    for cell in 0..K {
+                        totals[point] = sums[point][cell].mul_add(C::splat(*along.add(cell)), totals[point]);
+                    }
                 }
             });
-            total.store(values.add(point.index() * C::LEN));
-        }
+            for point in 0..G {
+                totals[point].store(values.add(points[point].index() * C::LEN));
+            }
+        });
     }
 }

@@ -9,6 +9,8 @@ use crate::memory::Real;
 /// Every method needs the processor to have the type's instructions. Pointers cover `LEN` reals, at any alignment.
 pub(super) trait Vector<T>: Copy {
     const LEN: usize = size_of::<Self>() / size_of::<T>();
+    /// How many of them the processor's registers hold.
+    const REGISTERS: usize = if size_of::<Self>() == 64 { 32 } else { 16 };
 
     unsafe fn splat(value: T) -> Self;
     /// `self × factor + term`.
@@ -67,6 +69,9 @@ x86!(__m512d, f64, _mm512_set1_pd, _mm512_fmadd_pd, _mm512_mul_pd, _mm512_add_pd
 pub(super) struct Twice<V>(V, V);
 
 impl<T: Copy, V: Vector<T>> Vector<T> for Twice<V> {
+    /// Eight, and one more for the weights, which take a single register each.
+    const REGISTERS: usize = 9;
+
     operations!(
         T,
         |value| Self(V::splat(value), V::splat(value)),
