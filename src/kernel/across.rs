@@ -8,7 +8,7 @@ use std::slice;
 
 use num_complex::Complex;
 
-use super::ahead::{Ahead, PIECE_BYTES};
+use super::ahead::{Ahead, LEAD_ROWS, PIECE_BYTES};
 use super::batch::Lines;
 use super::bundle::Bundle;
 use super::chirp::{Chirp, padded_length};
@@ -23,6 +23,8 @@ use crate::memory::Real;
 
 /// A longer line would take too much scratch.
 const MOST_ROWS: usize = 1 << 15;
+/// The most rows at which a panel and the next one stay in the second level of cache.
+const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
 enum Method<T> {
     Identity,
@@ -162,13 +164,17 @@ impl<T: Real> Across<T> {
         }
     }
 
+    fn leading(&self) -> usize {
+        if self.direct.is_some() && self.rows > MOST_ROWS_AHEAD { self.rows - LEAD_ROWS } else { 0 }
+    }
+
     /// The first slot that is worth prefetching, and how many are.
     fn slots_read(&self) -> (usize, usize) {
         let (side, runs) = (&self.input.side, &self.input.copies);
         let first = runs.iter().map(|run| run.stored).min().unwrap_or(0);
         let end = runs.iter().map(|run| run.stored + run.len).max().unwrap_or(0);
         let (first, count) = if side.interleave.is_some() { (0, side.slots()) } else { (first, end - first) };
-        (first, if count <= 2 * self.rows { count } else { 0 })
+        (first, if count <= 2 * self.rows && self.leading() == 0 { count } else { 0 })
     }
 
     /// Transforms some of `vectors` neighbouring vectors of lines, and says how many.
@@ -194,9 +200,16 @@ impl<T: Real> Across<T> {
                 return 1;
             };
             let shift = vectors.ilog2();
-            let source = Rows { first: from, slots: direct.reads.as_ptr(), stride: from_stride, gap, spare: scratch };
+            let source = Rows {
+                first: from,
+                slots: direct.reads.as_ptr(),
+                stride: from_stride,
+                gap,
+                spare: scratch,
+                leading: self.leading(),
+            };
             let spare = scratch.add(piece);
-            let target = Rows { first: to, slots: direct.writes.as_ptr(), stride: to_stride, gap, spare };
+            let target = Rows { first: to, slots: direct.writes.as_ptr(), stride: to_stride, gap, spare, leading: 0 };
             let tile = (scratch.add(2 * piece).cast::<Pair<V>>(), shift);
             dft.run(&Source::Array(source), tile, Some((target, direct.scale)), ahead);
             if !self.output.gaps.is_empty() {
@@ -235,7 +248,8 @@ impl<T: Real> Across<T> {
                 Method::Identity => {}
                 Method::Stages(dft, order) => {
                     let stride = 2 * V::LANES;
-                    let rows = Rows { first: line.cast(), slots: order.as_ptr(), stride, gap: 0, spare: scratch };
+                    let rows =
+                        Rows { first: line.cast(), slots: order.as_ptr(), stride, gap: 0, spare: scratch, leading: 0 };
                     dft.run(&Source::Tile(rows), (work, 0), None, ahead);
                     swap(&mut line, &mut work);
                 }

@@ -1,10 +1,14 @@
 //! Prefetching the next lines at an even pace, all through the arithmetic on the present ones.
 //!
 //! A burst of prefetches stalls as the loads would have, and leaves the memory idle afterwards.
+//!
+//! Where the lines are so long that the next ones would leave the cache again before their turn, the first stage
+//! prefetches within the present ones instead, [`LEAD_ROWS`] ahead of its reading.
 
 /// Memory is fetched in pieces of this many bytes. Strided lines are taken in panels as wide.
 pub const PIECE_BYTES: usize = 256;
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
+pub const LEAD_ROWS: usize = 96;
 
 #[derive(Clone, Copy)]
 pub struct Ahead {

@@ -8,7 +8,7 @@
 
 use num_complex::Complex;
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, LEAD_ROWS};
 use super::batch::Lines;
 use super::butterfly::butterfly;
 use super::dft::{Dft, Source, factors};
@@ -24,6 +24,8 @@ use crate::memory::{Buffer, Real};
 
 /// Short lines are transformed together, up to a tile of this size, to share the cost of calls.
 const TILE_BYTES: usize = 8 << 10;
+/// The longest line that stays in the second level of cache with its tile, its twiddles and the next line.
+const LONGEST_AHEAD_BYTES: usize = 128 << 10;
 
 pub struct Along<T> {
     core: Core,
@@ -118,6 +120,12 @@ impl<T: Real> Along<T> {
         scratch_len::<T>(self.len)
     }
 
+    fn leading(&self) -> usize {
+        let reads_array = self.input.is_none() && self.core != Core::HalfToReal;
+        let is_long = self.len * size_of::<Complex<T>>() > LONGEST_AHEAD_BYTES;
+        if reads_array && is_long { self.order.len() - LEAD_ROWS } else { 0 }
+    }
+
     /// # Safety
     /// `V` is the vector that it was made for, and the processor has it. The lines have the op's slots, and the
     /// scratch is aligned and long enough.
@@ -139,6 +147,7 @@ impl<T: Real> Along<T> {
                         from.wrapping_add(row.from << shift)
                     };
                     let span = reals + ((1 << shift) - 1) * row.from.min(2 * reals);
+                    let span = if self.leading() > 0 { 0 } else { span };
                     let mut ahead = Ahead::dense(next, span, (self.dft.work() + 2 * self.order.len()) << shift);
                     let (from, to) = (Group::new(from, source.1, row.from), Group::new(to, target.1, row.to));
                     self.transform::<V>(from, to, shift, scratch, &mut ahead);
@@ -177,7 +186,8 @@ impl<T: Real> Along<T> {
                 from = packed;
             }
             let (slots, stride) = (self.order.as_ptr(), 2 * V::LANES);
-            let rows = Rows { first: from.first, slots, stride, gap: from.gap, spare: scratch };
+            let rows =
+                Rows { first: from.first, slots, stride, gap: from.gap, spare: scratch, leading: self.leading() };
             self.dft.run(&Source::Array(rows), (tile, shift), None, ahead);
 
             let to = if self.output.is_some() { staged } else { target };

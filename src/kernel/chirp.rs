@@ -65,7 +65,14 @@ impl<T: Real> Chirp<T> {
         ahead: &mut Ahead,
     ) {
         let source = |tile: *mut Pair<V>, slots: &[u32]| {
-            Source::Tile(Rows { first: tile.cast(), slots: slots.as_ptr(), stride: 2 * V::LANES, gap: 0, spare: zeros })
+            Source::Tile(Rows {
+                first: tile.cast(),
+                slots: slots.as_ptr(),
+                stride: 2 * V::LANES,
+                gap: 0,
+                spare: zeros,
+                leading: 0,
+            })
         };
         // SAFETY: the caller's promise.
         unsafe {

@@ -187,7 +187,11 @@ impl<T: Real> Dft<T> {
             // SAFETY: these rows are within the caller's.
             unsafe {
                 let part = Part { tile: tile.add(start << shift), shift, span: stage.span, groups };
-                let from = |rows: &Rows<T>| Rows { slots: rows.slots.add(start), ..*rows };
+                let from = |rows: &Rows<T>| Rows {
+                    slots: rows.slots.add(start),
+                    leading: rows.leading.saturating_sub(start),
+                    ..*rows
+                };
                 match source {
                     _ if count > 1 => {
                         self.fill(count - 1, start..end, source, (tile, shift), ahead);

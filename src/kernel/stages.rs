@@ -5,7 +5,7 @@
 
 use num_complex::Complex;
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, CACHE_LINE, LEAD_ROWS, prefetch};
 use super::butterfly::butterfly;
 use super::simd::{Pair, Vector};
 
@@ -26,6 +26,8 @@ pub struct Rows<T> {
     pub gap: usize,
     /// Stands for the absent rows: zeros to read, or room to write.
     pub spare: *mut T,
+    /// While it reads these first rows, the first stage prefetches the rows [`LEAD_ROWS`] further on.
+    pub leading: usize,
 }
 
 impl<T> Rows<T> {
@@ -62,6 +64,18 @@ pub unsafe fn first<V: Vector, const R: usize, const SPLIT: bool>(
             move || {
                 let (mut pace, columns) = (*ahead, 1usize << part.shift);
                 for group in 0..part.groups {
+                    if !SPLIT && (group + 1) * R <= source.leading {
+                        for r in 0..R {
+                            let later = source.row(group * R + r + LEAD_ROWS);
+                            for column in 0..columns {
+                                for line in 0..size_of::<Pair<V>>().div_ceil(CACHE_LINE) {
+                                    prefetch(
+                                        later.add(column * source.gap).cast::<u8>().wrapping_add(line * CACHE_LINE),
+                                    );
+                                }
+                            }
+                        }
+                    }
                     let mut rows = [source.first; R];
                     for r in 0..R {
                         rows[r] = source.row(group * R + r);

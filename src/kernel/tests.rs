@@ -175,7 +175,7 @@ fn runs_weights_interleaves_and_domains_follow_the_op() {
 #[test]
 fn long_lines_keep_their_accuracy() {
     let mut rng = Rng::with_seed(3);
-    for n in [343, 360, 625, 729, 1001, 1009, 1024, 1334, 2048, 2187, 3001, 4096, 4099, 6000] {
+    for n in [343, 360, 625, 729, 1001, 1009, 1024, 1334, 2048, 2187, 3001, 4096, 4099, 6000, 8400] {
         for core in [Core::Forward, CORES[rng.usize(2..5)], CORES[rng.usize(5..CORES.len())]] {
             check_both(&LineOp::plain(core, n, Domain::Complex), rng.bool(), 19, &mut rng);
         }
