@@ -1,8 +1,8 @@
 //! Weights in closed form, for axes too long for a table.
 //!
-//! A whole DFT takes a Zadoff–Chu chirp, whose transform is another chirp. Any other op takes a tone and a spike:
-//! the tone meets every output, and the spike's transform every input. The tone's own transform is a geometric sum
-//! over each run of outputs that is kept.
+//! A whole DFT takes a Zadoff–Chu chirp, whose transform is another chirp. Any other op takes a tone and
+//! spikes: the tone meets every output, and the spikes' transforms every input. The tone's own transform is a
+//! geometric sum over each run of outputs that is kept.
 
 use num_complex::Complex64;
 
@@ -11,6 +11,8 @@ use crate::kernel::{Run, Side, root_of_unity};
 
 /// Weights are computed this many at a time, each block from exact phases.
 pub const BLOCK: usize = 256;
+/// One spike's transform is periodic, and blind to inputs that have moved by a period.
+pub const SPIKES: usize = 3;
 
 /// SplitMix64's output for a counter.
 fn scrambled(counter: u64) -> u64 {
@@ -86,7 +88,7 @@ impl Term {
 #[derive(Default)]
 pub struct Sum {
     terms: Vec<Term>,
-    spike: Option<(usize, f64)>,
+    spikes: Vec<(usize, f64)>,
 }
 
 impl Sum {
@@ -102,7 +104,7 @@ impl Sum {
             let (before, after) = Self::chirps(matrix, seed);
             return (Formula::Sum(before), Formula::gathered(Formula::Sum(after), &output.runs));
         }
-        let (before, after) = Self::tone_and_spike(matrix, output, is_real, seed);
+        let (before, after) = Self::tone_and_spikes(matrix, output, is_real, seed);
         (Formula::Sum(before), Formula::Sum(after))
     }
 
@@ -112,21 +114,22 @@ impl Sum {
         let m = period % 2 + 2 * (i128::from(scrambled(seed)) % period);
         let after = Term::of(Complex64::ONE, Wave::new(1, m, 0, 2 * period));
         let before = Wave::new(-4, -4 * sign * m, period - m * m, 8 * period);
-        let only = |term| Self { terms: vec![term], spike: None };
+        let only = |term| Self { terms: vec![term], spikes: Vec::new() };
         (only(Term::of((period as f64).sqrt().into(), before)), only(after))
     }
 
     /// Phases count in 1/8P of a turn. The tone advances by twice an odd number of these for each stored value, so
     /// no input's frequency equals it.
-    fn tone_and_spike(matrix: &Matrix, output: &Side, is_real: bool, seed: u64) -> (Self, Self) {
+    fn tone_and_spikes(matrix: &Matrix, output: &Side, is_real: bool, seed: u64) -> (Self, Self) {
         let (a, b, turn) = (matrix.a as i128, matrix.b as i128, 8 * matrix.period as i128);
         let pitch = 4 * (i128::from(scrambled(seed)) % matrix.period as i128) + 1;
         let tones: &[i128] = if is_real { &[pitch, -pitch] } else { &[pitch] };
         let amplitude = (0.5 / tones.len() as f64).sqrt();
-        let (spike, height) = (scrambled(!seed) as usize % output.len, (0.5 * output.len as f64).sqrt());
+        let height = (0.5 * output.len as f64 / SPIKES as f64).sqrt();
+        let spikes: [_; SPIKES] = std::array::from_fn(|at| scrambled(!seed ^ (at as u64) << 32) as usize % output.len);
 
         let tone = |&pitch: &i128| Term::of(amplitude.into(), Wave::new(0, 2 * pitch, 0, turn));
-        let after = Self { terms: tones.iter().map(tone).collect(), spike: Some((spike, height)) };
+        let after = Self { terms: tones.iter().map(tone).collect(), spikes: spikes.map(|at| (at, height)).to_vec() };
         let mut before = Self::default();
         for (run, &(sign, factor)) in
             output.runs.iter().flat_map(|run| matrix.terms.iter().map(move |term| (run, term)))
@@ -145,7 +148,7 @@ impl Sum {
                     divisor: Some(Wave::new(0, 4 * sign, 2 * sign * a + pitch, turn)),
                 });
             }
-            if (run.stored..run.stored + run.len).contains(&spike) {
+            for spike in spikes.into_iter().filter(|spike| (run.stored..run.stored + run.len).contains(spike)) {
                 let at = logical + spike as i128 - stored;
                 before.terms.push(Term::of(factor * run.weight * height, row(2 * at, 0)));
             }
@@ -164,8 +167,8 @@ impl Sum {
                 }
             }
         }
-        if let Some((at, height)) = self.spike.filter(|spike| (first..first + sums.len()).contains(&spike.0)) {
-            sums[at - first] += height * scale;
+        for &(at, height) in &self.spikes {
+            at.checked_sub(first).and_then(|at| sums.get_mut(at)).into_iter().for_each(|sum| *sum += height * scale);
         }
     }
 }

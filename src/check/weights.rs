@@ -6,7 +6,7 @@
 use num_complex::Complex64;
 use rustfft::{FftDirection, FftPlanner};
 
-use super::waves::{BLOCK, Formula, Sum};
+use super::waves::{BLOCK, Formula, SPIKES, Sum};
 use crate::kernel::{Core, LineOp, Run, next_fast_length, root_of_unity};
 
 /// Longer vectors of weights are computed as they are needed.
@@ -106,8 +106,9 @@ fn fft_values(line: &LineOp) -> Option<usize> {
 /// What [`pair`] keeps, and what it takes beside that for a moment.
 pub fn bytes(len: usize, line: Option<&LineOp>, threads: usize) -> (usize, usize) {
     let runs = line.map_or(0, |line| line.output.runs.len());
-    // A formula has up to four terms of three waves for each run.
-    let side = |len: usize| if len > LONGEST_TABLE { (threads + 12 * (runs + 1)) * BLOCK } else { len + BLOCK };
+    // A formula has up to four terms of three waves for each run, and two waves for each spike.
+    let side =
+        |len: usize| if len > LONGEST_TABLE { (threads + 12 * (runs + 1) + 2 * SPIKES) * BLOCK } else { len + BLOCK };
     let kept = side(len) + side(line.map_or(len, |line| line.output.len));
     (kept * VALUE_BYTES, 7 * VALUE_BYTES * line.and_then(fft_values).unwrap_or(0))
 }

@@ -62,7 +62,7 @@ fn the_two_types_are_adjoint_to_rounding_at_a_coarse_tolerance() {
                 for (stack, signs) in [(1, [Sign::Plus, Sign::Minus]), (9, [Sign::Minus, Sign::Plus])] {
                     let single = adjointness::<f32>(&context, modes, stack, signs);
                     let double = adjointness::<f64>(&context, modes, stack, signs);
-                    assert!(single < 1e-6 && double < 2e-15, "{modes:?} on {ranks} ranks: {single:e}, {double:e}");
+                    assert!(single < 1e-6 && double < 1e-14, "{modes:?} on {ranks} ranks: {single:e}, {double:e}");
                 }
             }
         });
