@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from harness import BINARY, LAUNCHER, MPI_SETTINGS, ROOT, wait_until
@@ -210,7 +211,8 @@ class Slurm:
             meanwhile()
             facts = self.facts(job)
             if facts["JobState"] == "PENDING" and facts["Reason"] == "BeginTime":
-                # A requeued job would wait two minutes.
+                # A requeued job would wait two minutes. A node refuses one that starts in the second that it ended.
+                time.sleep(2)
                 self("scontrol", "update", f"job={job}", "StartTime=now")
             return facts if facts["JobState"] not in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED") else None
 
