@@ -13,6 +13,13 @@ fn start(buffer: &PyUntypedBuffer) -> PyResult<*mut u8> {
 }
 
 /// # Safety
+/// Nothing writes the array while the slice lives.
+pub unsafe fn bytes(buffer: &PyUntypedBuffer) -> PyResult<&[u8]> {
+    // SAFETY: a contiguous buffer is this many bytes, and is kept alive by the borrow.
+    Ok(unsafe { std::slice::from_raw_parts(start(buffer)?, buffer.len_bytes()) })
+}
+
+/// # Safety
 /// Nothing else uses the array while the slice lives.
 #[expect(clippy::mut_from_ref, reason = "a buffer is a handle on memory that it does not own")]
 pub unsafe fn bytes_mut(buffer: &PyUntypedBuffer) -> PyResult<&mut [u8]> {

@@ -7,6 +7,7 @@ mod buffer;
 mod command;
 mod direct;
 mod failure;
+mod nufft;
 mod plan;
 mod team;
 mod turn;
@@ -31,6 +32,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<team::Team>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<plan::Array>()?;
+    module.add_class::<nufft::Nufft>()?;
     module.add_class::<direct::Direct>()?;
     module.add_class::<direct::Pool>()?;
     module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;

@@ -13,7 +13,7 @@ use crate::turn::Held;
 #[pyclass(frozen, module = "vastfft._native")]
 pub struct Nufft {
     team: Team,
-    plan: Held<Box<dyn AnyNufft>>,
+    plan: Held<AnyNufft>,
     #[pyo3(get)]
     rows: (usize, usize),
     #[pyo3(get)]
@@ -34,19 +34,24 @@ impl Nufft {
     ) -> PyResult<Self> {
         let spec = eps.into_iter().fold(NufftSpec::new(&modes).stack(stack), NufftSpec::eps);
         team.call(py, "NufftPlan", 0, |comm, turn| {
-            let plan = foreign::nufft(&foreign::context(comm, threads)?, &spec, number_type(dtype).1)?;
+            let plan = AnyNufft::new(&foreign::context(comm, threads)?, &spec, number_type(dtype).1)?;
             let (rows, eps) = (plan.rows(), plan.eps());
             // SAFETY: it shares only the team's communicator.
             Ok(Self { team: team.clone(), plan: unsafe { turn.hold(plan) }, rows: (rows.start, rows.end), eps })
         })
     }
 
-    fn set_points(&self, py: Python<'_>, #[pyo3(from_py_with = PyUntypedBuffer::get)] points: PyUntypedBuffer, dtype: char) -> PyResult<()> {
+    fn set_points(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = PyUntypedBuffer::get)] points: PyUntypedBuffer,
+        dtype: char,
+    ) -> PyResult<()> {
         // SAFETY: as with any NumPy function, the caller's other threads leave the array alone.
         let bytes = unsafe { buffer::bytes(&points) }?;
-        self.team.call(py, "set_points", 0, |_, turn| {
-            self.plan.get(turn).set_points(bytes, points.shape(), number_type(dtype).1)
-        })
+        let shape = points.shape().try_into()?;
+        self.team
+            .call(py, "set_points", 0, |_, turn| self.plan.get(turn).set_points(bytes, shape, number_type(dtype).1))
     }
 
     fn run(

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+pub use super::nufft::AnyNufft;
 use super::{Context, Estimate, Layout, Spec, Storage};
 use crate::comm::Comm;
 use crate::error::Result;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use ndarray::{ArrayRef, ArrayRef2, Dimension};
+use ndarray::{ArrayRef, ArrayRef2, ArrayView2, Dimension};
 use num_complex::Complex;
 
 use super::Context;
@@ -95,10 +95,7 @@ impl<T: Real> NufftPlan<T> {
     /// Takes this rank's points in place of any earlier ones: a row for each, in radians, with a column for each axis
     /// of the modes. Any finite angle will do.
     pub fn set_points<P: Real>(&mut self, points: &ArrayRef2<P>) -> Result<()> {
-        let flaw = || points.indexed_iter().find(|(_, angle)| !angle.is_finite()).map(|(index, _)| index);
-        let flaw = if points.fold(true, |finite, angle| finite & angle.is_finite()) { None } else { flaw() };
-        let turn = |index: usize, axis: usize| points.get([index, axis]).map_or(0, |&angle| turn_of(angle.into()));
-        self.core.set_points(points.dim(), flaw, &|index| [turn(index, 0), turn(index, 1), turn(index, 2)])
+        self.core.set_angles(points)
     }
 
     /// Sets `modes[k]` to the sum over all ranks' points of `values[j]` × exp(±i k·x\[j\]).
@@ -200,6 +197,13 @@ impl Core {
         Ok(Self { comm: comm.clone(), engine, modes, region, eps: tolerance.met, identity, points: None })
     }
 
+    fn set_angles<P: Real>(&mut self, points: &ArrayRef2<P>) -> Result<()> {
+        let flaw = || points.indexed_iter().find(|(_, angle)| !angle.is_finite()).map(|(index, _)| index);
+        let flaw = if points.fold(true, |finite, angle| finite & angle.is_finite()) { None } else { flaw() };
+        let turn = |index: usize, axis: usize| points.get([index, axis]).map_or(0, |&angle| turn_of(angle.into()));
+        self.set_points(points.dim(), flaw, &|index| [turn(index, 0), turn(index, 1), turn(index, 2)])
+    }
+
     #[inline(never)]
     fn set_points(
         &mut self,
@@ -254,6 +258,47 @@ impl Core {
             AnyEngine::Single(engine) => engine.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output)),
             AnyEngine::Double(engine) => engine.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output)),
         }
+    }
+}
+
+/// As [`NufftPlan`], for a precision that is known only at run time. Arrays are aligned bytes in C order, with shapes.
+pub struct AnyNufft(Core);
+
+impl AnyNufft {
+    pub fn new(context: &Context, spec: &NufftSpec, precision: Precision) -> Result<Self> {
+        Core::new(context, spec, precision).map(Self)
+    }
+
+    pub fn rows(&self) -> Range<usize> {
+        self.0.region.range(0)
+    }
+
+    pub fn eps(&self) -> f64 {
+        self.0.eps
+    }
+
+    pub fn set_points(&mut self, bytes: &[u8], shape: [usize; 2], precision: Precision) -> Result<()> {
+        fn view<P: Real>(bytes: &[u8], shape: [usize; 2]) -> ArrayView2<'_, P> {
+            ArrayView2::from_shape(shape, bytemuck::cast_slice(bytes)).expect("the bytes have this shape")
+        }
+        match precision {
+            Precision::Single => self.0.set_angles(&view::<f32>(bytes, shape)),
+            Precision::Double => self.0.set_angles(&view::<f64>(bytes, shape)),
+        }
+    }
+
+    pub fn run(
+        &mut self,
+        to_modes: bool,
+        sign: Sign,
+        from: (&[u8], &[usize]),
+        to: (&mut [u8], &[usize]),
+    ) -> Result<()> {
+        let (direction, stack) = match to_modes {
+            true => (Direction::ToModes, self.0.stack_of(from.1, to.1)),
+            false => (Direction::ToPoints, self.0.stack_of(to.1, from.1)),
+        };
+        self.0.run(direction, sign, stack, Some((from.0, to.0)))
     }
 }
 
