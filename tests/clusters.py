@@ -65,6 +65,8 @@ class TwoHosts:
             names.write_text("127.0.0.1 localhost\n{} one\n{} two\n".format(*self.ADDRESSES))
             for host, address in zip((self.first, self.second), self.ADDRESSES, strict=True):
                 host.run("mount", "--bind", names, "/etc/hosts")
+                # UCX, under MPICH, finds the network's devices there.
+                host.run("mount", "-t", "sysfs", "sysfs", "/sys")
                 host.run("ip", "address", "add", f"{address}/24", "dev", "wire")
                 host.run("ip", "link", "set", "wire", "up")
             # Stands in for ssh, to the one other host that there is.

@@ -35,4 +35,5 @@ def fault(tmp_path_factory):
     """Gives the wrapper under which a rank meets a fault, as faults.c describes."""
     library = tmp_path_factory.mktemp("faults") / "faults.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/faults.c", "-ldl"], check=True)
-    return lambda description: ("env", f"LD_PRELOAD={library}", f"FAULT={description}")
+    preloaded = ":".join([str(library), *os.environ.get("LD_PRELOAD", "").split()])
+    return lambda description: ("env", f"LD_PRELOAD={preloaded}", f"FAULT={description}")

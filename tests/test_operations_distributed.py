@@ -29,7 +29,6 @@ def cases():
         yield source, {"op": "multiply", "with": save(f"row{number}.npy", row)}, widened(array) * row
 
 
-@pytest.mark.any_mpi
 @pytest.mark.parametrize("ranks", [1, 3, 4])
 @pytest.mark.parametrize("spills", [False, True], ids=["in-memory", "out-of-core"])
 def test_each_operation_equals_its_reference(vastfft, ranks, spills):

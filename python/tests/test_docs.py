@@ -35,10 +35,6 @@ def test_every_file_command_and_flag_is_offered(python):
         keywords = set(hints) - {"input", "kernel", "output", "points", "values", "file", "jobs", "options", "return"}
         if "options" in hints:
             keywords |= getattr(vastfft.files, hints["options"][len("Unpack[") : -1]).__optional_keys__
-        keywords -= {
-            "comm",
-            "progress",
-            *(["modes"] if name == "nufft2" else []),
-            *(["scratch"] if "nufft" in name else []),
-        }
+        unlisted = {"nufft1": ["scratch"], "nufft2": ["modes", "scratch"], "power": ["emit"], "preview": ["emit"]}
+        keywords -= {"comm", "progress", *unlisted.get(name, [])}
         assert {flag.replace("-", "_") for flag in flags - {"json", "quiet", "help"}} == keywords, name

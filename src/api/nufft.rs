@@ -265,18 +265,22 @@ impl Core {
 pub struct AnyNufft(Core);
 
 impl AnyNufft {
+    /// As [`Context::plan_nufft`].
     pub fn new(context: &Context, spec: &NufftSpec, precision: Precision) -> Result<Self> {
         Core::new(context, spec, precision).map(Self)
     }
 
+    /// As [`NufftPlan::rows`].
     pub fn rows(&self) -> Range<usize> {
         self.0.region.range(0)
     }
 
+    /// As [`NufftPlan::eps`].
     pub fn eps(&self) -> f64 {
         self.0.eps
     }
 
+    /// As [`NufftPlan::set_points`].
     pub fn set_points(&mut self, bytes: &[u8], shape: [usize; 2], precision: Precision) -> Result<()> {
         fn view<P: Real>(bytes: &[u8], shape: [usize; 2]) -> ArrayView2<'_, P> {
             ArrayView2::from_shape(shape, bytemuck::cast_slice(bytes)).expect("the bytes have this shape")
@@ -287,6 +291,7 @@ impl AnyNufft {
         }
     }
 
+    /// As [`NufftPlan::type1`] if `to_modes`, and else as [`NufftPlan::type2`].
     pub fn run(
         &mut self,
         to_modes: bool,
