@@ -69,6 +69,8 @@ class TwoHosts:
                 host.run("mount", "-t", "sysfs", "sysfs", "/sys")
                 host.run("ip", "address", "add", f"{address}/24", "dev", "wire")
                 host.run("ip", "link", "set", "wire", "up")
+            for host in (self.first, self.second):
+                wait_until(lambda host=host: "state UP" in host.run("ip", "link", "show", "wire"), pause=0.05)
             # Stands in for ssh, to the one other host that there is.
             self.agent = self.folder / "agent"
             enter = " ".join(self.second.enter)

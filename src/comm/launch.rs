@@ -2,7 +2,7 @@
 
 use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::Communicator;
+use mpi::traits::{Communicator, CommunicatorCollectives};
 
 use super::{Comm, launcher};
 use crate::error::{Error, Result};
@@ -24,7 +24,24 @@ fn mismatch(cause: String) -> Error {
 pub struct World {
     // Dropped first: a communicator is freed before MPI ends.
     comm: Comm,
-    universe: Option<Universe>,
+    universe: Option<Started>,
+}
+
+/// MPI, which ends when this is dropped.
+struct Started {
+    universe: Universe,
+    must_settle: bool,
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        // MPICH 4.0 over UCX's TCP can hang in `MPI_Finalize`, if a rank closes its connections while a peer is still
+        // in an earlier call. After a barrier and a pause, none is.
+        if self.must_settle {
+            self.universe.world().barrier();
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+    }
 }
 
 impl World {
@@ -50,7 +67,9 @@ impl World {
         }
         let (universe, _) =
             mpi::initialize_with_threading(threading).ok_or_else(|| Error::failed("MPI did not start"))?;
-        let world = Self { comm: Comm::duplicate(&universe.world()), universe: Some(universe) };
+        let comm = Comm::duplicate(&universe.world());
+        let must_settle = mpi_version().contains("MPICH") && comm.node().size() < comm.size();
+        let world = Self { comm, universe: Some(Started { universe, must_settle }) };
         match launched {
             Some(size) if size != world.comm.size() => Err(mismatch(format!(
                 "the launcher started {size} processes, but {} sees {}: they do not belong together",
