@@ -2,10 +2,13 @@
 
 use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives};
+use mpi::traits::Communicator;
 
 use super::{Comm, launcher};
 use crate::error::{Error, Result};
+
+/// Larger jobs seldom run over TCP.
+const MOST_SETTLED_PEERS: usize = 256;
 
 /// The name and version of the MPI library that is linked. It need not be started.
 pub fn mpi_version() -> String {
@@ -35,10 +38,17 @@ struct Started {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        // MPICH 4.0 over UCX's TCP can hang in `MPI_Finalize`, if a rank closes its connections while a peer is still
-        // in an earlier call. After a barrier and a pause, none is.
+        // MPICH 4.0 over UCX's TCP can hang in `MPI_Finalize`: a rank that has closed its connections answers no more,
+        // while a slower one may still be opening one in order to close it. So all are opened first, and then closed
+        // at the same moment.
         if self.must_settle {
-            self.universe.world().barrier();
+            let comm = Comm::duplicate(&self.universe.world());
+            let (me, size) = (comm.rank(), comm.size());
+            for ahead in 1..size.min(MOST_SETTLED_PEERS) {
+                comm.send_receive((me + ahead) % size, &[0u8], (me + size - ahead) % size, &mut [0]);
+            }
+            comm.barrier();
+            drop(comm);
             std::thread::sleep(std::time::Duration::from_millis(200));
         }
     }
