@@ -12,7 +12,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from harness import Bench
+from runner import Bench
 
 RANKS = 2
 SCRIPT = Path(__file__).parent / "peers" / "plain_script.py"

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Bench
+from runner import ROOT, Bench
 
 sys.path.append(str(ROOT / "tests"))
 from clusters import TwoHosts, Unavailable

@@ -10,7 +10,7 @@ from typing import Any
 
 import finufft
 import numpy as np
-from harness import Bench
+from runner import Bench
 
 THREADS = 2
 EPS = 1e-5

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 import vastfft
-from harness import Bench
+from runner import Bench
 
 RANKS, REPS = 2, 9
 PLANS = [("4096x4096", "complex64"), ("256x256x256", "complex128")]

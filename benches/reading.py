@@ -14,7 +14,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import scipy.fft
-from harness import Bench
+from runner import Bench
 
 RANKS = 2
 FLAT_SHAPE = (24576, 16384)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.fft
-from harness import Bench
+from runner import Bench
 
 RANKS = 2
 JOBS = 200

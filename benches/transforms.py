@@ -12,7 +12,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from chart import bars
-from harness import PAGE, Bench
+from runner import PAGE, Bench
 
 PEERS = Path(__file__).parent / "peers"
 REPS = 3
@@ -97,6 +97,8 @@ def contenders(bench: Bench, case: Case) -> dict[str, Callable[[], Any]]:
         found[layout] = partial(ours, bench, case, 2, layout)
         for mode in ["outofplace", "inplace"]:
             found[f"fftw {layout}:{mode}"] = partial(fftw, bench, case, layout, mode)
+    if case != STACK:
+        found["avx2"] = partial(ours, bench, case, 2, "transposed", VASTFFT_SIMD="avx2")
     if case not in AWKWARD:
         found["threads"] = partial(ours, bench, case, 1, "natural")
         found |= {peer: partial(in_python, bench, case, peer) for peer in ["ducc0", "sweep"]}
@@ -131,13 +133,15 @@ def report(bench: Bench, results: dict[Case, Result]) -> None:
         return float(results[case][name]["median_seconds"])
 
     def ratio(case: Case, name: str) -> float:
-        return seconds(case, "ducc0" if name == "threads" else f"fftw {name}") / seconds(case, name)
+        peer = {"threads": "ducc0", "avx2": "fftw transposed"}.get(name, f"fftw {name}")
+        return seconds(case, peer) / seconds(case, name)
 
     def cell(case: Case, name: str) -> str:
         return f"{seconds(case, name):.3f}" if name in results[case] else ""
 
     timed = [case for case in [*MAIN, *AWKWARD, STACK] if case in results]
     kinds = {"transposed": "FFTW-MPI, transposed", "natural": "FFTW-MPI, natural", "threads": "ducc0"}
+    kinds["avx2"] = "FFTW-MPI, transposed; vastfft held to AVX2"
     rows = [[str(case), *(f"{ratio(case, k):.2f}" if k in results[case] else "" for k in kinds)] for case in timed]
     if set(MAIN) <= set(results):
         means = [f"**{geometric_mean(ratio(case, kind) for case in MAIN):.2f}**" for kind in kinds]
