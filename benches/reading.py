@@ -85,7 +85,8 @@ def contiguous(bench: Bench, path: Path) -> list[object]:
         "vastfft": partial(job.seconds, "--no-check"),
         "checked": job.seconds,
     }
-    seconds = bench.alternate(contenders, rounds=5)
+    # On a virtual machine, the first touch of memory now and then takes ten times as long as the reading.
+    seconds = bench.alternate(contenders, rounds=7, best=True)
     path.unlink()
     speeds = [f"{seconds[name]:.2f} s, {seconds['plain'] / seconds[name]:.2f}x" for name in ["vastfft", "checked"]]
     return [path.suffix, f"{seconds['plain']:.2f} s", *speeds, f"{(job.peak_bytes - job.share) / 2**20:.0f} MiB"]

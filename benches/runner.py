@@ -47,14 +47,16 @@ class Bench:
         except json.JSONDecodeError:
             return json.loads(done.stdout.splitlines()[-1])
 
-    def alternate(self, contenders: Mapping[str, Callable[[], float]], rounds: int = 3) -> dict[str, float]:
-        """The median seconds of each. They take turns, so that a busy spell of the machine falls on all."""
+    def alternate(
+        self, contenders: Mapping[str, Callable[[], float]], rounds: int = 3, best: bool = False
+    ) -> dict[str, float]:
+        """The median seconds of each, or its best. They take turns, so that a busy spell falls on all."""
         seconds: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(self.rounds or rounds):
             for name, contender in contenders.items():
                 seconds[name].append(contender())
                 print(f"  {name}: {seconds[name][-1]:.4g} s", file=sys.stderr)
-        return {name: statistics.median(times) for name, times in seconds.items()}
+        return {name: min(times) if best else statistics.median(times) for name, times in seconds.items()}
 
     def table(self, name: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
         """Prints a table and, with --record, puts it between <!-- name --> and <!-- /name --> in the docs."""

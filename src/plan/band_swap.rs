@@ -49,7 +49,8 @@ pub struct SwapRound {
 }
 
 impl BandSwap {
-    pub fn new(a: usize, b: usize, rows: &Layout, sizes: &Sizes) -> Self {
+    /// A band has a multiple of `bundle` rows for each thread.
+    pub fn new(a: usize, b: usize, rows: &Layout, bundle: usize, sizes: &Sizes) -> Self {
         let mut swap =
             Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1 };
         let (ways, shape, width) = (rows.parts(a), swap.slots(0).shape, rows.domain.width());
@@ -57,7 +58,7 @@ impl BandSwap {
         let slot: usize =
             (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>() * width;
         let height = sizes.smallest_message.div_ceil(slot).max(sizes.threads * (sizes.band / (ways * slot)).max(1));
-        swap.band = fill(&shape, &rows.order, height, is_inner);
+        swap.band = fill(&shape, &rows.order, height.next_multiple_of(sizes.threads * bundle), is_inner);
 
         let band = swap.band_shape();
         let round = sizes.round_for(rows.local_reals());

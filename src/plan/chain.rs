@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Op, Sizes};
 use crate::geometry::{Dims, Domain, MAX_VALUES};
-use crate::kernel::LineOp;
+use crate::kernel::{LineOp, is_bundled};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -42,11 +42,20 @@ impl Chain {
         })
     }
 
+    /// The lines that fill the widest vector, if the chain takes only dense lines and gives each a lane; else 1.
+    pub fn bundle(&self, dense: usize, sizes: &Sizes) -> usize {
+        let takes_lanes = self.lines().all(|line| line.0 == dense) && self.lines().any(|line| is_bundled(line.1));
+        if takes_lanes { sizes.cache_line } else { 1 }
+    }
+
     /// Chooses the tile, for blocks of at most `shape` whose axes are nested as `order` says.
     pub fn cut(&mut self, shape: &Dims, domain: Domain, order: &Dims, sizes: &Sizes) {
         let core = self.core_reals(shape.len(), domain);
         let is_buffered = self.links.iter().any(|link| link.to_buffer);
-        let mut lines = sizes.tile / core;
+        let mut lines = (sizes.tile / core).max(1).next_multiple_of(self.bundle(order[order.len() - 1], sizes));
+        if is_buffered {
+            lines = lines.min(sizes.largest_buffer / core);
+        }
         if !self.transforms(order[order.len() - 1]) {
             // Rows of a tile lie far apart, and memory is read well only in long pieces.
             let row = if is_buffered { sizes.buffered_row } else { sizes.row } / domain.width();

@@ -137,7 +137,9 @@ impl Passes<'_> {
             |stage: &mut Stage| stage.motion == Motion::Local && stage.chain.lines().all(|line| is_inner(line.0));
         let mut stage =
             self.stages.pop_if(rides).unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
-        stage.motion = Motion::BandSwap(Box::new(BandSwap::new(a, b, &self.now, self.sizes)));
+        let bundle = stage.chain.bundle(b, self.sizes);
+        let bundle = if b == self.now.dense_axis() { bundle } else { 1 };
+        stage.motion = Motion::BandSwap(Box::new(BandSwap::new(a, b, &self.now, bundle, self.sizes)));
 
         let ways = self.now.parts(a);
         let rows = self.now.shape[a].div_ceil(ways);

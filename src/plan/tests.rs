@@ -145,3 +145,13 @@ fn a_huge_axis_is_spread_over_all_ranks() {
         assert!(plan.array_bytes() < shape.iter().product::<usize>() * 8 / 990, "{plan}");
     }
 }
+
+#[test]
+fn long_dense_lines_that_take_a_lane_each_come_in_whole_vectors() {
+    let program = program(&[4096, 8191], Domain::Complex, Precision::Single, None);
+    for ranks in [1, 2] {
+        let schedule = schedule(&program, &Request { layout: Layouts::Either, ..Request::new(ranks, 1) }).unwrap();
+        let stage = schedule.stages().iter().find(|stage| stage.chain.transforms(1)).unwrap();
+        assert_eq!(stage.chain.tile[0] % 16, 0, "on {ranks} ranks");
+    }
+}
