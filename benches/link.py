@@ -11,7 +11,8 @@ sys.path.append(str(ROOT / "tests"))
 from clusters import TwoHosts, Unavailable
 
 EXCHANGE = Path(__file__).parent / "peers" / "exchange.py"
-OVERLAPPED = ["8192x8192 complex128", "4096x8191 complex128"]
+# Without vector instructions the link is slow enough that TCP leaves the cores to the transform.
+OVERLAPPED = [("8192x8192 complex128", ""), ("4096x8191 complex128", ""), ("4096x8191 complex128", "none")]
 FORECAST = ["100000x100000 complex64", "2048x2048x2048 float64"]
 FORECAST_RANKS = [16, 64, 512, 2048, 8192]
 FORETOLD = ["8192x8192 complex64", "512x512x512 float64"]
@@ -32,9 +33,10 @@ def timed(bench: Bench, hosts: TwoHosts, *argv: object) -> float:
     return float(bench.json(hosts.mpirun(1, *argv))["median_seconds"])
 
 
-def overlap(bench: Bench, hosts: TwoHosts, case: str) -> list[str]:
+def overlap(bench: Bench, hosts: TwoHosts, case: str, simd: str) -> list[str]:
     """The link's rate is set so that the transfer takes as long as the pass along the rows."""
-    rows, columns, whole = (partial(timed, bench, hosts, *words(bench, case, "--axes", it)) for it in ("1", "0", "0,1"))
+    argv = ["env", f"VASTFFT_SIMD={simd}", *words(bench, case)]
+    rows, columns, whole = (partial(timed, bench, hosts, *argv, "--axes", axes) for axes in ("1", "0", "0,1"))
     each_way = planned(bench, case, 2)["exchanged_bytes"] // 2
     rate = each_way / rows()
     hosts.limit(rate)
@@ -42,7 +44,7 @@ def overlap(bench: Bench, hosts: TwoHosts, case: str) -> list[str]:
     seconds = bench.alternate({"transfer": transfer, "rows": rows, "columns": columns, "whole": whole})
     ideal = max(seconds["transfer"], seconds["rows"]) + seconds["columns"]
     times = [f"{value:.3f}" for value in seconds.values()]
-    return [case, f"{rate / 1e9:.2f}", *times, f"{seconds['whole'] / ideal:.2f}"]
+    return [f"{case}, no SIMD" if simd else case, f"{rate / 1e9:.2f}", *times, f"{seconds['whole'] / ideal:.2f}"]
 
 
 def foretold(bench: Bench, hosts: TwoHosts, case: str, ranks: int) -> list[object]:
@@ -62,7 +64,7 @@ def run(bench: Bench) -> None:
     try:
         with TwoHosts() as hosts:
             header = ["", "Link, GB/s", "Transfer, s", "Rows, s", "Columns, s", "Whole, s", "Over the ideal"]
-            bench.table("overlap", header, [overlap(bench, hosts, case) for case in OVERLAPPED])
+            bench.table("overlap", header, [overlap(bench, hosts, *case) for case in OVERLAPPED])
             hosts.limit(MODEL_BYTES_PER_SECOND)
             rows = [foretold(bench, hosts, case, ranks) for case in FORETOLD for ranks in (1, 2)]
             bench.table("foretold", ["", "Ranks", "Model, s", "Measured, s", "The model's error"], rows)

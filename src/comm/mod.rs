@@ -109,6 +109,11 @@ impl Comm {
         self.0.poll();
     }
 
+    /// Polls, and says whether all of a channel's transfers have ended.
+    pub fn is_done(&self, channel: usize) -> bool {
+        self.0.is_done(channel)
+    }
+
     /// Returns when all that this rank posted on the channel is done.
     pub fn wait(&self, channel: usize) {
         self.0.wait(channel);

@@ -1,4 +1,4 @@
-//! Runs a band swap as a pipeline: one round travels while the next band is transformed.
+//! Runs a band swap as a pipeline: rounds travel while the next band is transformed.
 
 use super::Pass;
 use super::crew::piece;
@@ -20,6 +20,7 @@ struct Flight<'a> {
     group: Group,
     round: SwapRound,
     channel: usize,
+    slot: usize,
 }
 
 /// What goes to one peer or comes from it.
@@ -40,14 +41,14 @@ impl Message {
 impl Flight<'_> {
     /// The message of the round's turn `number`, unless this rank meets itself then or there is nothing to say.
     fn message(&self, number: usize, is_incoming: bool) -> Option<Message> {
-        let Self { plan, group, round, channel } = self;
+        let Self { plan, group, round, slot, .. } = self;
         let turn = round.turns.start + number;
         let place = group.partner(turn);
         let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
         let values = Some(plan.message(&round.piece, from, to)).filter(|values| from != to && !values.is_empty())?;
         let alone = 2 * group.me % group.size;
         let room = number - usize::from((round.turns.start..turn).contains(&alone));
-        let offset = ((2 * channel + usize::from(is_incoming)) * plan.peers() + room) * plan.message_len();
+        let offset = ((2 * slot + usize::from(is_incoming)) * plan.peers() + room) * plan.message_len();
         Some(Message {
             peer: group.rank(place),
             home: plan.in_slot(group.rank(group.me), place, &round.piece, values),
@@ -59,7 +60,9 @@ impl Flight<'_> {
 pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMut(f64)) {
     let rank = pass.comm.rank();
     let swap = Swap { pass, plan, group: plan.rows.group(plan.a, rank), rows: plan.rows.view(rank) };
-    let (bands, mut done, mut travelling) = (plan.bands(rank).count() as f64, 0.0, None);
+    let (bands, mut done) = (plan.bands(rank).count() as f64, 0.0);
+    // The oldest first.
+    let mut travelling: [Option<Flight<'_>>; _] = [const { None }; SWAP_SLOTS - 1];
     for (number, round) in plan.rounds(rank).enumerate() {
         if round.opens_band {
             progress(done / bands);
@@ -69,11 +72,16 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMu
                 swap.shift_slots(&round.band);
             }
         }
-        let flight = Flight { plan, group: swap.group, round, channel: number % SWAP_SLOTS };
+        // Where messages are quick, two slots do, and stay in cache.
+        let is_free = |slot: &usize| travelling.iter().flatten().all(|flight| flight.slot != *slot);
+        let slot = (0..SWAP_SLOTS).find(is_free).expect("one slot is free");
+        let flight = Flight { plan, group: swap.group, round, channel: number % SWAP_SLOTS, slot };
         swap.start(&flight);
-        travelling.replace(flight).inspect(|last| swap.finish(last));
+        travelling[0].replace(flight).inspect(|oldest| swap.finish(oldest));
+        travelling.rotate_left(1);
+        travelling[0].take_if(|older| pass.comm.is_done(older.channel)).inspect(|older| swap.finish(older));
     }
-    travelling.inspect(|last| swap.finish(last));
+    travelling.iter().flatten().for_each(|flight| swap.finish(flight));
 }
 
 impl<T: Real> Swap<'_, T> {

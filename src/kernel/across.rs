@@ -23,6 +23,8 @@ use crate::memory::Real;
 
 /// A longer line would take too much scratch.
 const MOST_ROWS: usize = 1 << 15;
+/// Lines that go straight from the array and back gain enough to be worth more.
+const MOST_DIRECT_ROWS: usize = 1 << 17;
 /// The most rows at which a panel and the next one stay in the second level of cache.
 const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
@@ -52,7 +54,10 @@ pub struct Across<T> {
 }
 
 /// The rows of a tile, unless they are too many.
-pub fn rows(op: &LineOp) -> Option<usize> {
+pub fn rows(op: &LineOp, dense: bool) -> Option<usize> {
+    if op.length <= MOST_DIRECT_ROWS && may_be_direct(op, dense) {
+        return Some(op.length);
+    }
     let len = dft_length(op.core, op.length);
     let rows = (op.length <= MOST_ROWS).then(|| if factors(len).is_some() { len } else { padded_length(len) })?;
     Some(rows.max(op.length)).filter(|&rows| rows <= MOST_ROWS)
@@ -70,7 +75,7 @@ fn scratch_bytes(rows: usize, vector_bytes: usize, is_direct: bool) -> usize {
 const _: () = assert!(PIECE_BYTES >= 4 * MAX_BYTES, "a panel has room for two tiles");
 
 pub fn footprint<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Option<Footprint> {
-    let (rows, len) = (rows(op)?, dft_length(op.core, op.length));
+    let (rows, len) = (rows(op, dense)?, dft_length(op.core, op.length));
     let method = if factors(len).is_some() { Dft::<T>::bytes(len) + 16 * len } else { Chirp::<T>::bytes(len) };
     let twiddles = twiddle_count(op.core, op.length) * size_of::<Complex<T>>();
     Some(Footprint {
@@ -81,7 +86,7 @@ pub fn footprint<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Opti
 
 impl<T: Real> Across<T> {
     pub fn new(op: &LineOp, dense: bool) -> Option<Self> {
-        let (rows, len) = (rows(op)?, dft_length(op.core, op.length));
+        let (rows, len) = (rows(op, dense)?, dft_length(op.core, op.length));
         let input = Moves::inward(&op.input, op.core.logical_lengths(op.length).0);
         let output = Moves::outward(&op.output, op.scale);
         let method = if op.core == Core::Copy {

@@ -44,7 +44,7 @@ fn footprint_at<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Footp
 
 /// Whether dense lines of this op may each take one lane of a vector, so that they are best given many at a time.
 pub fn is_bundled(op: &LineOp) -> bool {
-    !along::takes(op, 8) && across::rows(op).is_some()
+    !along::takes(op, 8) && across::rows(op, true).is_some()
 }
 
 /// The vector instructions in use, as `VASTFFT_SIMD` names them.

@@ -20,8 +20,8 @@ use super::chain::fill;
 use super::{Layout, Sizes};
 use crate::geometry::{Dims, Region, Tiling, View};
 
-/// One round travels while the next is computed and packed.
-pub const SWAP_SLOTS: usize = 2;
+/// While one round is computed and packed, two travel: MPI takes a poll or two to agree on a large message.
+pub const SWAP_SLOTS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BandSwap {
