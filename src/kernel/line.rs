@@ -47,6 +47,11 @@ pub fn is_bundled(op: &LineOp) -> bool {
     !along::takes(op, 8) && across::rows(op, true).is_some()
 }
 
+/// Whether strided lines of this op each take one lane of a vector.
+pub fn is_in_lanes(op: &LineOp) -> bool {
+    across::rows(op, false).is_some()
+}
+
 /// The vector instructions in use, as `VASTFFT_SIMD` names them.
 pub fn simd_name() -> &'static str {
     Isa::chosen().name()

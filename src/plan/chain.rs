@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Op, Sizes};
 use crate::geometry::{Dims, Domain, MAX_VALUES};
-use crate::kernel::{LineOp, is_bundled};
+use crate::kernel::{LineOp, is_bundled, is_in_lanes};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -59,7 +59,11 @@ impl Chain {
         if !self.transforms(order[order.len() - 1]) {
             // Rows of a tile lie far apart, and memory is read well only in long pieces.
             let row = if is_buffered { sizes.buffered_row } else { sizes.row } / domain.width();
-            lines = lines.max(if is_buffered { row.min(sizes.largest_buffer / core) } else { row });
+            // Fewer lines than a vector has lanes would cost as much time as a full one.
+            let is_one_axis = self.lines().all(|line| self.lines().all(|other| other.0 == line.0));
+            let lanes = if is_one_axis && self.lines().all(|line| is_in_lanes(line.1)) { sizes.cache_line } else { 1 };
+            let buffered = row.min((sizes.largest_buffer / core).max(lanes) / lanes * lanes);
+            lines = lines.max(if is_buffered { buffered } else { row });
         }
         let batch = |axis: &usize| !self.transforms(*axis);
         let all_lines: usize = (0..shape.len()).filter(batch).map(|axis| shape[axis]).product();
