@@ -5,7 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::f64::consts::TAU;
 use std::process::{Command, Output};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 
 use vastfft::mpi;
 use vastfft::num_complex::Complex64;
@@ -17,11 +17,16 @@ use mpi::traits::Communicator;
 struct Counting;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+/// The main thread, unless the test runs on it. It allocates when it pleases.
+static HARNESS_THREAD: AtomicI32 = AtomicI32::new(0);
 
 // SAFETY: every call is passed on to the system's allocator. Zeroing and growing go through `alloc` by default.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the call touches no memory.
+        if unsafe { libc::gettid() } != HARNESS_THREAD.load(Ordering::Relaxed) {
+            ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        }
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -77,6 +82,9 @@ fn allocations(work: impl FnOnce()) -> usize {
 }
 
 fn transform_without_allocating() {
+    if std::thread::current().name() != Some("main") {
+        HARNESS_THREAD.store(std::process::id() as i32, Ordering::Relaxed);
+    }
     let specs = [
         Spec::new(&[300, 1010]).lengths(&[512, 1009]).shift(true),
         Spec::new(&[64, 48, 70]).transposed(true),

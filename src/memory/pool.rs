@@ -45,12 +45,19 @@ fn lock<S>(mutex: &Mutex<S>) -> MutexGuard<'_, S> {
 impl Pool {
     pub fn new(threads: usize) -> Result<Self> {
         let mut pool = Self { shared: Arc::default(), workers: Vec::new(), caller: Mutex::default() };
+        let (starting, all_started) = std::sync::mpsc::channel::<()>();
         for thread in 1..threads {
-            let shared = Arc::clone(&pool.shared);
-            let worker = std::thread::Builder::new().spawn(move || serve(&shared, thread));
+            let (shared, starting) = (Arc::clone(&pool.shared), starting.clone());
+            let worker = std::thread::Builder::new().spawn(move || {
+                drop(starting);
+                serve(&shared, thread);
+            });
             pool.workers
                 .push(worker.map_err(|cause| Error::failed(format!("cannot start {threads} threads: {cause}")))?);
         }
+        // A thread allocates as it starts, which must be over before the first transform.
+        drop(starting);
+        _ = all_started.recv();
         Ok(pool)
     }
 
