@@ -314,8 +314,8 @@ def convert(input: _Name, output: _Name, **options: Unpack[_Job]) -> _Report:
     return _invoke("convert", [input, output], options)
 
 
-def preview(input: _Name, output: _Name, **options: Unpack[_Job]) -> _Report:
-    """Draw an array's log magnitude in a PNG file. Takes the flags of every job, as `fft` does."""
+def preview(input: _Name, output: _Name, **options: Unpack[_Axes]) -> _Report:
+    """Draw an array's log magnitude in a PNG file. Takes ``axes``, and the flags of every job as `fft` does."""
     return _invoke("preview", [input, output], options)
 
 
@@ -324,8 +324,8 @@ def info(file: _Name, *, comm: Comm = None) -> _Report:
     return _invoke("info", [file], {"comm": comm})
 
 
-def run(*jobs: _Name, **options: Unpack[_Planning]) -> _Report:
-    """Run job files, one after another. Takes ``dry_run`` with its flags, ``comm`` and ``progress``."""
+def run(*jobs: _Name, **options: Unpack[_Job]) -> _Report:
+    """Run job files. Takes the flags of every job, as `fft` does; they override the files' keys."""
     return _invoke("run", jobs, options)
 
 
