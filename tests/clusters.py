@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+import unittest
 from pathlib import Path
 
 from harness import BINARY, LAUNCHER, MPI_SETTINGS, ROOT, wait_until
@@ -19,8 +20,8 @@ ADMIN_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 SLURM = ROOT / ".tools/slurm/usr"
 
 
-class Unavailable(Exception):
-    """This machine, or this user, cannot have the cluster."""
+class Unavailable(unittest.SkipTest):
+    """This machine, or this user, cannot have the cluster. A test that meets this is skipped."""
 
 
 class Host:

@@ -1,12 +1,11 @@
 """Jobs across two hosts that talk over TCP."""
 
-import contextlib
 import os
 import shlex
 
 import pytest
 import scipy.fft
-from clusters import TwoHosts, Unavailable
+from clusters import TwoHosts
 from harness import BINARY, LAUNCHER, ROOT, load, on_rank, random_array, relative_error, save
 
 pytestmark = pytest.mark.any_mpi
@@ -17,11 +16,7 @@ PATIENCE = 30
 
 @pytest.fixture
 def hosts():
-    with contextlib.ExitStack() as stack:
-        try:
-            pair = stack.enter_context(TwoHosts())
-        except Unavailable as reason:
-            pytest.skip(str(reason))
+    with TwoHosts() as pair:
         yield pair
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.fft
-from clusters import Host, Unavailable
+from clusters import Host
 from harness import BINARY, LAUNCHER, ROOT, load, on_rank, random_array, relative_error, save, wait_until
 
 JOB = ("fft", "in.npy", "out.h5", "--threads", 1)
@@ -181,11 +181,7 @@ def test_a_second_job_on_the_output_is_refused_while_the_first_lives(vastfft, fa
 @pytest.mark.any_mpi
 @pytest.mark.parametrize("full", ["scratch", "output"])
 def test_a_job_that_meets_a_full_disk_resumes_once_there_is_room(vastfft, fault, field, full):
-    try:
-        host = Host("localhost")
-    except Unavailable as reason:
-        pytest.skip(str(reason))
-    with contextlib.closing(host):
+    with contextlib.closing(Host("localhost")) as host:
         os.mkdir("small")
         small = Path(f"/proc/{host.holder.pid}/root{os.path.abspath('small')}")
         host.run("mount", "-t", "tmpfs", "-o", "size=2m", "small", os.path.abspath("small"))

@@ -1,13 +1,12 @@
 """Batch scripts under a real SLURM with two nodes."""
 
-import contextlib
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.fft
-from clusters import Slurm, Unavailable
+from clusters import Slurm
 from harness import BINARY, ROOT, load, on_rank, random_array, relative_error, save, wait_until
 from jobs import write_job
 
@@ -16,11 +15,7 @@ pytestmark = pytest.mark.xdist_group("slurm")
 
 @pytest.fixture(scope="module")
 def slurm():
-    with contextlib.ExitStack() as stack:
-        try:
-            cluster = stack.enter_context(Slurm())
-        except Unavailable as reason:
-            pytest.skip(str(reason))
+    with Slurm() as cluster:
         yield cluster
 
 
