@@ -59,6 +59,15 @@ def test_an_io_error_on_one_rank_fails_the_job_and_leaves_nothing(vastfft, fault
     assert os.listdir() == ["input.h5"]
 
 
+# On a local disk, such runs are written by another thread. The short one fails only once all has been handed over.
+@pytest.mark.parametrize("rows", [256, 4096])
+def test_a_failed_write_of_long_runs_publishes_nothing(vastfft, fault, rows):
+    job = ("fft", f"noise:{rows}x1024:complex64", "result.h5", "--axes", 1)
+    message = vastfft.error(*job, ranks=2, wrapper=on_rank(1, *fault("write:error:result")), code=1, timeout=PATIENCE)
+    assert "result.h5" in message and "Input/output error" in message
+    assert os.listdir() == ["input.h5"]
+
+
 def test_a_failed_sync_publishes_nothing(vastfft, fault):
     assert "result.h5" in vastfft.error(*JOB, ranks=2, wrapper=fault("sync:error:partial"), code=1, timeout=PATIENCE)
 

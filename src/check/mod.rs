@@ -160,6 +160,19 @@ impl Check {
         self.probes().filter(|probe| probe.place == place).for_each(|probe| probe.look(thread, block));
     }
 
+    /// Takes in a block of the input if its sums are finite, which proves that its values are. Says whether it did.
+    pub fn look_if_finite<T: Real>(&self, thread: usize, block: &Block<'_, T>) -> bool {
+        let Some(probe) = self.probes().next().filter(|probe| probe.place == 0) else { return false };
+        let earlier = probe.threads.get(thread).sums;
+        probe.look(thread, block);
+        let sums = &mut probe.threads.get(thread).sums;
+        let is_finite = sums.iter().all(|sum| sum.is_finite());
+        if !is_finite {
+            *sums = earlier;
+        }
+        is_finite
+    }
+
     /// As [`look`](Self::look), on all threads.
     pub fn sweep<T: Real>(&self, place: usize, block: &mut Block<'_, T>, pool: &Pool) {
         let tiling = Tiling::in_order(block.region(), &block.view().order, TASK_VALUES);

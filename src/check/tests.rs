@@ -132,3 +132,30 @@ fn the_estimate_is_near_the_true_error_at_any_scale() {
     zeros[2][7].re = f64::NAN;
     assert_eq!(estimate(&program, &zeros), f64::INFINITY);
 }
+
+#[test]
+fn a_block_with_one_value_that_is_not_finite_is_declined_and_leaves_no_trace() {
+    fn assert_declines<T: Real>(domain: Domain) {
+        let program = program_of(&[3, 21], domain, &[Transform::new(Family::Complex, false)]);
+        let (check, view) = (Check::new(&program, 1).unwrap(), View::packed(&Region::whole(&program.shape), domain));
+        let drained = || {
+            let mut sums = vec![0.0; check.sums()];
+            check.drain(1, &mut sums);
+            sums
+        };
+        let sound: Vec<T> = (0..view.span()).map(|at| T::nearest(at as f64)).collect();
+        Block::lend(&sound, view, |block| check.look(0, 0, block));
+        let truth = drained();
+        for (at, flaw) in (0..sound.len()).zip([f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().cycle()) {
+            let mut flawed = sound.clone();
+            flawed[at] = T::nearest(flaw);
+            assert!(Block::lend(&sound, view, |block| check.look_if_finite(0, block)));
+            assert!(!Block::lend(&flawed, view, |block| check.look_if_finite(0, block)), "{flaw} at {at}");
+            assert_eq!(drained(), truth);
+        }
+    }
+    for domain in [Domain::Real, Domain::Complex] {
+        assert_declines::<f32>(domain);
+        assert_declines::<f64>(domain);
+    }
+}

@@ -164,7 +164,7 @@ fn convert(
 ) -> Result<()> {
     let (comm, first, activity) = (monitor.comm, journal.position().round, Activity::Pass { number: 1, of: 1 });
     let mut last_checkpoint = Instant::now();
-    let mut ended = |output: &Output, [done, rounds]: [usize; 2], copied: Result<Converted>| {
+    let mut ended = |output: &mut Output, [done, rounds]: [usize; 2], copied: Result<Converted>| {
         let times = monitor.together(copied)?;
         let (must_stop, fraction) = (monitor.must_stop(), done as f64 / rounds as f64);
         let is_due = comm.largest((last_checkpoint.elapsed() > CONVERSION_CHECKPOINTS).into()) > 0;

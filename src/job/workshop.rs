@@ -12,7 +12,7 @@ use crate::exec::Hooks;
 use crate::geometry::{Dims, Region};
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
 use crate::plan::{Op, Program};
-use crate::store::Source;
+use crate::store::{Onlooker, Source};
 
 /// A track's program with the probes that neither the reading nor the writing of the array can serve.
 pub fn wired(draft: &Draft, track: &Track) -> Program {
@@ -95,7 +95,10 @@ impl<T: Real> Workshop<T> {
         if block.region().ndim() > source.shape().len() {
             return self.read(track, source, &mut block.without_axis(0));
         }
-        source.read_with(block, &self.pool, &|thread, piece| self.look(track, 0, thread, piece))
+        match self.checks.get(track) {
+            Some(check) => source.read_with(block, &self.pool, check),
+            None => source.read(block, &self.pool),
+        }
     }
 
     /// The hooks of a track's wired program. `operands` has an entry for each of the steps' hooks that needs one.
@@ -128,6 +131,16 @@ impl<T: Real> Workshop<T> {
         let mut next = |count: usize| sums.split_off(..count).expect("the counts add up");
         let worst = self.checks.iter().map(|check| check.estimate(next(check.sums()))).reduce(f64::max);
         worst.map(|estimate| check::judge(estimate, T::PRECISION)).transpose()
+    }
+}
+
+impl<T: Real> Onlooker<T> for Check {
+    fn takes_unchecked(&self, thread: usize, piece: &Block<'_, T>) -> bool {
+        self.look_if_finite(thread, piece)
+    }
+
+    fn take(&self, thread: usize, piece: &Block<'_, T>) {
+        self.look(0, thread, piece);
     }
 }
 

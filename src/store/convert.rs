@@ -23,7 +23,7 @@ pub struct Converted {
     pub read_seconds: f64,
 }
 
-type RoundEnded<'a> = dyn FnMut(&Output, [usize; 2], Result<Converted>) -> Result<()> + 'a;
+type RoundEnded<'a> = dyn FnMut(&mut Output, [usize; 2], Result<Converted>) -> Result<()> + 'a;
 
 /// Collective. The output has the source's shape, and its type or a floating-point one of its domain.
 ///

@@ -8,6 +8,7 @@ mod cells;
 mod claim;
 mod convert;
 mod decoding;
+mod direct;
 mod dtype;
 mod element;
 mod filters;
@@ -43,7 +44,7 @@ pub use receipt::{Receipt, Stamp};
 pub use refusal::check_output;
 pub use runs::tiles;
 pub use scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, Shelving, Staging, scratch_failure};
-pub use source::Source;
+pub use source::{Onlooker, Source};
 pub use system::{folder_of, free_bytes, plain_words};
 
 use crate::error::Error;

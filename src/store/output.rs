@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 
+use super::direct::DirectWriter;
 use super::refusal::Kind;
 use super::runs::{for_each_run, run_len, tiles};
 use super::{Claim, Dtype, Metadata, about, h5, npy, system};
@@ -56,6 +57,8 @@ pub struct Output {
     shared: SharedFile,
     /// The same file, for what MPI has no call for.
     local: File,
+    /// Takes the long runs, where all ranks have the file on their own node.
+    direct: Option<DirectWriter>,
     /// Strides count values.
     layout: View,
     dtype: Dtype,
@@ -67,7 +70,7 @@ pub struct Output {
 
 impl Output {
     /// The most memory that creating and writing take.
-    pub const WORKING_BYTES: usize = STAGING_BYTES + (2 << 20);
+    pub const WORKING_BYTES: usize = STAGING_BYTES + DirectWriter::WORKING_BYTES + (2 << 20);
 
     /// Collective. Replaces the partial file of a dead job.
     pub fn create(claim: &Claim, contents: &Contents) -> Result<Self> {
@@ -95,7 +98,10 @@ impl Output {
             .comm
             .together(File::options().write(true).open(claim.partial()).map_err(|cause| claim.failure(&cause)))?;
         let layout = View::packed(&Region::whole(&contents.shape), Domain::Real);
-        Ok(Self { shared, local, layout, dtype: contents.dtype, offset, staging: None, partial })
+        let direct = DirectWriter::open(&claim.partial());
+        let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
+        let direct = direct.filter(|_| is_everywhere);
+        Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, partial })
     }
 
     pub(super) fn dtype(&self) -> Dtype {
@@ -107,20 +113,14 @@ impl Output {
         self.partial.keep = keep;
     }
 
-    /// Visits the box's runs in the file: where each begins, and its bytes.
-    fn for_each_run(&self, region: &Region, mut visit: impl FnMut(usize, usize) -> Result<()>) -> Result<()> {
-        let bytes = self.dtype.bytes();
-        for_each_run(&self.layout, region, |first, len| visit(self.offset + first * bytes, len * bytes))
-    }
-
     /// Takes the disk space for a box now, so that a full disk shows before the work that would fill it. Local.
     pub fn reserve(&self, region: &Region) -> Result<()> {
-        if run_len(&self.layout, region) * self.dtype.bytes() < LONG_RUN_BYTES {
+        let bytes = self.dtype.bytes();
+        if run_len(&self.layout, region) * bytes < LONG_RUN_BYTES {
             return Ok(());
         }
-        self.for_each_run(region, |at, bytes| {
-            system::reserve(&self.local, at, bytes).map_err(|cause| self.partial.claim.failure(&cause))
-        })
+        let reserve = |first: usize, len: usize| system::reserve(&self.local, self.offset + first * bytes, len * bytes);
+        for_each_run(&self.layout, region, reserve).map_err(|cause| self.partial.claim.failure(&cause))
     }
 
     /// Local, and for the rank's main thread. A real output takes the real parts of a complex block.
@@ -146,9 +146,14 @@ impl Output {
     }
 
     /// Writes a box whose values, of the output's type, begin `packed` in C order.
-    pub(super) fn write_packed(&self, region: &Region, mut packed: &[u8]) -> Result<()> {
-        self.for_each_run(region, |at, bytes| {
-            let run = packed.split_off(..bytes).expect("the values cover the box");
+    pub(super) fn write_packed(&mut self, region: &Region, mut packed: &[u8]) -> Result<()> {
+        let (layout, offset, bytes) = (self.layout, self.offset, self.dtype.bytes());
+        for_each_run(&layout, region, |first, len| {
+            let (at, run) =
+                (offset + first * bytes, packed.split_off(..len * bytes).expect("the values cover the box"));
+            if let Some(direct) = self.direct.as_mut().filter(|_| run.len() >= DirectWriter::SHORTEST_RUN_BYTES) {
+                return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
+            }
             for (stretch, at) in run.chunks(STRETCH_BYTES).zip((at..).step_by(STRETCH_BYTES)) {
                 self.shared.write_at(at, stretch).map_err(|error| self.explain(error, at, stretch.len()))?;
                 if stretch.len() >= LONG_RUN_BYTES {
@@ -171,15 +176,19 @@ impl Output {
     }
 
     /// Collective. Returns once all that was written is on the disk.
-    pub fn sync(&self) -> Result<()> {
+    pub fn sync(&mut self) -> Result<()> {
+        if let Some(direct) = &mut self.direct {
+            let claim = &self.partial.claim;
+            claim.comm.together(direct.sync().map_err(|cause| claim.failure(&cause)))?;
+        }
         self.shared.sync()
     }
 
     /// Collective. Syncs the file and gives it the output's name.
-    pub fn publish(self) -> Result<()> {
+    pub fn publish(mut self) -> Result<()> {
         self.sync()?;
-        let Self { shared, local, partial, .. } = self;
-        drop((shared, local));
+        let Self { shared, local, direct, partial, .. } = self;
+        drop((shared, local, direct));
         // `on_first` lets rank 0 start at once, and NFS renames badly what another client has open.
         partial.claim.comm.barrier();
         partial.claim.comm.on_first(|| partial.claim.rename_partial())

@@ -35,6 +35,19 @@ enum Values {
     Stored(Vec<Array>),
 }
 
+/// Is shown each piece of a block once, by the thread that read it, while it is in cache.
+pub trait Onlooker<T>: Sync {
+    /// Is offered a piece whose cells are not checked yet. Taking it vouches that all are finite, and spares a sweep.
+    fn takes_unchecked(&self, _thread: usize, _piece: &Block<'_, T>) -> bool {
+        false
+    }
+
+    /// Is given a piece that it did not take, once every cell is finite.
+    fn take(&self, _thread: usize, _piece: &Block<'_, T>) {}
+}
+
+impl<T> Onlooker<T> for () {}
+
 pub struct Source {
     name: ArrayName,
     shape: Dims,
@@ -178,16 +191,11 @@ impl Source {
 
     /// Fills the block with its box of the array. A complex block takes real values too.
     pub fn read<T: Real>(&self, block: &mut Block<'_, T>, pool: &Pool) -> Result<()> {
-        self.read_with(block, pool, &|_, _| ())
+        self.read_with(block, pool, &())
     }
 
-    /// As [`read`](Self::read), and shows each piece, while it is in cache, to `visit(thread, piece)`.
-    pub fn read_with<T: Real>(
-        &self,
-        block: &mut Block<'_, T>,
-        pool: &Pool,
-        visit: &(dyn Fn(usize, &Block<'_, T>) + Sync),
-    ) -> Result<()> {
+    /// As [`read`](Self::read), with an onlooker.
+    pub fn read_with<T: Real>(&self, block: &mut Block<'_, T>, pool: &Pool, onlooker: &dyn Onlooker<T>) -> Result<()> {
         assert!(block.view().domain.width() >= self.dtype.domain().width(), "complex values need a complex block");
         if let Some(fill) = self.fill.filter(|&fill| !T::nearest(fill).is_finite()) {
             return Err(Error::invalid(format!("--fill {fill:e} is too large for single precision")));
@@ -198,8 +206,12 @@ impl Source {
             if so_far.is_some_and(|flaw| *flaw.index < *piece.region().start) {
                 return Ok(());
             }
-            match self.read_piece(piece)? {
-                None => visit(thread, piece),
+            self.read_piece(piece)?;
+            if onlooker.takes_unchecked(thread, piece) {
+                return Ok(());
+            }
+            match self.mend(piece) {
+                None => onlooker.take(thread, piece),
                 flaw => {
                     let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
                     *first = Flaw::earlier(*first, flaw);
@@ -271,18 +283,21 @@ impl Source {
         failure_so_far().take().map_or(Ok(()), |(_, error)| Err(about(&self.name, error)))
     }
 
-    fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<Option<Flaw>> {
+    fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
         match &self.values {
-            Values::Noise(noise) => {
-                noise.fill(piece);
-                return Ok(None);
-            }
+            Values::Noise(noise) => noise.fill(piece),
             Values::Stored(arrays) => {
                 arrays[0].fill(&arrays[0].decoding, piece)?;
                 arrays.get(1).map_or(Ok(()), |imaginary| fill_imaginary_parts(imaginary, piece))?;
             }
         }
-        Ok(cells::mend(piece, self.fill, self.arrays().iter().all(|array| array.decoding.narrows_to::<T>())))
+        Ok(())
+    }
+
+    /// Fills the cells that are not finite, and returns the first that is left so.
+    fn mend<T: Real>(&self, piece: &mut Block<'_, T>) -> Option<Flaw> {
+        let Values::Stored(arrays) = &self.values else { return None };
+        cells::mend(piece, self.fill, arrays.iter().all(|array| array.decoding.narrows_to::<T>()))
     }
 
     /// The array's first flaw, given one, if it is near enough to the start: it may lie in another rank's box.
@@ -302,7 +317,8 @@ impl Source {
             for tile in Tiling::of_size(&piece.intersection(&before), TILE_VALUES).tiles() {
                 if *tile.start < *first.index {
                     let mut block = Block::new(&mut reals, View::packed(&tile, self.dtype.domain()));
-                    first = Flaw::earlier(Some(first), self.read_piece(&mut block).ok()?)?;
+                    self.read_piece(&mut block).ok()?;
+                    first = Flaw::earlier(Some(first), self.mend(&mut block))?;
                 }
             }
         }

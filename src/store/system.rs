@@ -30,6 +30,11 @@ pub fn plain_words(cause: &io::Error) -> String {
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
+pub fn page_bytes() -> usize {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// The room that this user has in a folder's file system, if the system says.
 pub fn free_bytes(folder: &Path) -> Option<usize> {
     let (folder, mut facts) = (c_path(folder).ok()?, MaybeUninit::<libc::statvfs>::uninit());
@@ -118,6 +123,17 @@ pub fn reserve(file: &File, offset: usize, bytes: usize) -> io::Result<()> {
     Ok(())
 }
 
+/// Opens a file for writes that pass the page cache by, if it is on ext4 or XFS. No other node caches those.
+#[cfg(target_os = "linux")]
+pub fn open_direct(path: &Path) -> Option<File> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let (name, mut facts) = (c_path(path).ok()?, MaybeUninit::<libc::statfs>::uninit());
+    // SAFETY: the name ends in NUL, and a call that succeeds fills the structure.
+    let facts = unsafe { (libc::statfs(name.as_ptr(), facts.as_mut_ptr()) == 0).then(|| facts.assume_init()) }?;
+    let is_local = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC].contains(&facts.f_type);
+    is_local.then(|| File::options().write(true).custom_flags(libc::O_DIRECT).open(path).ok())?
+}
+
 /// Starts bringing these bytes into the page cache.
 #[cfg(target_os = "linux")]
 pub fn start_reading(file: &File, offset: usize, bytes: usize) {
@@ -135,6 +151,11 @@ pub fn start_writing(file: &File, offset: usize, bytes: usize) {
 #[cfg(not(target_os = "linux"))]
 pub fn reserve(_: &File, _: usize, _: usize) -> io::Result<()> {
     Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn open_direct(_: &Path) -> Option<File> {
+    None
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -53,7 +53,7 @@ impl Passes {
                     .filter(|&unit| unit < pass.units().count())
                     .map(|unit| pass.units().tile(unit))
             };
-            let commit = |done: usize, sink: &Option<Sink<'_>>, journal: &mut Journal| -> Result<()> {
+            let commit = |done: usize, sink: &mut Option<Sink<'_>>, journal: &mut Journal| -> Result<()> {
                 match (&pass.target, sink) {
                     (Target::Scratch { number, .. }, _) => comm.together(scratch[*number].sync())?,
                     (Target::Output(_), Some(sink)) => sink.output.sync()?,
@@ -74,7 +74,7 @@ impl Passes {
                 }
                 monitor.book(Account::Transform);
                 if round > first {
-                    commit(round, &sink, journal)?;
+                    commit(round, &mut sink, journal)?;
                 }
                 let written = read.and_then(|()| unit(round).map_or(Ok(()), |_| worker.write(sink.as_mut())));
                 monitor.gauge();
@@ -84,7 +84,7 @@ impl Passes {
                 let is_over = round + 1 == rounds && number + 1 == self.passes.len();
                 let must_stop = monitor.must_stop() && !is_over;
                 if must_stop || round + 1 == rounds {
-                    commit(round + 1, &sink, journal)?;
+                    commit(round + 1, &mut sink, journal)?;
                 }
                 monitor.book(Account::Write);
                 monitor.progress(activity, (round + 1) as f64 / rounds as f64);

@@ -47,6 +47,33 @@ fn ranks_write_their_boxes_from_any_layout() {
 }
 
 #[test]
+fn long_and_short_runs_that_share_pages_all_land() {
+    let (folder, mut rng, pool) = (tempfile::tempdir().unwrap(), Rng::with_seed(5), Pool::new(1).unwrap());
+    let whole = Region::whole(&Dims::new(&[1_500_007]));
+    for case in 0..6 {
+        let path = folder.path().join(format!("{case}.{}", ["h5", "npy"][case % 2]));
+        let mut parts = Vec::new();
+        while let start = parts.last().map_or(0, |last: &Region| last.range(0).end)
+            && start < whole.count()
+        {
+            let most = [100, 100_000, 600_000][rng.usize(..3)];
+            parts.push(whole.with(0, start..whole.count().min(start + rng.usize(1..most))));
+        }
+        if case >= 3 {
+            rng.shuffle(&mut parts);
+        }
+        let ranks = 1 + case % 3;
+        on_threads(ranks, None, |comm| {
+            let mut output = start(&comm, &path, &contents(&whole.shape, Dtype::Float64));
+            let mine = parts.iter().skip(comm.rank()).step_by(ranks);
+            mine.for_each(|part| write_truth(&mut output, View::packed(part, Domain::Real)));
+            output.publish().unwrap();
+        });
+        assert_reads_truth(&Source::open(&name(&path), None).unwrap(), &View::packed(&whole, Domain::Real), &pool);
+    }
+}
+
+#[test]
 fn boxes_past_100_gb_of_a_sparse_file_are_written_and_read() {
     // 160 GB, and more than 2^32 values.
     let (folder, shape) = (tempfile::tempdir().unwrap(), Dims::new(&[100_000, 100_003]));
