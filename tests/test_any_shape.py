@@ -30,6 +30,12 @@ def test_one_huge_axis_is_shared_by_more_ranks_than_it_has_lines(vastfft, comman
     assert np.prod(run_and_compare(vastfft, command, random_array(shape, dtype), 4)["grid"]) == 4
 
 
+# The longest columns that take a lane of a vector each, and the next fast length.
+@pytest.mark.parametrize(("rows", "dtype"), [(2**17, "complex64"), (2**17, "complex128"), (131_220, "complex64")])
+def test_long_columns_equal_scipy(vastfft, rows, dtype):
+    run_and_compare(vastfft, "fft", random_array((rows, 35), dtype), 1)
+
+
 @pytest.mark.any_mpi
 @pytest.mark.parametrize(("command", "dtype"), [("fft", "complex128"), ("rfft", "float32")])
 def test_pencils_with_an_idle_rank_equal_scipy(vastfft, command, dtype):

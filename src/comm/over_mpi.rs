@@ -20,6 +20,9 @@ use crate::error::Result;
 const BYTES_PER_STRIPE: usize = 1 << 30;
 const MOST_STRIPES: usize = 64;
 
+/// Over TCP, each test moves only one fragment of a message, and a poll may have a few waiting.
+const TESTS_PER_POLL: usize = 4;
+
 struct MpiRank {
     /// Taken only when dropped.
     communicator: Option<SimpleCommunicator>,
@@ -105,11 +108,14 @@ impl Transport for MpiRank {
 
     fn poll(&self) {
         for open in self.requests.borrow_mut().iter_mut().filter(|open| !open.is_empty()) {
-            let mut done = 0;
-            // SAFETY: the requests are live or null, and their count is the list's length.
-            unsafe { ffi::MPI_Testall(open.len() as c_int, open.as_mut_ptr(), &mut done, ffi::RSMPI_STATUSES_IGNORE) };
-            if done == 0 {
-                // One test that fails has driven all of MPI's transfers.
+            let test = |_| {
+                let (count, mut done) = (open.len() as c_int, 0);
+                // SAFETY: the requests are live or null, and their count is the list's length.
+                unsafe { ffi::MPI_Testall(count, open.as_mut_ptr(), &mut done, ffi::RSMPI_STATUSES_IGNORE) };
+                done != 0
+            };
+            if !(0..TESTS_PER_POLL).any(test) {
+                // A test that fails has driven all of MPI's transfers.
                 return;
             }
             open.clear();

@@ -2,9 +2,12 @@
 
 use super::Pass;
 use super::crew::piece;
+use crate::comm::CHANNELS;
 use crate::geometry::{Region, View};
 use crate::memory::Real;
-use crate::plan::{BandSwap, Group, SWAP_SLOTS, SwapRound};
+use crate::plan::{BandSwap, Group, MOST_SWAP_SLOTS, SwapRound};
+
+const _: () = assert!(MOST_SWAP_SLOTS <= CHANNELS, "each round in flight has a channel");
 
 struct Swap<'a, T: Real> {
     pass: &'a Pass<'a, T>,
@@ -61,9 +64,10 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMu
     let rank = pass.comm.rank();
     let swap = Swap { pass, plan, group: plan.rows.group(plan.a, rank), rows: plan.rows.view(rank) };
     let (bands, mut done) = (plan.bands(rank).count() as f64, 0.0);
-    // The oldest first.
-    let mut travelling: [Option<Flight<'_>>; _] = [const { None }; SWAP_SLOTS - 1];
-    for (number, round) in plan.rounds(rank).enumerate() {
+    // By channel, which rounds take in turn.
+    let mut travelling: [Option<Flight<'_>>; MOST_SWAP_SLOTS] = [const { None }; _];
+    let (mut started, mut finished) = (0, 0);
+    for round in plan.rounds(rank) {
         if round.opens_band {
             progress(done / bands);
             done += 1.0;
@@ -74,14 +78,16 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMu
         }
         // Where messages are quick, two slots do, and stay in cache.
         let is_free = |slot: &usize| travelling.iter().flatten().all(|flight| flight.slot != *slot);
-        let slot = (0..SWAP_SLOTS).find(is_free).expect("one slot is free");
-        let flight = Flight { plan, group: swap.group, round, channel: number % SWAP_SLOTS, slot };
-        swap.start(&flight);
-        travelling[0].replace(flight).inspect(|oldest| swap.finish(oldest));
-        travelling.rotate_left(1);
-        travelling[0].take_if(|older| pass.comm.is_done(older.channel)).inspect(|older| swap.finish(older));
+        let slot = (0..plan.depth).find(is_free).expect("one slot is free");
+        let channel = started % plan.depth;
+        swap.start(travelling[channel].insert(Flight { plan, group: swap.group, round, channel, slot }));
+        started += 1;
+        while finished + 1 < started && (finished + plan.depth == started || pass.comm.is_done(finished % plan.depth)) {
+            travelling[finished % plan.depth].take().inspect(|oldest| swap.finish(oldest));
+            finished += 1;
+        }
     }
-    travelling.iter().flatten().for_each(|flight| swap.finish(flight));
+    (finished..started).flat_map(|number| &travelling[number % plan.depth]).for_each(|flight| swap.finish(flight));
 }
 
 impl<T: Real> Swap<'_, T> {

@@ -65,9 +65,10 @@ impl InMemory {
 
     /// The cost model's time.
     pub fn seconds(&self, draft: &Draft) -> f64 {
-        let file = |layout| cost::file_seconds(layout, draft.precision());
-        let tracks = self.schedules.iter().flatten().map(|schedule| file(schedule.input()) + schedule.seconds());
-        tracks.sum::<f64>() + if draft.summary.is_none() { file(self.main().output()) } else { 0.0 }
+        let precision = draft.precision();
+        let track = |schedule: &Schedule| cost::read_seconds(schedule.input(), precision) + schedule.seconds();
+        let writing = if draft.summary.is_none() { cost::write_seconds(self.main().output(), precision) } else { 0.0 };
+        self.schedules.iter().flatten().map(track).sum::<f64>() + writing
     }
 
     pub fn run<T: Real>(

@@ -42,14 +42,9 @@ fn footprint_at<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Footp
     }
 }
 
-/// Whether dense lines of this op may each take one lane of a vector, so that they are best given many at a time.
-pub fn is_bundled(op: &LineOp) -> bool {
-    !along::takes(op, 8) && across::rows(op, true).is_some()
-}
-
-/// Whether strided lines of this op each take one lane of a vector.
-pub fn is_in_lanes(op: &LineOp) -> bool {
-    across::rows(op, false).is_some()
+/// Whether lines of this op may each take one lane of a vector, so that they are best given many at a time.
+pub fn takes_a_lane(op: &LineOp, dense: bool) -> bool {
+    !(dense && along::takes(op, 8)) && across::rows(op, dense).is_some()
 }
 
 /// The vector instructions in use, as `VASTFFT_SIMD` names them.

@@ -29,7 +29,7 @@ mod stages;
 mod tests;
 
 pub use dot::weighted_sum;
-pub use line::{Footprint, LineKernel, footprint, is_bundled, is_in_lanes, simd_name};
+pub use line::{Footprint, LineKernel, footprint, simd_name, takes_a_lane};
 pub use op::{Core, Interleave, LineOp, Run, Side};
 pub use pointwise::{multiply, phasor, times, vectorised};
 pub use roots::{next_fast_length, root_of_unity};

@@ -20,8 +20,10 @@ use super::chain::fill;
 use super::{Layout, Sizes};
 use crate::geometry::{Dims, Region, Tiling, View};
 
-/// While one round is computed and packed, two travel: MPI takes a poll or two to agree on a large message.
-pub const SWAP_SLOTS: usize = 3;
+/// While one round is computed and packed, the others travel. MPI takes a poll or two to agree on a large message,
+/// and only a queue behind those keeps a slow link busy.
+const FEWEST_SLOTS: usize = 3;
+pub const MOST_SWAP_SLOTS: usize = 7;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BandSwap {
@@ -36,6 +38,8 @@ pub struct BandSwap {
     piece: Dims,
     /// Turns of the pairing that one round covers.
     turns: usize,
+    /// The rounds that the exchange buffer has room for.
+    pub depth: usize,
 }
 
 /// One exchange of messages, in indices that count from a slot's first row and column.
@@ -52,7 +56,7 @@ impl BandSwap {
     /// A band has a multiple of `bundle` rows for each thread.
     pub fn new(a: usize, b: usize, rows: &Layout, bundle: usize, sizes: &Sizes) -> Self {
         let mut swap =
-            Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1 };
+            Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1, depth: 1 };
         let (ways, shape, width) = (rows.parts(a), swap.slots(0).shape, rows.domain.width());
         let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
         let slot: usize =
@@ -65,6 +69,7 @@ impl BandSwap {
         swap.piece = fill(&band, &rows.order, (round / (ways - 1)).max(sizes.largest_message) / width, |_| false);
         let peers = (round / swap.message_len()).max(1);
         swap.turns = if peers + 1 >= ways { ways } else { peers };
+        swap.depth = (FEWEST_SLOTS * round / (swap.peers() * swap.message_len())).clamp(FEWEST_SLOTS, MOST_SWAP_SLOTS);
         swap
     }
 

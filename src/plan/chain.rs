@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Op, Sizes};
 use crate::geometry::{Dims, Domain, MAX_VALUES};
-use crate::kernel::{LineOp, is_bundled, is_in_lanes};
+use crate::kernel::{LineOp, takes_a_lane};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -42,28 +42,22 @@ impl Chain {
         })
     }
 
-    /// The lines that fill the widest vector, if the chain takes only dense lines and gives each a lane; else 1.
-    pub fn bundle(&self, dense: usize, sizes: &Sizes) -> usize {
-        let takes_lanes = self.lines().all(|line| line.0 == dense) && self.lines().any(|line| is_bundled(line.1));
-        if takes_lanes { sizes.cache_line } else { 1 }
+    /// The lines that fill the widest vector, if the chain keeps to one axis and gives each line a lane; else 1.
+    /// Fewer lines would take as long.
+    pub fn lanes(&self, dense: usize, sizes: &Sizes) -> usize {
+        let is_in_lanes = |first| self.lines().all(|(axis, line)| axis == first && takes_a_lane(line, axis == dense));
+        if self.lines().next().is_some_and(|first| is_in_lanes(first.0)) { sizes.cache_line } else { 1 }
     }
 
     /// Chooses the tile, for blocks of at most `shape` whose axes are nested as `order` says.
     pub fn cut(&mut self, shape: &Dims, domain: Domain, order: &Dims, sizes: &Sizes) {
-        let core = self.core_reals(shape.len(), domain);
-        let is_buffered = self.links.iter().any(|link| link.to_buffer);
-        let mut lines = (sizes.tile / core).max(1).next_multiple_of(self.bundle(order[order.len() - 1], sizes));
+        let (core, dense) = (self.core_reals(shape.len(), domain), order[order.len() - 1]);
+        let (lanes, is_buffered) = (self.lanes(dense, sizes), self.links.iter().any(|link| link.to_buffer));
+        // The rows of a tile of strided lines lie far apart, and memory is read well only in long pieces.
+        let row = if is_buffered { sizes.buffered_row } else { sizes.row } / domain.width();
+        let mut lines = (sizes.tile / core).max(if self.transforms(dense) { 1 } else { row }).next_multiple_of(lanes);
         if is_buffered {
-            lines = lines.min(sizes.largest_buffer / core);
-        }
-        if !self.transforms(order[order.len() - 1]) {
-            // Rows of a tile lie far apart, and memory is read well only in long pieces.
-            let row = if is_buffered { sizes.buffered_row } else { sizes.row } / domain.width();
-            // Fewer lines than a vector has lanes would cost as much time as a full one.
-            let is_one_axis = self.lines().all(|line| self.lines().all(|other| other.0 == line.0));
-            let lanes = if is_one_axis && self.lines().all(|line| is_in_lanes(line.1)) { sizes.cache_line } else { 1 };
-            let buffered = row.min((sizes.largest_buffer / core).max(lanes) / lanes * lanes);
-            lines = lines.max(if is_buffered { buffered } else { row });
+            lines = lines.min((sizes.largest_buffer / core / lanes).max(1) * lanes);
         }
         let batch = |axis: &usize| !self.transforms(*axis);
         let all_lines: usize = (0..shape.len()).filter(batch).map(|axis| shape[axis]).product();

@@ -17,6 +17,10 @@ const EXCHANGE_SECONDS: f64 = 100e-6;
 pub const FILE_BYTES_PER_SECOND: f64 = 1e9;
 /// The cost of each separate piece of a file that is read or written.
 pub const FILE_RUN_SECONDS: f64 = 20e-6;
+/// A run that is written shares pages, stripes and locks with other ranks' runs. So up to this many of its bytes
+/// cost this many times more than the rest.
+const CONTENDED_BYTES: usize = 512 << 10;
+const CONTENTION: f64 = 3.0;
 /// How much slower than a fast length one with a large prime factor is.
 const AWKWARD_LENGTH_FACTOR: f64 = 4.0;
 
@@ -67,10 +71,23 @@ pub fn stage_seconds(stage: &Stage, precision: Precision, threads: usize) -> f64
     (computing / threads).max(sending) + exchanges.len() as f64 * EXCHANGE_SECONDS
 }
 
-/// The time for the fullest rank to read or write its part of a contiguous file.
-pub fn file_seconds(layout: &Layout, precision: Precision) -> f64 {
+/// The pieces of a contiguous file that the fullest rank holds, and the bytes of each.
+fn runs(layout: &Layout, precision: Precision) -> (usize, usize) {
     let local = layout.region(0).shape;
     let innermost_cut = (0..local.len()).rfind(|&axis| local[axis] < layout.shape[axis]).unwrap_or(0);
     let runs: usize = local[..innermost_cut].iter().product();
-    (layout.local_reals() * precision.bytes()) as f64 / FILE_BYTES_PER_SECOND + runs as f64 * FILE_RUN_SECONDS
+    (runs, layout.local_reals() * precision.bytes() / runs)
+}
+
+/// The time for the fullest rank to read its part of a contiguous file.
+pub fn read_seconds(layout: &Layout, precision: Precision) -> f64 {
+    let (runs, bytes) = runs(layout, precision);
+    runs as f64 * (bytes as f64 / FILE_BYTES_PER_SECOND + FILE_RUN_SECONDS)
+}
+
+/// The time for it to write that part.
+pub fn write_seconds(layout: &Layout, precision: Precision) -> f64 {
+    let (runs, bytes) = runs(layout, precision);
+    let contended = (runs - 1) * bytes.min(CONTENDED_BYTES);
+    read_seconds(layout, precision) + CONTENTION * contended as f64 / FILE_BYTES_PER_SECOND
 }

@@ -90,8 +90,9 @@ fn merit(program: &Program, request: &Request, schedule: &Schedule) -> (u8, f64)
     };
     let mut seconds = schedule.seconds();
     if request.for_files {
-        seconds += cost::file_seconds(input, program.precision);
-        seconds += if program.discards_result { 0.0 } else { cost::file_seconds(schedule.output(), program.precision) };
+        seconds += cost::read_seconds(input, program.precision);
+        seconds +=
+            if program.discards_result { 0.0 } else { cost::write_seconds(schedule.output(), program.precision) };
     }
     // Among near equals, the outermost axis keeps each rank's part in one piece.
     let depth = input.order.iter().position(|&axis| axis == input.splits[0].axis).unwrap_or(0);

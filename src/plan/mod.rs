@@ -19,7 +19,7 @@ mod tests;
 mod transform;
 
 pub use apart::passes_apart;
-pub use band_swap::{BandSwap, SWAP_SLOTS, SwapRound};
+pub use band_swap::{BandSwap, MOST_SWAP_SLOTS, SwapRound};
 pub use chain::{Chain, Link};
 pub use grid::{Layouts, Request, schedule};
 pub use layout::{Group, Layout, Split};

@@ -137,8 +137,7 @@ impl Passes<'_> {
             |stage: &mut Stage| stage.motion == Motion::Local && stage.chain.lines().all(|line| is_inner(line.0));
         let mut stage =
             self.stages.pop_if(rides).unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
-        let bundle = stage.chain.bundle(b, self.sizes);
-        let bundle = if b == self.now.dense_axis() { bundle } else { 1 };
+        let bundle = if b == self.now.dense_axis() { stage.chain.lanes(b, self.sizes) } else { 1 };
         stage.motion = Motion::BandSwap(Box::new(BandSwap::new(a, b, &self.now, bundle, self.sizes)));
 
         let ways = self.now.parts(a);

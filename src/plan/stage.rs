@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BandSwap, Chain, Layout, Link, Method, Op, Recipe, RoundTrip, SWAP_SLOTS, Sizes, TRIP_SLOTS};
+use super::{BandSwap, Chain, Layout, Link, Method, Op, Recipe, RoundTrip, Sizes, TRIP_SLOTS};
 use crate::geometry::{Domain, Precision, Region};
 use crate::kernel::{Core, LineOp, footprint};
 
@@ -102,7 +102,7 @@ impl Stage {
             Motion::RoundTrip(trip) => {
                 TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
             }
-            Motion::BandSwap(swap) => SWAP_SLOTS * 2 * swap.peers() * swap.message_len(),
+            Motion::BandSwap(swap) => swap.depth * 2 * swap.peers() * swap.message_len(),
             Motion::Long { recipe, strip, .. } => {
                 let strips = if self.ways() > 1 { 3 } else { 1 };
                 recipe.work_len(self.ways()) + strips * recipe.strip_len(*strip)

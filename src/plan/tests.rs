@@ -155,3 +155,36 @@ fn long_dense_lines_that_take_a_lane_each_come_in_whole_vectors() {
         assert_eq!(stage.chain.tile[0] % 16, 0, "on {ranks} ranks");
     }
 }
+
+#[test]
+fn long_columns_that_meet_in_a_buffer_come_in_whole_vectors() {
+    for length in [4096, 20_000, 100_000] {
+        let mut program = program(&[length, 512], Domain::Complex, Precision::Single, Some(vec![0]));
+        program.ops.push(program.ops[0].clone());
+        let schedule = schedule(&program, &Request::new(1, 1)).unwrap();
+        let [stage] = schedule.stages() else { panic!("{schedule}") };
+        assert_eq!((stage.chain.tile[1] % 16, stage.chain.buffer_len), (0, 2 * length * stage.chain.tile[1]));
+    }
+}
+
+#[test]
+fn a_second_exchange_is_chosen_over_writing_short_runs() {
+    for (shape, ranks, exchanges) in
+        [(&[16384, 16384][..], 2, 2), (&[100_000, 100_000], 64, 2), (&[2048, 2048, 2048], 4, 1)]
+    {
+        let request = Request { layout: Layouts::Either, for_files: true, ..Request::new(ranks, 1) };
+        let plan = schedule(&program(shape, Domain::Complex, Precision::Single, None), &request).unwrap();
+        assert_eq!(plan.exchanges(), exchanges, "{plan}");
+    }
+}
+
+#[test]
+fn thin_bands_queue_deeply_and_thick_ones_take_no_more_room() {
+    let depth = |shape: &[usize], ranks: usize| {
+        let request = Request { layout: Layouts::Transposed, ..Request::new(ranks, 1) };
+        let plan = schedule(&program(shape, Domain::Complex, Precision::Single, None), &request).unwrap();
+        let Motion::BandSwap(swap) = &plan.stages()[0].motion else { panic!("{plan}") };
+        swap.depth
+    };
+    assert_eq!((depth(&[8192, 8192], 2), depth(&[100_000, 100_000], 1024)), (super::MOST_SWAP_SLOTS, 3));
+}
