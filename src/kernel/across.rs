@@ -15,7 +15,7 @@ use super::chirp::{Chirp, padded_length};
 use super::dft::{Dft, Source, factors};
 use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
 use super::moves::Moves;
-use super::simd::{MAX_BYTES, Pair, Vector};
+use super::simd::{Pair, Vector};
 use super::stages::Rows;
 use super::{Core, Footprint, LineOp};
 use crate::geometry::Domain;
@@ -24,7 +24,9 @@ use crate::memory::Real;
 /// A longer line would take too much scratch.
 const MOST_ROWS: usize = 1 << 15;
 /// Lines that go straight from the array and back gain enough to be worth more.
-const MOST_DIRECT_ROWS: usize = 1 << 17;
+const MOST_DIRECT_ROWS: usize = 1 << 18;
+/// Past this, a panel is half as wide, so that it takes no more memory.
+const MOST_WIDE_ROWS: usize = MOST_DIRECT_ROWS / 2;
 /// The most rows at which a panel and the next one stay in the second level of cache.
 const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
@@ -68,11 +70,14 @@ fn may_be_direct(op: &LineOp, dense: bool) -> bool {
     !dense && is_complex && matches!(op.core, Core::Forward | Core::Backward) && factors(op.length).is_some()
 }
 
+fn panel_bytes(rows: usize) -> usize {
+    if rows > MOST_WIDE_ROWS { PIECE_BYTES / 2 } else { PIECE_BYTES }
+}
+
 /// A row of zeros, a row to throw away, and then two tiles of one column or one as wide as a panel.
 fn scratch_bytes(rows: usize, vector_bytes: usize, is_direct: bool) -> usize {
-    2 * PIECE_BYTES + rows * if is_direct { PIECE_BYTES } else { 4 * vector_bytes }
+    2 * PIECE_BYTES + rows * if is_direct { panel_bytes(rows) } else { 4 * vector_bytes }
 }
-const _: () = assert!(PIECE_BYTES >= 4 * MAX_BYTES, "a panel has room for two tiles");
 
 pub fn footprint<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Option<Footprint> {
     let (rows, len) = (rows(op, dense)?, dft_length(op.core, op.length));
@@ -111,19 +116,25 @@ impl<T: Real> Across<T> {
         Some(Self { core: op.core, rows, input, output, embedding: Embedding::new(op.core, op.length), method, direct })
     }
 
+    /// Whether a panel has room for two tiles of such vectors.
+    pub fn takes(&self, vector_bytes: usize) -> bool {
+        4 * vector_bytes <= panel_bytes(self.rows)
+    }
+
     pub fn scratch_len(&self, vector_bytes: usize) -> usize {
         scratch_bytes(self.rows, vector_bytes, self.direct.is_some()) / size_of::<T>()
     }
 
     /// # Safety
-    /// The processor has `V`, the lines have the op's slots, and the scratch is aligned and long enough.
+    /// The processor has `V` and the op [takes](Self::takes) it, the lines have the op's slots, and the scratch is
+    /// aligned and long enough.
     pub unsafe fn run<V: Vector<Scalar = T>>(&self, lines: &Lines<T>, scratch: *mut T) {
         let &Lines { ref batch, source, target } = lines;
         let (row, piece) = (batch.row(), PIECE_BYTES / size_of::<T>());
         let (inward, outward) = (&self.input.side, &self.output.side);
         let is_adjacent = (row.from, row.to) == (inward.domain.width(), outward.domain.width());
         let whole = if is_adjacent { row.count / V::LANES } else { 0 };
-        let panel = piece / inward.domain.width() / V::LANES;
+        let panel = panel_bytes(self.rows) / size_of::<T>() / inward.domain.width() / V::LANES;
         let work = match &self.method {
             Method::Identity => 0,
             Method::Stages(dft, _) => dft.work(),

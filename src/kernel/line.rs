@@ -73,7 +73,7 @@ impl<T: Real> Width<T> {
         Self { lanes: V::LANES, segment: V::SEGMENT, across: Across::run::<V>, along: Along::run::<V> }
     }
 
-    /// `widths` holds the one to use, and then any narrower one that beats it where only that divides a line.
+    /// `widths` holds the one to use, and then any narrower one, for a line that only that divides or has room for.
     fn path(widths: &[Self], op: &LineOp, dense: bool) -> Result<Path<T>> {
         if let Some(&Self { lanes, segment, along: run, .. }) =
             widths.iter().find(|width| dense && along::takes(op, width.lanes))
@@ -84,9 +84,11 @@ impl<T: Real> Width<T> {
             let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&along, lines, scratch.as_mut_ptr()) });
             return Ok(Path { run, scratch_len });
         }
-        if let Some(across) = Across::new(op, dense) {
-            let (run, scratch_len) = (widths[0].across, across.scratch_len(widths[0].lanes * size_of::<T>()));
-            // SAFETY: `LineKernel::run` checks the lines and the scratch.
+        if let Some(across) = Across::new(op, dense)
+            && let Some(width) = widths.iter().find(|width| across.takes(width.lanes * size_of::<T>()))
+        {
+            let (run, scratch_len) = (width.across, across.scratch_len(width.lanes * size_of::<T>()));
+            // SAFETY: it takes this width, and `LineKernel::run` checks the lines and the scratch.
             let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&across, lines, scratch.as_mut_ptr()) });
             return Ok(Path { run, scratch_len });
         }
