@@ -30,10 +30,23 @@ def test_one_huge_axis_is_shared_by_more_ranks_than_it_has_lines(vastfft, comman
     assert np.prod(run_and_compare(vastfft, command, random_array(shape, dtype), 4)["grid"]) == 4
 
 
-# The longest columns that take a lane of a vector each, and the next fast length.
-@pytest.mark.parametrize(("rows", "dtype"), [(2**17, "complex64"), (2**17, "complex128"), (131_220, "complex64")])
-def test_long_columns_equal_scipy(vastfft, rows, dtype):
-    run_and_compare(vastfft, "fft", random_array((rows, 35), dtype), 1)
+# On both sides of each length at which columns take another path: by wide vectors, narrow ones, or one at a time.
+@pytest.mark.parametrize(
+    ("command", "rows", "dtype"),
+    [
+        ("fft", 2**17, "complex64"),
+        ("fft", 131_220, "complex128"),
+        ("ifft", 2**18, "complex64"),
+        ("fft", 65_521, "complex128"),
+        ("fft", 131_071, "complex64"),
+        ("fft", 131_101, "complex64"),
+        ("dct", 100_000, "float64"),
+        ("dst", 200_000, "float32"),
+    ],
+)
+def test_long_columns_equal_scipy(vastfft, command, rows, dtype):
+    report = run_and_compare(vastfft, command, random_array((rows, 35), dtype), 1)
+    assert report["peak_bytes_per_rank"] <= report["planned_bytes_per_rank"]
 
 
 @pytest.mark.any_mpi

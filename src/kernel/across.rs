@@ -22,11 +22,11 @@ use crate::geometry::Domain;
 use crate::memory::Real;
 
 /// A longer line would take too much scratch.
-const MOST_ROWS: usize = 1 << 15;
-/// Lines that go straight from the array and back gain enough to be worth more.
-const MOST_DIRECT_ROWS: usize = 1 << 18;
+const MOST_ROWS: usize = 1 << 18;
 /// Past this, a panel is half as wide, so that it takes no more memory.
-const MOST_WIDE_ROWS: usize = MOST_DIRECT_ROWS / 2;
+const MOST_WIDE_ROWS: usize = MOST_ROWS / 2;
+/// Dense lines lose little on the general path, which takes less.
+const MOST_DENSE_ROWS: usize = 1 << 15;
 /// The most rows at which a panel and the next one stay in the second level of cache.
 const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
@@ -57,12 +57,9 @@ pub struct Across<T> {
 
 /// The rows of a tile, unless they are too many.
 pub fn rows(op: &LineOp, dense: bool) -> Option<usize> {
-    if op.length <= MOST_DIRECT_ROWS && may_be_direct(op, dense) {
-        return Some(op.length);
-    }
-    let len = dft_length(op.core, op.length);
-    let rows = (op.length <= MOST_ROWS).then(|| if factors(len).is_some() { len } else { padded_length(len) })?;
-    Some(rows.max(op.length)).filter(|&rows| rows <= MOST_ROWS)
+    let (len, most) = (dft_length(op.core, op.length), if dense { MOST_DENSE_ROWS } else { MOST_ROWS });
+    let rows = (op.length <= most).then(|| if factors(len).is_some() { len } else { padded_length(len) })?;
+    Some(rows.max(op.length)).filter(|&rows| rows <= most)
 }
 
 fn may_be_direct(op: &LineOp, dense: bool) -> bool {
@@ -76,7 +73,7 @@ fn panel_bytes(rows: usize) -> usize {
 
 /// A row of zeros, a row to throw away, and then two tiles of one column or one as wide as a panel.
 fn scratch_bytes(rows: usize, vector_bytes: usize, is_direct: bool) -> usize {
-    2 * PIECE_BYTES + rows * if is_direct { panel_bytes(rows) } else { 4 * vector_bytes }
+    2 * PIECE_BYTES + rows * if is_direct { panel_bytes(rows) } else { panel_bytes(rows).min(4 * vector_bytes) }
 }
 
 pub fn footprint<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Option<Footprint> {

@@ -41,8 +41,12 @@ impl RoundTrip {
         let reals = |layout: &Layout| layout.shape[axis] * layout.domain.width();
         let line = reals(before).max(reals(after));
         let wanted = (ways * sizes.smallest_message).max(sizes.threads * sizes.band) / line;
-        let row = if axis == before.dense_axis() { 1 } else { sizes.buffered_row / before.domain.width() };
-        let lines = wanted.max(row).min(sizes.round_for(before.local_reals().max(after.local_reals())) / line);
+        let share = before.local_reals().max(after.local_reals());
+        let lines = if axis == before.dense_axis() {
+            wanted.max(1).min(sizes.round_for(share) / line)
+        } else {
+            wanted.max(sizes.buffered_row / before.domain.width()).min(sizes.strided_lines_for(share, line))
+        };
 
         let mut trip = Self { axis, across, tile: local, returns };
         trip.tile = fill(&trip.owned(before, 0).shape, &before.order, lines, |other| other == axis);

@@ -4,6 +4,7 @@ use crate::geometry::Precision;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+const ROUNDS_PER_SHARE: usize = 160;
 
 /// In reals, unless said otherwise.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +56,15 @@ impl Sizes {
 
     /// What a rank that holds `share` reals may send at once. An exchange keeps up to six such buffers.
     pub fn round_for(&self, share: usize) -> usize {
-        self.round.max(share / 160)
+        self.round.max(share / ROUNDS_PER_SHARE)
+    }
+
+    /// How many strided lines of `line` reals it may send at once. A few take as long as a full vector of them, so a
+    /// large share spends up to twice as much memory to fill one.
+    pub fn strided_lines_for(&self, share: usize, line: usize) -> usize {
+        let fitting = self.round_for(share) / line;
+        let filled = fitting.next_power_of_two();
+        if filled <= self.cache_line && filled * line <= 2 * share / ROUNDS_PER_SHARE { filled } else { fitting }
     }
 
     /// The stride of an axis whose entries span `reals`.

@@ -168,6 +168,18 @@ fn long_columns_that_meet_in_a_buffer_come_in_whole_vectors() {
 }
 
 #[test]
+fn a_round_trip_of_a_large_share_fills_its_vectors() {
+    let program = program(&[100_000, 200_000], Domain::Complex, Precision::Single, None);
+    let lines = |ranks: usize| {
+        let request = Request { layout: Layouts::Natural, grid: Some(vec![ranks]), ..Request::new(ranks, 1) };
+        let plan = schedule(&program, &request).unwrap();
+        let Motion::RoundTrip(trip) = &plan.stages()[1].motion else { panic!("{plan}") };
+        trip.round_shape(plan.input())[1]
+    };
+    assert_eq!((lines(128), lines(1024)), (16, 5));
+}
+
+#[test]
 fn a_second_exchange_is_chosen_over_writing_short_runs() {
     for (shape, ranks, exchanges) in
         [(&[16384, 16384][..], 2, 2), (&[100_000, 100_000], 64, 2), (&[2048, 2048, 2048], 4, 1)]
