@@ -220,14 +220,14 @@ impl Check {
 impl Probe {
     fn look<T: Real>(&self, thread: usize, block: &Block<'_, T>) {
         let Tally { sums, recent } = &mut *self.threads.get(thread);
-        let (dense, domain) = (block.view().dense_axis(), block.view().domain);
-        block.for_each_row(|global: &Dims, mut row| {
-            let outer = (0..global.len()).filter(|&axis| axis != dense);
+        let (along, domain) = (block.stretch_axis(), block.view().domain);
+        block.for_each_stretch(|global: &Dims, mut row| {
+            let outer = (0..global.len()).filter(|&axis| axis != along);
             let factor: Complex64 =
                 outer.map(|axis| self.weights[axis].from(global[axis], &mut recent[axis])[0]).product();
-            let mut at = global[dense];
+            let mut at = global[along];
             while !row.is_empty() {
-                let weights = self.weights[dense].from(at, &mut recent[dense]);
+                let weights = self.weights[along].from(at, &mut recent[along]);
                 let count = weights.len().min(row.len() / domain.width());
                 let piece;
                 (piece, row) = row.split_at(count * domain.width());

@@ -31,5 +31,5 @@ mod tests;
 pub use dot::weighted_sum;
 pub use line::{Footprint, LineKernel, footprint, simd_name, takes_a_lane};
 pub use op::{Core, Interleave, LineOp, Run, Side};
-pub use pointwise::{multiply, phasor, times, vectorised};
+pub use pointwise::{half_angle, multiply, phasor, phasor_of_half, times, vectorised};
 pub use roots::{next_fast_length, root_of_unity};

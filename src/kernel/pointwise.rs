@@ -23,8 +23,20 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
 /// The cosine and the sine of 2π × `turns`, which is below 2^51 in size. Whole turns are dropped in double precision.
 #[inline(always)]
 pub fn phasor<T: Real>(turns: f64) -> (T, T) {
+    phasor_of_half(half_angle(turns))
+}
+
+/// The part of [`phasor`] that needs double precision. It lies within ±π/2, where Taylor's series need no cases.
+#[inline(always)]
+pub fn half_angle<T: Real>(turns: f64) -> T {
     // Adding this leaves no bits for a fraction, so the sum is rounded to a whole number.
     const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+    T::nearest((turns - ((turns + ROUNDER) - ROUNDER)) * std::f64::consts::PI)
+}
+
+/// The rest of it.
+#[inline(always)]
+pub fn phasor_of_half<T: Real>(half: T) -> (T, T) {
     const INVERSE_FACTORIALS: [f64; 22] = {
         let (mut table, mut n, mut factorial) = ([1.0; 22], 1, 1.0);
         while n < table.len() {
@@ -34,8 +46,6 @@ pub fn phasor<T: Real>(turns: f64) -> (T, T) {
         }
         table
     };
-    // Half the angle is within ±π/2, where Taylor's series need no cases.
-    let half = T::nearest((turns - ((turns + ROUNDER) - ROUNDER)) * std::f64::consts::PI);
     let (minus_square, mut cosine, mut sine) = (-half * half, T::zero(), T::zero());
     let mut term = if size_of::<T>() == 4 { 7 } else { 11 };
     while term > 0 {

@@ -8,6 +8,7 @@ mod pool;
 mod real;
 mod relabel;
 mod resident;
+mod stretches;
 
 pub use block::Block;
 pub use buffer::Buffer;

@@ -5,7 +5,7 @@
 use super::{Frequencies, Metres, PropagateOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, MAX_VALUES};
-use crate::kernel::{phasor, times, vectorised};
+use crate::kernel::{half_angle, phasor, phasor_of_half, times, vectorised};
 use crate::memory::{Block, Real};
 
 /// Past this many wavelengths, double precision no longer gives the phase to a thousandth of a turn.
@@ -66,15 +66,15 @@ impl Transfer {
     /// Multiplies a block of the spectrum by H.
     pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) {
         debug_assert_eq!(block.view().domain, Domain::Complex);
-        let (dense, first) = (block.view().dense_axis(), block.region().ndim() - 2);
-        block.for_each_row_mut(|at, row| {
+        let (along, first) = (block.stretch_axis(), block.region().ndim() - 2);
+        block.for_each_stretch_mut(|at, row| {
             let frequency = |axis: usize, ahead: usize| self.frequencies[axis].at(at[first + axis] + ahead);
             let square = |axis: usize| (frequency(axis, 0) * self.spacings[axis]).powi(2);
             let row = row.as_chunks_mut().0;
-            let Some(axis) = dense.checked_sub(first) else {
+            let Some(axis) = along.checked_sub(first) else {
                 return self.multiply(row, square(0) + square(1), 0.0, 0.0);
             };
-            let turn = self.frequencies[axis].turn().saturating_sub(at[dense]).min(row.len());
+            let turn = self.frequencies[axis].turn().saturating_sub(at[along]).min(row.len());
             let (rising, negative) = row.split_at_mut(turn);
             for (part, ahead) in [(rising, 0), (negative, turn)] {
                 self.multiply(part, square(1 - axis), frequency(axis, ahead), self.spacings[axis]);
@@ -87,7 +87,7 @@ impl Transfer {
         vectorised(
             #[inline(always)]
             || {
-                let (mut turns, mut cosines, mut sines) = ([0.0; BATCH], [T::zero(); BATCH], [T::zero(); BATCH]);
+                let [mut halves, mut cosines, mut sines] = [[T::zero(); BATCH]; 3];
                 for (number, batch) in values.chunks_mut(BATCH).enumerate() {
                     let (start, len) = (start + (number * BATCH) as f64, batch.len().min(BATCH));
                     let square = |ahead: usize| across + ((start + f64::from(ahead as i32)) * spacing).powi(2);
@@ -96,11 +96,11 @@ impl Transfer {
                         continue;
                     }
                     // Three short loops, so that each has the vector width of its own precision.
-                    for (ahead, turns) in turns[..len].iter_mut().enumerate() {
-                        *turns = self.turns(square(ahead));
+                    for (ahead, half) in halves[..len].iter_mut().enumerate() {
+                        *half = half_angle(self.turns(square(ahead)));
                     }
                     for ahead in 0..len {
-                        (cosines[ahead], sines[ahead]) = phasor(turns[ahead]);
+                        (cosines[ahead], sines[ahead]) = phasor_of_half(halves[ahead]);
                     }
                     for ahead in 0..len {
                         batch[ahead] = times(batch[ahead], (cosines[ahead], sines[ahead]));
