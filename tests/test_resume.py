@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -159,6 +160,27 @@ def test_a_checkpoint_of_format_1_is_resumed(vastfft):
     assert vastfft.report(*job)["resumed"]
     vastfft("convert", job[1], "in.npy")
     assert relative_error(load("out.npy"), scipy.fft.fftn(load("in.npy"))) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("job", "units"),
+    [
+        ("fft noise:100000x100000:complex64 --ranks 16 --memory 1GiB", ["250x4x100000", "400x2x100000"]),
+        ("rfft noise:2048x2048x2048:float32 --ranks 2 --memory 2GiB", ["114x2048x2048", "2048x114x1025"]),
+        ("rfft noise:5000x2048x2048:float32 --axes 1,2 --ranks 8 --memory 256MiB", ["13x2048x2048"]),
+        ("fft noise:1000000007:complex128 --ranks 2 --memory 512MiB", [*3 * ["44800x660"], "44800x326", "44800x660"]),
+        (
+            "propagate noise:30000x30000:complex64 --wavelength 633nm --pitch 2um --distance 20mm --pad 4"
+            " --ranks 4 --memory 1GiB",
+            ["938x30000", "30000x3750", "938x120000"],
+        ),
+    ],
+)
+def test_large_jobs_keep_the_units_that_their_checkpoints_count(vastfft, job, units):
+    """A job is planned anew when it resumes. If these change, journals of format 1 need the planner as it was."""
+    command, source, *flags = job.split()
+    plan = vastfft(command, source, "out.h5", *flags, "--dry-run").stdout
+    assert re.findall(r"(?m)^pass .* units of ([0-9x]+)", plan) == units
 
 
 def test_scratch_that_was_damaged_fails_the_check(vastfft, fault, field):
