@@ -38,10 +38,10 @@ def overlap(bench: Bench, hosts: TwoHosts, case: str, simd: str) -> list[str]:
     argv = ["env", f"VASTFFT_SIMD={simd}", *words(bench, case)]
     rows, columns, whole = (partial(timed, bench, hosts, *argv, "--axes", axes) for axes in ("1", "0", "0,1"))
     each_way = planned(bench, case, 2)["exchanged_bytes"] // 2
-    rate = each_way / rows()
+    rate = each_way / bench.alternate({"rows": rows})["rows"]
     hosts.limit(rate)
     transfer = partial(timed, bench, hosts, sys.executable, EXCHANGE, each_way)
-    seconds = bench.alternate({"transfer": transfer, "rows": rows, "columns": columns, "whole": whole})
+    seconds = bench.alternate({"transfer": transfer, "rows": rows, "columns": columns, "whole": whole}, rounds=7)
     ideal = max(seconds["transfer"], seconds["rows"]) + seconds["columns"]
     times = [f"{value:.3f}" for value in seconds.values()]
     return [f"{case}, no SIMD" if simd else case, f"{rate / 1e9:.2f}", *times, f"{seconds['whole'] / ideal:.2f}"]
