@@ -4,7 +4,7 @@ use super::Pass;
 use super::crew::piece;
 use crate::comm::CHANNELS;
 use crate::geometry::{Region, View};
-use crate::memory::Real;
+use crate::memory::{Real, StoreRace, Stores};
 use crate::plan::{BandSwap, Group, MOST_SWAP_SLOTS, SwapRound};
 
 const _: () = assert!(MOST_SWAP_SLOTS <= CHANNELS, "each round in flight has a channel");
@@ -66,7 +66,7 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMu
     let (bands, mut done) = (plan.bands(rank).count() as f64, 0.0);
     // By channel, which rounds take in turn.
     let mut travelling: [Option<Flight<'_>>; MOST_SWAP_SLOTS] = [const { None }; _];
-    let (mut started, mut finished) = (0, 0);
+    let (mut started, mut finished, mut race) = (0, 0, StoreRace::for_a_peer());
     for round in plan.rounds(rank) {
         if round.opens_band {
             progress(done / bands);
@@ -80,7 +80,9 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &BandSwap, progress: &mut dyn FnMu
         let is_free = |slot: &usize| travelling.iter().flatten().all(|flight| flight.slot != *slot);
         let slot = (0..plan.depth).find(is_free).expect("one slot is free");
         let channel = started % plan.depth;
-        swap.start(travelling[channel].insert(Flight { plan, group: swap.group, round, channel, slot }));
+        let flight = travelling[channel].insert(Flight { plan, group: swap.group, round, channel, slot });
+        race.run(|stores| swap.copy(flight, false, stores));
+        swap.post(flight);
         started += 1;
         while finished + 1 < started && (finished + plan.depth == started || pass.comm.is_done(finished % plan.depth)) {
             travelling[finished % plan.depth].take().inspect(|oldest| swap.finish(oldest));
@@ -141,7 +143,7 @@ impl<T: Real> Swap<'_, T> {
     }
 
     /// Packs a round's outgoing messages, or unpacks those that came to the exchange buffer.
-    fn copy(&self, flight: &Flight<'_>, is_incoming: bool) {
+    fn copy(&self, flight: &Flight<'_>, is_incoming: bool, stores: Stores) {
         let (array, exchange) = (self.pass.array, self.pass.exchange);
         let pair = |number: usize| {
             let message = flight.message(number, is_incoming).filter(|it| !(is_incoming && it.is_packed_at_home()))?;
@@ -151,12 +153,12 @@ impl<T: Real> Swap<'_, T> {
             Some(if is_incoming { (home, staged) } else { (staged, home) })
         };
         // SAFETY: as above; and the array and the exchange buffer are apart.
-        unsafe { self.pass.crew.copy(flight.round.turns.len(), self.plan.message_len(), pair) };
+        unsafe { self.pass.crew.copy(flight.round.turns.len(), self.plan.message_len(), stores, pair) };
     }
 
-    fn start(&self, flight: &Flight<'_>) {
+    /// Starts the transfers of a round that has been packed.
+    fn post(&self, flight: &Flight<'_>) {
         let Pass { comm, array, exchange, .. } = self.pass;
-        self.copy(flight, false);
         let messages =
             |is_incoming| (0..flight.round.turns.len()).filter_map(move |it| flight.message(it, is_incoming));
         for message in messages(true) {
@@ -173,7 +175,7 @@ impl<T: Real> Swap<'_, T> {
 
     fn finish(&self, flight: &Flight<'_>) {
         self.pass.comm.wait(flight.channel);
-        self.copy(flight, true);
+        self.copy(flight, true, Stores::Cached);
         if self.plan.backward && flight.round.closes_band {
             self.shift_slots(&flight.round.band);
             self.transform(&flight.round.band, &self.rows, &self.pass.after);

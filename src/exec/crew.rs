@@ -3,7 +3,7 @@
 use super::Hooks;
 use crate::geometry::{Region, View};
 use crate::kernel::LineKernel;
-use crate::memory::{Block, Buffer, PerThread, Pool, Real};
+use crate::memory::{Block, Buffer, PerThread, Pool, Real, Stores};
 
 /// A thread is not woken for fewer reals than this.
 const SMALLEST_TASK: usize = 1 << 14;
@@ -31,13 +31,14 @@ impl<T: Real> Crew<'_, T> {
         &self,
         count: usize,
         reals: usize,
+        stores: Stores,
         pair: impl Fn(usize) -> Option<(Block<'b, T>, Block<'b, T>)> + Sync,
     ) {
         let pieces = if count >= 4 * self.pool.threads() { 1 } else { self.tasks(reals) };
         let task = |_thread: usize, number: usize| {
             if let Some((mut target, source)) = pair(number / pieces) {
                 let shared = View { region: target.region().intersection(source.region()), ..*target.view() };
-                target.part(&piece(&shared, pieces, number % pieces)).copy_from(&source);
+                target.part(&piece(&shared, pieces, number % pieces)).copy_with(stores, &source);
             }
         };
         if self.tasks(count * reals) > 1 {

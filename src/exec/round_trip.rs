@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::geometry::{Region, View};
-use crate::memory::Real;
+use crate::memory::{Real, StoreRace, Stores};
 use crate::plan::{Group, Layout, RoundTrip, TRIP_SLOTS, TripSlot};
 
 struct Trip<'a, T: Real> {
@@ -52,12 +52,12 @@ impl Leg<'_> {
 pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &RoundTrip, progress: &mut dyn FnMut(f64)) {
     let (before, rank) = (&pass.stage.before, pass.comm.rank());
     let trip = Trip { pass, plan, group: before.group(plan.axis, rank), slot: plan.slot(before, &pass.stage.after) };
-    let rounds = plan.rounds(before, rank);
+    let (rounds, mut race) = (plan.rounds(before, rank), StoreRace::for_later());
     for step in 0..rounds + 2 {
         let round = |behind: usize| step.checked_sub(behind).filter(|&round| round < rounds);
         if let Some(round) = round(0) {
             let out = trip.leg(round, false);
-            trip.copy(&out, false);
+            trip.copy(&out, false, Stores::Cached);
             trip.post(&out, false);
         }
         if let Some(round) = round(1) {
@@ -67,7 +67,7 @@ pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &RoundTrip, progress: &mut dyn FnM
         if let Some(round) = round(2).filter(|_| plan.returns) {
             let back = trip.leg(round, true);
             pass.comm.wait(back.channel);
-            trip.copy(&back, true);
+            race.run(|stores| trip.copy(&back, true, stores));
         }
     }
 }
@@ -96,7 +96,7 @@ impl<T: Real> Trip<'_, T> {
     }
 
     /// Moves this rank's rows of a round's lines from the array to the round's slot, or back.
-    fn copy(&self, leg: &Leg<'_>, is_back: bool) {
+    fn copy(&self, leg: &Leg<'_>, is_back: bool, stores: Stores) {
         let (array, exchange) = (self.pass.array, self.pass.exchange);
         let pair = |ahead: usize| {
             let (offset, view) = leg.staged(ahead)?;
@@ -105,7 +105,7 @@ impl<T: Real> Trip<'_, T> {
             Some(if is_back { (home, staged) } else { (staged, home) })
         };
         // SAFETY: as above; and the array and the exchange buffer are apart.
-        unsafe { self.pass.crew.copy(self.group.size, self.slot.message, pair) };
+        unsafe { self.pass.crew.copy(self.group.size, self.slot.message, stores, pair) };
     }
 
     fn post(&self, leg: &Leg<'_>, is_back: bool) {

@@ -2,12 +2,14 @@
 
 use bytemuck::Pod;
 
-use super::Block;
+use super::{Block, Stores};
 use crate::geometry::{Dims, Domain, View};
 
 /// Short rows far apart defeat the hardware's prefetcher, so they are fetched this many bytes ahead.
 const PREFETCH_BYTES: usize = 4096;
 const LONGEST_PREFETCHED_ROW: usize = 2048;
+/// Streaming a part of a cache line is slow.
+const SHORTEST_STREAMED_ROW: usize = 256;
 /// The side of the squares in which values are copied between blocks whose dense axes differ.
 const SQUARE: usize = 32;
 
@@ -23,6 +25,11 @@ impl<T: Pod> Block<'_, T> {
     /// Copies the values that both blocks cover. A real source gives imaginary parts of zero, and a real target
     /// takes the real parts.
     pub fn copy_from(&mut self, source: &Block<'_, T>) {
+        self.copy_with(Stores::Cached, source);
+    }
+
+    /// As [`copy_from`](Self::copy_from), with these stores where whole rows are copied.
+    pub fn copy_with(&mut self, stores: Stores, source: &Block<'_, T>) {
         let mut shared = self.region().intersection(source.region());
         if shared.is_empty() {
             return;
@@ -55,22 +62,25 @@ impl<T: Pod> Block<'_, T> {
             unsafe {
                 let (first, target) = (source.as_ptr().add(from.offset(global)), self.as_ptr().add(to.offset(global)));
                 if same_rows {
-                    copy_rows(first, target, row.len * to.domain.width(), column);
+                    copy_rows(first, target, row.len * to.domain.width(), column, stores);
                 } else {
                     copy_values(first, target, (from.domain, to.domain), row, column);
                 }
             }
         });
+        stores.settle();
     }
 }
 
 /// # Safety
-/// Both pointers cover `rows.len` rows of `reals` at their strides, and do not overlap.
-unsafe fn copy_rows<T>(from: *const T, to: *mut T, reals: usize, rows: Level) {
+/// Both pointers cover `rows.len` rows of `reals` at their strides, and do not overlap. The caller settles the stores.
+unsafe fn copy_rows<T>(from: *const T, to: *mut T, reals: usize, rows: Level, stores: Stores) {
     let bytes = reals * size_of::<T>();
     let ahead = PREFETCH_BYTES.div_ceil(bytes);
+    let stores = if bytes < SHORTEST_STREAMED_ROW && rows.to != reals { Stores::Cached } else { stores };
+    let prefetches = bytes <= LONGEST_PREFETCHED_ROW && (stores == Stores::Cached || rows.from > rows.to);
     for row in 0..rows.len {
-        if bytes <= LONGEST_PREFETCHED_ROW && row + ahead < rows.len {
+        if prefetches && row + ahead < rows.len {
             let far = if rows.from > rows.to {
                 from.wrapping_add((row + ahead) * rows.from)
             } else {
@@ -79,7 +89,7 @@ unsafe fn copy_rows<T>(from: *const T, to: *mut T, reals: usize, rows: Level) {
             (0..bytes).step_by(64).for_each(|byte| prefetch(far.wrapping_byte_add(byte)));
         }
         // SAFETY: the caller's promise.
-        unsafe { std::ptr::copy_nonoverlapping(from.add(row * rows.from), to.add(row * rows.to), reals) };
+        unsafe { stores.copy(from.add(row * rows.from), to.add(row * rows.to), reals) };
     }
 }
 

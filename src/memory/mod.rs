@@ -8,6 +8,7 @@ mod pool;
 mod real;
 mod relabel;
 mod resident;
+mod stores;
 mod stretches;
 
 pub use block::Block;
@@ -17,3 +18,4 @@ pub use limits::{Limits, USABLE};
 pub use pool::{PerThread, Pool};
 pub use real::Real;
 pub use resident::{forget_peak, peak_resident_bytes, resident_bytes, return_freed_memory};
+pub use stores::{StoreRace, Stores};
