@@ -77,10 +77,15 @@ fn own_memory(neighbours: usize, cgroup_free: Option<usize>) -> usize {
     free.into_iter().chain(granted).flatten().min().map_or(usize::MAX, |bytes| (bytes as f64 * USABLE) as usize)
 }
 
+pub fn page_bytes() -> usize {
+    // SAFETY: `sysconf` only reads a setting, and every system has this one.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 fn half_of_all_memory() -> Option<usize> {
     // SAFETY: `sysconf` only reads a setting.
-    let (pages, page) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    Some(usize::try_from(pages).ok()? * usize::try_from(page).ok()? / 2)
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    Some(usize::try_from(pages).ok()? * page_bytes() / 2)
 }
 
 /// The allocation's memory on this node. SLURM counts in MiB, and 0 stands for all that there is.

@@ -14,7 +14,7 @@ mod stretches;
 pub use block::Block;
 pub use buffer::Buffer;
 pub use copy::prefetch;
-pub use limits::{Limits, USABLE};
+pub use limits::{Limits, USABLE, page_bytes};
 pub use pool::{PerThread, Pool};
 pub use real::Real;
 pub use resident::{forget_peak, peak_resident_bytes, resident_bytes, return_freed_memory};

@@ -43,7 +43,7 @@ impl RoundTrip {
         let wanted = (ways * sizes.smallest_message).max(sizes.threads * sizes.band) / line;
         let share = before.local_reals().max(after.local_reals());
         let lines = if axis == before.dense_axis() {
-            wanted.max(1).min(sizes.round_for(share) / line)
+            wanted.min(sizes.round_for(share) / line)
         } else {
             wanted.max(sizes.buffered_row / before.domain.width()).min(sizes.strided_lines_for(share, line))
         };

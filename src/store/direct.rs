@@ -12,8 +12,8 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
-use super::system::{open_direct, page_bytes};
-use crate::memory::Buffer;
+use super::system::open_direct;
+use crate::memory::{Buffer, page_bytes};
 
 const LOAD_BYTES: usize = 2 << 20;
 /// One is filled while the other is written.
@@ -51,8 +51,6 @@ pub struct DirectWriter {
     file: File,
     filling: Option<Load>,
     idle: Vec<Buffer<u8>>,
-    /// Loads that the thread has not given back.
-    away: usize,
     /// Taken only when dropped.
     thread: Option<(Sender<Load>, JoinHandle<()>)>,
     written: Receiver<(Buffer<u8>, io::Result<()>)>,
@@ -76,7 +74,7 @@ impl DirectWriter {
             }
         };
         let thread = Some((loads, std::thread::Builder::new().spawn(serve).ok()?));
-        Some(Self { file, filling: None, idle, away: 0, thread, written })
+        Some(Self { file, filling: None, idle, thread, written })
     }
 
     /// Takes a copy of the bytes. A failure to write them shows in a later call, or in [`sync`](Self::sync).
@@ -105,21 +103,19 @@ impl DirectWriter {
     /// Returns once all that it was given is on the disk.
     pub fn sync(&mut self) -> io::Result<()> {
         self.dispatch();
-        (0..self.away).try_for_each(|_| self.take_back())?;
+        (self.idle.len()..LOADS).try_for_each(|_| self.take_back())?;
         self.file.sync_data()
     }
 
     fn dispatch(&mut self) {
         if let Some((load, (loads, _))) = self.filling.take().zip(self.thread.as_ref()) {
             loads.send(load).expect("the thread serves until it is dropped");
-            self.away += 1;
         }
     }
 
     fn take_back(&mut self) -> io::Result<()> {
         let (buffer, status) = self.written.recv().expect("the thread gives every load back");
         self.idle.push(buffer);
-        self.away -= 1;
         status
     }
 }

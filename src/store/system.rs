@@ -30,11 +30,6 @@ pub fn plain_words(cause: &io::Error) -> String {
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
-pub fn page_bytes() -> usize {
-    // SAFETY: the call touches no memory.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// The room that this user has in a folder's file system, if the system says.
 pub fn free_bytes(folder: &Path) -> Option<usize> {
     let (folder, mut facts) = (c_path(folder).ok()?, MaybeUninit::<libc::statvfs>::uninit());
