@@ -6,25 +6,18 @@
 mod api;
 mod check;
 mod cli;
-mod comm;
-mod error;
-mod exec;
-mod geometry;
 mod job;
-mod kernel;
-mod memory;
-mod nufft;
 mod ops;
-mod plan;
 mod service;
 mod store;
 
 pub use api::{Array, Context, Estimate, Layout, NufftPlan, NufftSpec, Plan, Spec, Wavenumbers, run};
 pub use comm::mpi;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Cause, Error, ErrorKind, Result};
 pub use memory::Real;
 pub use nufft::Sign;
-pub use plan::Norm;
+pub use program::Norm;
+use vastfft_core::{comm, error, exec, geometry, kernel, machine, memory, nufft, plan, program};
 pub use {ndarray, num_complex};
 
 /// What the command and the Python package need beyond the library. It is promised to no one.
@@ -33,11 +26,12 @@ pub mod internal {
     pub use crate::api::{Direction, Engine, Storage, foreign};
     pub use crate::cli::{Answer, invoke, main};
     pub use crate::comm::{Comm, World, fingerprint, guest, mpi_version};
+    pub use crate::error::Remedy;
     pub use crate::exec::{AnyDirect, Strided};
     pub use crate::geometry::{Domain, MAX_DIMS, Precision};
     pub use crate::job::{Control, Event, Mode};
     pub use crate::memory::Pool;
-    pub use crate::plan::{Family, Transform};
+    pub use crate::program::{Family, Transform};
 }
 
 /// Runs the manual's example.

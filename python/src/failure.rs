@@ -46,7 +46,7 @@ impl Raised {
 pub fn exception(error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::Invalid => PyValueError::new_err(error.to_string()),
-        _ if error.message().starts_with("out of memory") => PyMemoryError::new_err(error.message().to_owned()),
+        _ if error.cause() == vastfft::Cause::OutOfMemory => PyMemoryError::new_err(error.message().to_owned()),
         _ => PyRuntimeError::new_err(error.to_string()),
     }
 }

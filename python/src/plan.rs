@@ -37,7 +37,7 @@ pub fn number_type(code: char) -> (Domain, Precision) {
 }
 
 #[derive(FromPyObject)]
-pub struct Request {
+pub struct PlanRequest {
     shape: Vec<usize>,
     dtype: char,
     kind: String,
@@ -50,7 +50,7 @@ pub struct Request {
     grid: Option<Vec<usize>>,
 }
 
-impl Request {
+impl PlanRequest {
     fn spec(&self) -> vastfft::Spec {
         let spec = vastfft::Spec::new(&self.shape).norm(norm(&self.norm)).shift(self.shift).transposed(self.transposed);
         let spec = self.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
@@ -65,7 +65,7 @@ impl Request {
 }
 
 #[pyfunction]
-pub fn estimate(py: Python<'_>, request: Request, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
+pub fn estimate(py: Python<'_>, request: PlanRequest, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
     let (domain, precision) = number_type(request.dtype);
     let it = py.detach(|| foreign::estimate(&request.spec(), domain, precision, ranks)).map_err(exception)?;
     Ok((it.grid.clone(), [it.array_bytes_per_rank, it.bytes_per_rank, it.exchanges, it.bytes_sent], it.to_string()))
@@ -125,7 +125,7 @@ impl Plan {
 #[pymethods]
 impl Plan {
     #[new]
-    fn new(py: Python<'_>, team: &Team, request: Request, threads: Option<usize>) -> PyResult<Self> {
+    fn new(py: Python<'_>, team: &Team, request: PlanRequest, threads: Option<usize>) -> PyResult<Self> {
         let (domain, precision) = number_type(request.dtype);
         team.call(py, "Plan", 0, |comm, turn| {
             let context = foreign::context(comm, threads)?;

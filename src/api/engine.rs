@@ -9,9 +9,9 @@ use crate::comm::fingerprint;
 use crate::error::{Error, Result};
 use crate::exec::{Executor, Hooks};
 use crate::geometry::{Dims, Domain, Precision};
-use crate::kernel::LineOp;
 use crate::memory::{Block, Buffer, Real};
-use crate::plan::{Family, Schedule, Transform, resolve_axes};
+use crate::plan::Schedule;
+use crate::program::{Family, LineOp, Transform, resolve_axes};
 use crate::store::Record;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

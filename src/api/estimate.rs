@@ -5,8 +5,8 @@ use std::fmt;
 use super::Spec;
 use crate::error::Result;
 use crate::geometry::{Bytes, Domain, Precision};
-use crate::kernel::LineOp;
 use crate::memory::Real;
+use crate::program::LineOp;
 
 /// What a plan would take on a number of ranks of one thread each. It prints as the plan's steps with these figures.
 #[derive(Clone, Debug, PartialEq)]

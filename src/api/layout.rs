@@ -7,14 +7,14 @@ use std::ops::Range;
 use ndarray::Array1;
 
 use crate::geometry::View;
-use crate::kernel::{Core, LineOp};
 use crate::plan;
+use crate::program::{Core, LineOp};
 use crate::store::Record;
 
 /// Which box of a distributed array this rank holds. A rank's box may be empty.
 #[derive(Clone)]
 pub struct Layout {
-    pub(super) global: plan::Layout,
+    pub(super) global: plan::Distribution,
     pub(super) view: View,
     /// The transform that made the array, if it is a spectrum.
     pub(super) record: Option<Record>,

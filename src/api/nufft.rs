@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Precision, Region};
 use crate::kernel::spread::{Turns, turn_of};
 use crate::memory::Real;
-use crate::nufft::{Design, Direction, Engine, Sign, Tolerance};
+use crate::nufft::{Design, NufftDirection, NufftExecutor, Sign, Tolerance};
 
 /// A stack goes one transform at a time where side by side it would need a larger slab than this.
 const LARGEST_STACKED_SLAB: usize = 2 << 30;
@@ -109,7 +109,7 @@ impl<T: Real> NufftPlan<T> {
         modes: &mut ArrayRef<Complex<T>, E>,
     ) -> Result<()> {
         let stack = self.core.stack_of(values.shape(), modes.shape());
-        self.run(Direction::ToModes, sign, stack, values.as_slice().zip(modes.as_slice_mut()))
+        self.run(NufftDirection::ToModes, sign, stack, values.as_slice().zip(modes.as_slice_mut()))
     }
 
     /// Sets `values[j]` to the sum over all modes of `modes[k]` × exp(±i k·x\[j\]). The arrays are as for
@@ -121,12 +121,12 @@ impl<T: Real> NufftPlan<T> {
         values: &mut ArrayRef<Complex<T>, D>,
     ) -> Result<()> {
         let stack = self.core.stack_of(values.shape(), modes.shape());
-        self.run(Direction::ToPoints, sign, stack, modes.as_slice().zip(values.as_slice_mut()))
+        self.run(NufftDirection::ToPoints, sign, stack, modes.as_slice().zip(values.as_slice_mut()))
     }
 
     fn run(
         &mut self,
-        direction: Direction,
+        direction: NufftDirection,
         sign: Sign,
         stack: Result<usize>,
         arrays: Arrays<Complex<T>>,
@@ -162,13 +162,13 @@ impl<T> fmt::Debug for NufftPlan<T> {
 type Arrays<'a, V> = Option<(&'a [V], &'a mut [V])>;
 
 enum AnyEngine {
-    Single(Engine<f32>),
-    Double(Engine<f64>),
+    Single(NufftExecutor<f32>),
+    Double(NufftExecutor<f64>),
 }
 
 struct Core {
     comm: Comm,
-    engine: AnyEngine,
+    executor: AnyEngine,
     modes: Dims,
     region: Region,
     eps: f64,
@@ -189,12 +189,12 @@ impl Core {
             Ok(design) if design.slab_len() * precision.bytes() <= LARGEST_STACKED_SLAB => design,
             _ => with_lanes(1)?,
         };
-        let engine = comm.together(match precision {
-            Precision::Single => Engine::new(comm, pool, &design).map(AnyEngine::Single),
-            Precision::Double => Engine::new(comm, pool, &design).map(AnyEngine::Double),
+        let executor = comm.together(match precision {
+            Precision::Single => NufftExecutor::new(comm, pool, &design).map(AnyEngine::Single),
+            Precision::Double => NufftExecutor::new(comm, pool, &design).map(AnyEngine::Double),
         })?;
         let region = design.region(comm.rank());
-        Ok(Self { comm: comm.clone(), engine, modes, region, eps: tolerance.met, identity, points: None })
+        Ok(Self { comm: comm.clone(), executor, modes, region, eps: tolerance.met, identity, points: None })
     }
 
     fn set_angles<P: Real>(&mut self, points: &ArrayRef2<P>) -> Result<()> {
@@ -223,9 +223,9 @@ impl Core {
         self.comm.agree("set_points", self.identity, status)?;
         let capacity = self.comm.largest(count).saturating_mul(CROWDING).max(FEWEST_AT_A_TIME) + self.comm.size();
         self.points = None;
-        match &mut self.engine {
-            AnyEngine::Single(engine) => engine.set_points(count, turns, capacity)?,
-            AnyEngine::Double(engine) => engine.set_points(count, turns, capacity)?,
+        match &mut self.executor {
+            AnyEngine::Single(executor) => executor.set_points(count, turns, capacity)?,
+            AnyEngine::Double(executor) => executor.set_points(count, turns, capacity)?,
         }
         self.points = Some(count);
         Ok(())
@@ -247,16 +247,20 @@ impl Core {
     }
 
     #[inline(never)]
-    fn run(&mut self, direction: Direction, sign: Sign, stack: Result<usize>, arrays: Arrays<u8>) -> Result<()> {
+    fn run(&mut self, direction: NufftDirection, sign: Sign, stack: Result<usize>, arrays: Arrays<u8>) -> Result<()> {
         let strided = || Error::invalid("the values and the modes must be in C order, with no gaps");
         let arguments = fingerprint(&(self.identity, sign, stack.as_ref().ok()));
-        let name = if direction == Direction::ToModes { "type1" } else { "type2" };
+        let name = if direction == NufftDirection::ToModes { "type1" } else { "type2" };
         let status = stack.and_then(|stack| Ok((stack, arrays.ok_or_else(strided)?)));
         let (stack, (input, output)) = self.comm.agree(name, arguments, status)?;
         use bytemuck::{cast_slice, cast_slice_mut};
-        match &mut self.engine {
-            AnyEngine::Single(engine) => engine.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output)),
-            AnyEngine::Double(engine) => engine.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output)),
+        match &mut self.executor {
+            AnyEngine::Single(executor) => {
+                executor.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output))
+            }
+            AnyEngine::Double(executor) => {
+                executor.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output))
+            }
         }
     }
 }
@@ -300,8 +304,8 @@ impl AnyNufft {
         to: (&mut [u8], &[usize]),
     ) -> Result<()> {
         let (direction, stack) = match to_modes {
-            true => (Direction::ToModes, self.0.stack_of(from.1, to.1)),
-            false => (Direction::ToPoints, self.0.stack_of(to.1, from.1)),
+            true => (NufftDirection::ToModes, self.0.stack_of(from.1, to.1)),
+            false => (NufftDirection::ToPoints, self.0.stack_of(to.1, from.1)),
         };
         self.0.run(direction, sign, stack, Some((from.0, to.0)))
     }

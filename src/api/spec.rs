@@ -2,7 +2,9 @@
 
 use crate::error::Result;
 use crate::geometry::{Domain, Precision, checked_shape};
-use crate::plan::{Family, Layouts, Norm, Op, Program, Request, Schedule, Transform, schedule};
+use crate::machine::Machine;
+use crate::plan::{Layouts, PlanRequest, Schedule, schedule};
+use crate::program::{Family, Norm, Op, Program, Transform};
 
 /// A transform of an array of one shape, in SciPy's terms. It is checked when it is planned or estimated.
 ///
@@ -102,7 +104,7 @@ impl Spec {
         threads: usize,
     ) -> Result<Schedule> {
         let layout = if self.transposed { Layouts::Transposed } else { Layouts::Natural };
-        let request = Request { grid: self.grid.clone(), layout, ..Request::new(ranks, threads) };
+        let request = PlanRequest { grid: self.grid.clone(), layout, ..PlanRequest::new(Machine::new(ranks, threads)) };
         schedule(&self.program(domain, precision)?, &request)
     }
 }

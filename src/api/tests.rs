@@ -9,7 +9,7 @@ use super::{Context, Direction, Engine, Spec, Storage};
 use crate::comm::on_threads;
 use crate::error::{ErrorKind, Result};
 use crate::geometry::{Domain, Precision};
-use crate::plan::Norm;
+use crate::program::Norm;
 
 fn on_ranks<V: Send>(ranks: usize, work: impl Fn(&Context) -> V + Sync) -> Vec<V> {
     on_threads(ranks, None, |comm| work(&Context::from_comm(comm, Some(1)).unwrap()))

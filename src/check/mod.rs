@@ -16,9 +16,9 @@ use num_complex::Complex64;
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Tiling};
-use crate::kernel::{Core, LineOp, weighted_sum};
+use crate::kernel::weighted_sum;
 use crate::memory::{Block, PerThread, Pool, Real};
-use crate::plan::Program;
+use crate::program::{Core, LineOp, Program};
 use weights::{Recent, Weights};
 
 /// A probe's sums: the real and imaginary part of ⟨w, x⟩, what rounding has lost of each, and ‖x‖² in three ranges.

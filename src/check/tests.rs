@@ -4,8 +4,8 @@ use num_complex::Complex64;
 
 use super::*;
 use crate::geometry::{Region, View};
-use crate::kernel::{Side, direct};
-use crate::plan::{Family, Norm, Op, Transform};
+use crate::program::definition;
+use crate::program::{Family, Norm, Op, Side, Transform};
 
 /// The program's states, each in C order.
 fn states(program: &Program, random: &mut fastrand::Rng, scale: f64) -> Vec<Vec<Complex64>> {
@@ -18,7 +18,7 @@ fn states(program: &Program, random: &mut fastrand::Rng, scale: f64) -> Vec<Vec<
         for number in 0..before.len() / line.input.len {
             let index = |len: usize, at: usize| (number / inner * len + at) * inner + number % inner;
             let input: Vec<_> = (0..line.input.len).map(|at| before[index(line.input.len, at)]).collect();
-            direct::apply(line, &input)
+            definition::apply(line, &input)
                 .into_iter()
                 .enumerate()
                 .for_each(|(at, y)| after[index(line.output.len, at)] = y);

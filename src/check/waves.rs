@@ -7,7 +7,8 @@
 use num_complex::Complex64;
 
 use super::weights::Matrix;
-use crate::kernel::{Run, Side, root_of_unity};
+use crate::kernel::root_of_unity;
+use crate::program::{Run, Side};
 
 /// Weights are computed this many at a time, each block from exact phases.
 pub const BLOCK: usize = 256;

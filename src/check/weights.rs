@@ -7,7 +7,8 @@ use num_complex::Complex64;
 use rustfft::{FftDirection, FftPlanner};
 
 use super::waves::{BLOCK, Formula, SPIKES, Sum};
-use crate::kernel::{Core, LineOp, Run, next_fast_length, root_of_unity};
+use crate::kernel::{next_fast_length, root_of_unity};
+use crate::program::{Core, LineOp, Run};
 
 /// Longer vectors of weights are computed as they are needed.
 pub const LONGEST_TABLE: usize = if cfg!(test) { 600 } else { 1 << 17 };

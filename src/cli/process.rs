@@ -83,9 +83,9 @@ fn print(answer: &Answer, printing: Printing) -> Result<()> {
 
 fn exit_code(error: &Error) -> u8 {
     match error.kind() {
-        ErrorKind::Failed => 1,
         ErrorKind::Invalid => 2,
         ErrorKind::Stopped => 75,
+        _ => 1,
     }
 }
 

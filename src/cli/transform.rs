@@ -7,7 +7,7 @@ use super::values::{Axes, Lengths, word};
 use super::{Answer, Call};
 use crate::error::Result;
 use crate::job::{Step, TransformOptions};
-use crate::plan::Norm;
+use crate::program::Norm;
 
 #[derive(Args)]
 struct TransformFlags {

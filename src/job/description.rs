@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::NufftOptions;
 use crate::geometry::Precision;
 use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
-use crate::plan::Norm;
+use crate::program::Norm;
 
 /// An input, the steps that act on it, and where the result goes. With no steps, the array is converted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::compile::Draft;
+use super::compile::CompiledJob;
 use super::journal;
 use super::plan::{Plan, Route};
 use crate::error::{Error, Result};
@@ -14,8 +14,8 @@ const ELSEWHERE: &str = "make room, or write elsewhere";
 
 /// `scratch` is the user's folder, if there is one. An earlier run has done the passes before `pass`, and the
 /// space that it holds is this job's.
-pub fn check(draft: &Draft, plan: &Plan, output: &Path, scratch: Option<&Path>, pass: usize) -> Result<()> {
-    let file = draft.contents().map_or(0, |contents| contents.file_bytes());
+pub fn check(compiled: &CompiledJob, plan: &Plan, output: &Path, scratch: Option<&Path>, pass: usize) -> Result<()> {
+    let file = compiled.contents().map_or(0, |contents| contents.file_bytes());
     let (in_scratch, in_output) = journal::held_bytes(output, scratch);
     let folder = folder_of(output);
     // A scratch folder that does not exist yet will be made in its parent.

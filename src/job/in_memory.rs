@@ -1,15 +1,16 @@
 //! A job whose array the ranks hold between them: read it, run one schedule, write it.
 
-use super::compile::Draft;
+use super::callbacks::{self, Callbacks, needed};
+use super::compile::CompiledJob;
 use super::monitor::{Account, Monitor};
 use super::sink::Sink;
-use super::workshop::{self, Workshop, needed};
 use super::{Activity, cache};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::{Domain, Region, Tiling, View};
+use crate::machine::Machine;
 use crate::memory::{Block, Buffer, Real};
-use crate::plan::{Layouts, Request, Schedule, cost, schedule};
+use crate::plan::{Layouts, PlanRequest, Schedule, schedule};
 use crate::store::{self, Output};
 
 /// An operand goes to the ranks that need it in messages of this many values.
@@ -24,14 +25,17 @@ pub struct InMemory {
 }
 
 impl InMemory {
-    pub fn plan(draft: &Draft, ranks: usize, threads: usize, grid: Option<&[usize]>) -> Result<Self> {
-        let request = Request { layout: Layouts::Either, for_files: true, ..Request::new(ranks, threads) };
-        let operands = draft.operands.iter().map(|operand| {
-            (!operand.program.ops.is_empty()).then(|| schedule(&workshop::wired(draft, operand), &request)).transpose()
+    pub fn plan(compiled: &CompiledJob, ranks: usize, threads: usize, grid: Option<&[usize]>) -> Result<Self> {
+        let request =
+            PlanRequest { layout: Layouts::Either, for_files: true, ..PlanRequest::new(Machine::new(ranks, threads)) };
+        let operands = compiled.operands.iter().map(|operand| {
+            (!operand.program.ops.is_empty())
+                .then(|| schedule(&callbacks::wired(compiled, operand), &request))
+                .transpose()
         });
         let mut schedules = operands.collect::<Result<Vec<_>>>()?;
-        let request = Request { grid: grid.map(<[usize]>::to_vec), ..request };
-        schedules.push(Some(schedule(&workshop::wired(draft, &draft.array), &request)?));
+        let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), ..request };
+        schedules.push(Some(schedule(&callbacks::wired(compiled, &compiled.array), &request)?));
         Ok(Self { schedules })
     }
 
@@ -41,21 +45,21 @@ impl InMemory {
     }
 
     /// What a rank keeps of an operand while the array is transformed.
-    fn kept(&self, draft: &Draft, operand: usize, rank: usize) -> View {
-        let (hook, shape, array_shape) = draft.use_of(operand);
+    fn kept(&self, compiled: &CompiledJob, operand: usize, rank: usize) -> View {
+        let (hook, shape, array_shape) = compiled.use_of(operand);
         View::packed(
             &needed(&shape, &array_shape, &self.main().hook_region(hook, rank)),
-            draft.operands[operand].domain(),
+            compiled.operands[operand].domain(),
         )
     }
 
     /// The most memory that arrays and executors take on a rank. Rank 0 holds the most.
-    pub fn bytes(&self, draft: &Draft) -> usize {
-        let (real, mut kept, mut most) = (draft.precision().bytes(), 0, 0);
-        for (track, schedule) in self.schedules.iter().enumerate() {
+    pub fn bytes(&self, compiled: &CompiledJob) -> usize {
+        let (real, mut kept, mut most) = (compiled.precision().bytes(), 0, 0);
+        for (sequence, schedule) in self.schedules.iter().enumerate() {
             let mut running = schedule.as_ref().map_or(0, |schedule| schedule.array_bytes() + schedule.working_bytes());
-            if track < draft.operands.len() {
-                kept += self.kept(draft, track, 0).span() * real;
+            if sequence < compiled.operands.len() {
+                kept += self.kept(compiled, sequence, 0).span() * real;
                 running += 4 * MESSAGE_VALUES * real;
             }
             most = most.max(kept + running);
@@ -64,17 +68,16 @@ impl InMemory {
     }
 
     /// The cost model's time.
-    pub fn seconds(&self, draft: &Draft) -> f64 {
-        let precision = draft.precision();
-        let track = |schedule: &Schedule| cost::read_seconds(schedule.input(), precision) + schedule.seconds();
-        let writing = if draft.summary.is_none() { cost::write_seconds(self.main().output(), precision) } else { 0.0 };
-        self.schedules.iter().flatten().map(track).sum::<f64>() + writing
+    pub fn seconds(&self, compiled: &CompiledJob) -> f64 {
+        let operands = self.schedules[..compiled.operands.len()].iter().flatten();
+        operands.map(|schedule| schedule.seconds_with_files(false)).sum::<f64>()
+            + self.main().seconds_with_files(compiled.summary.is_none())
     }
 
     pub fn run<T: Real>(
         &self,
-        draft: &Draft,
-        workshop: &Workshop<T>,
+        compiled: &CompiledJob,
+        callbacks: &Callbacks<T>,
         output: Option<&mut Output>,
         monitor: &mut Monitor<'_>,
     ) -> Result<()> {
@@ -84,58 +87,69 @@ impl InMemory {
         monitor.book(Account::Write);
 
         let mut kept = Vec::new();
-        for (track, operand) in draft.operands.iter().enumerate() {
-            let view = self.kept(draft, track, rank);
+        for (sequence, operand) in compiled.operands.iter().enumerate() {
+            let view = self.kept(compiled, sequence, rank);
             let mut reals = monitor.together(Buffer::zeroed(view.span()))?;
             let mut block = Block::new(&mut reals, view);
-            match &self.schedules[track] {
-                None => monitor.together(workshop.read(track, &operand.source, &mut block))?,
-                Some(schedule) => transform(draft, track, schedule, workshop, &[], monitor, &mut |result, monitor| {
-                    let (held, wanted) =
-                        (|rank| schedule.output_region(rank), |rank| self.kept(draft, track, rank).region);
-                    redistribute(monitor.comm, (result, &held), (&mut block, &wanted))
-                })?,
+            match &self.schedules[sequence] {
+                None => monitor.together(callbacks.read(sequence, &operand.source, &mut block))?,
+                Some(schedule) => {
+                    transform(compiled, sequence, schedule, callbacks, &[], monitor, &mut |result, monitor| {
+                        let (held, wanted) =
+                            (|rank| schedule.output_region(rank), |rank| self.kept(compiled, sequence, rank).region);
+                        redistribute(monitor.comm, (result, &held), (&mut block, &wanted))
+                    })?
+                }
             }
             operand.source.release();
             monitor.book(Account::Read);
-            kept.push((draft.use_of(track).0, reals, view));
+            kept.push((compiled.use_of(sequence).0, reals, view));
         }
 
         let operands: Vec<_> = kept.iter_mut().map(|(hook, reals, view)| (*hook, Block::new(reals, *view))).collect();
-        let mut sink = output.map(|output| Sink::new(draft, output));
-        transform(draft, draft.operands.len(), self.main(), workshop, &operands, monitor, &mut |result, monitor| {
-            let Some(sink) = &mut sink else { return Ok(()) };
-            monitor.progress(Activity::Writing, 0.0);
-            let written = sink.write(workshop, result, &mut |fraction| monitor.progress(Activity::Writing, fraction));
-            monitor.book(Account::Write);
-            written
-        })
+        let mut sink = output.map(|output| Sink::new(compiled, output));
+        transform(
+            compiled,
+            compiled.operands.len(),
+            self.main(),
+            callbacks,
+            &operands,
+            monitor,
+            &mut |result, monitor| {
+                let Some(sink) = &mut sink else { return Ok(()) };
+                monitor.progress(Activity::Writing, 0.0);
+                let written =
+                    sink.write(callbacks, result, &mut |fraction| monitor.progress(Activity::Writing, fraction));
+                monitor.book(Account::Write);
+                written
+            },
+        )
     }
 }
 
 /// Reads and transforms a track, and hands this rank's part of the result to `finish`.
 fn transform<T: Real>(
-    draft: &Draft,
-    track: usize,
+    compiled: &CompiledJob,
+    sequence: usize,
     schedule: &Schedule,
-    workshop: &Workshop<T>,
+    callbacks: &Callbacks<T>,
     operands: &[(usize, Block<'_, T>)],
     monitor: &mut Monitor<'_>,
     finish: &mut dyn FnMut(&mut Block<'_, T>, &mut Monitor<'_>) -> Result<()>,
 ) -> Result<()> {
     let comm = monitor.comm;
-    let engine = cache::Engine::take(monitor.cache(), comm, &workshop.pool, schedule);
+    let engine = cache::Engine::take(monitor.cache(), comm, &callbacks.pool, schedule);
     let mut engine = monitor.together(engine)?;
     let cache::Engine { executor, array } = &mut engine;
     monitor.book(Account::Transform);
 
     monitor.progress(Activity::Reading, 0.0);
-    let (source, mut input) = (&draft.track(track).source, executor.input(array));
+    let (source, mut input) = (&compiled.sequence(sequence).source, executor.input(array));
     let region = *input.region();
     let values = (region.count() / READS).max(SMALLEST_READ);
-    let pieces = store::tiles(&region, &source.grain(), &source.order(), input.view().dense_axis(), values);
+    let pieces = store::tiles(&region, &source.chunk_shape(), &source.order(), input.view().dense_axis(), values);
     let read = pieces.tiles().zip(1..).try_for_each(|(piece, done)| {
-        workshop.read(track, source, &mut input.part(&piece.intersection(&region)))?;
+        callbacks.read(sequence, source, &mut input.part(&piece.intersection(&region)))?;
         monitor.progress(Activity::Reading, f64::from(done) / pieces.count() as f64);
         Ok(())
     });
@@ -145,7 +159,8 @@ fn transform<T: Real>(
     monitor.book(Account::Read);
 
     monitor.progress(Activity::Transforming, 0.0);
-    executor.run(array, &workshop.hooks(track, operands), &mut |done| monitor.progress(Activity::Transforming, done));
+    executor
+        .run(array, &callbacks.hooks(sequence, operands), &mut |done| monitor.progress(Activity::Transforming, done));
     monitor.together(Ok(()))?;
     monitor.book(Account::Transform);
 

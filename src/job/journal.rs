@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::budget::Budget;
-use super::compile::Draft;
+use super::compile::CompiledJob;
 use super::{Activity, Job};
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
@@ -58,10 +58,10 @@ fn described(job: &Job) -> String {
 }
 
 impl Subject {
-    pub fn new(job: &Job, draft: &Draft, claim: &Claim, ranks: usize) -> Self {
+    pub fn new(job: &Job, compiled: &CompiledJob, claim: &Claim, ranks: usize) -> Self {
         Self {
             version: VERSION,
-            inputs: draft.tracks().map(|track| track.source.identity().clone()).collect(),
+            inputs: compiled.sequences().map(|sequence| sequence.source.identity().clone()).collect(),
             job: described(job),
             ranks,
             scratch: scratch_folder(claim.path(), job.scratch.as_deref()).into(),

@@ -2,18 +2,17 @@
 
 mod budget;
 mod cache;
+mod callbacks;
 mod compile;
 mod control;
 mod description;
 mod disks;
 mod file;
 mod files;
-mod hook;
 mod in_memory;
 mod journal;
 mod monitor;
 mod nufft;
-mod operations;
 mod outline;
 mod passes;
 mod plan;
@@ -21,8 +20,6 @@ mod report;
 mod resume;
 mod run;
 mod sink;
-mod transform;
-mod workshop;
 
 pub use cache::Cache;
 pub use control::{Activity, Control, Event};

@@ -3,12 +3,11 @@
 use std::fmt;
 
 use super::Report;
-use super::compile::Draft;
+use super::compile::CompiledJob;
 use super::in_memory::InMemory;
 use super::plan::{Plan, Route};
 use crate::comm::Comm;
 use crate::geometry::Bytes;
-use crate::plan::cost;
 use crate::store::Dtype;
 
 /// What a dry run plans for.
@@ -49,11 +48,11 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub(super) fn of(draft: &Draft, plan: &Plan, nodes: Option<usize>) -> Self {
-        let (ranks, contents) = (plan.budget.ranks, draft.contents());
+    pub(super) fn of(compiled: &CompiledJob, plan: &Plan, nodes: Option<usize>) -> Self {
+        let (ranks, contents) = (plan.budget.ranks, compiled.contents());
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {
-            shape: draft.summary.as_ref().map_or(draft.array.shape().to_vec(), |summary| summary.shape.clone()),
+            shape: compiled.summary.as_ref().map_or(compiled.array.shape().to_vec(), |summary| summary.shape.clone()),
             dtype: contents.map_or(Dtype::Float64, |contents| contents.dtype).to_string(),
             ranks,
             grid: vec![ranks],
@@ -71,29 +70,29 @@ impl Outline {
             Self { report, threads, nodes, cap_bytes, exchanged_bytes: 0, output_bytes, seconds: 0.0, steps };
         match &plan.route {
             Route::Convert => {
-                outline.steps.push(format!("copy {}, a few megabytes at a time", draft.array.describe()));
-                outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / cost::FILE_BYTES_PER_SECOND;
+                outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
+                outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / crate::machine::Rates::ASSUMED.file;
             }
-            Route::InMemory(route) => outline.add_schedules(draft, route),
+            Route::InMemory(route) => outline.add_schedules(compiled, route),
             Route::Passes(passes) => {
-                (outline.steps, outline.seconds) = (passes.describe(draft), passes.seconds());
+                (outline.steps, outline.seconds) = (passes.describe(compiled), passes.seconds());
                 outline.report.scratch_bytes = passes.scratch_bytes();
             }
         }
-        let hooks = draft.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
+        let hooks = compiled.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
         outline.steps.extend(hooks);
         outline
     }
 
-    fn add_schedules(&mut self, draft: &Draft, route: &InMemory) {
-        for (track, schedule) in draft.tracks().zip(&route.schedules) {
-            self.steps.push(format!("read {}", track.describe()));
+    fn add_schedules(&mut self, compiled: &CompiledJob, route: &InMemory) {
+        for (sequence, schedule) in compiled.sequences().zip(&route.schedules) {
+            self.steps.push(format!("read {}", sequence.describe()));
             let Some(schedule) = schedule else { continue };
             self.steps.extend(schedule.to_string().lines().map(str::to_owned));
             self.report.exchanges += schedule.exchanges();
             self.exchanged_bytes += schedule.bytes_sent();
         }
-        (self.report.grid, self.seconds) = (route.main().grid(), route.seconds(draft));
+        (self.report.grid, self.seconds) = (route.main().grid(), route.seconds(compiled));
     }
 }
 
@@ -124,6 +123,6 @@ impl fmt::Display for Outline {
             ..7200.0 => format!("about {:.0} min", self.seconds / 60.0),
             _ => format!("about {:.1} h", self.seconds / 3600.0),
         };
-        writeln!(f, "time       {time}, by a model that assumes {}", cost::assumptions())
+        writeln!(f, "time       {time}, by a model that assumes {}", crate::machine::Machine::new(1, 1).assumptions())
     }
 }

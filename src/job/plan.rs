@@ -1,10 +1,10 @@
 //! Choosing how a job keeps to its cap, or refusing it with the amount that would do.
 
 use super::budget::{Budget, MIB};
-use super::compile::Draft;
+use super::compile::CompiledJob;
 use super::in_memory::InMemory;
 use super::passes::Passes;
-use super::{Job, Mode, workshop};
+use super::{Job, Mode, callbacks};
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::memory::USABLE;
@@ -41,15 +41,19 @@ struct Overhead {
 }
 
 impl Overhead {
-    fn of(draft: &mut Draft, budget: &Budget) -> Self {
+    fn of(compiled: &mut CompiledJob, budget: &Budget) -> Self {
         let staging = budget.cap.map_or(usize::MAX, |cap| cap.saturating_sub(budget.baseline) / STAGING_SHARE);
-        draft.operands.iter_mut().chain([&mut draft.array]).for_each(|track| track.source.limit_staging(staging));
-        let reading: usize = draft.tracks().map(|track| track.source.working_bytes(budget.threads)).sum();
-        let (kept, making) = workshop::bytes(draft, budget.threads);
-        let writing = if draft.summary.is_some() { 0 } else { Output::WORKING_BYTES };
+        compiled
+            .operands
+            .iter_mut()
+            .chain([&mut compiled.array])
+            .for_each(|sequence| sequence.source.limit_staging(staging));
+        let reading: usize = compiled.sequences().map(|sequence| sequence.source.working_bytes(budget.threads)).sum();
+        let (kept, making) = callbacks::bytes(compiled, budget.threads);
+        let writing = if compiled.summary.is_some() { 0 } else { Output::WORKING_BYTES };
         Self {
             lasting: budget.baseline + budget.threads * THREAD_BYTES + reading + writing + kept,
-            passing: making.max(draft.summary.as_ref().map_or(0, |summary| summary.bytes)),
+            passing: making.max(compiled.summary.as_ref().map_or(0, |summary| summary.bytes)),
         }
     }
 
@@ -60,10 +64,10 @@ impl Overhead {
 
 impl Plan {
     /// Pure but for the limit that it sets on the inputs' staging.
-    pub fn new(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Self> {
-        match Self::within(draft, job, budget)? {
+    pub fn new(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
+        match Self::within(compiled, job, budget)? {
             Some(plan) => Ok(plan),
-            None => Err(Self::refusal(draft, job, budget)?),
+            None => Err(Self::refusal(compiled, job, budget)?),
         }
     }
 
@@ -94,65 +98,65 @@ impl Plan {
     }
 
     /// The plan that holds the array in memory, or only converts it, whatever the cap.
-    fn whole(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Self> {
+    fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         check_counts(budget)?;
-        let overhead = Overhead::of(draft, &budget);
-        let route = InMemory::plan(draft, budget.ranks, budget.threads, job.grid.as_deref())?;
-        if draft.only_converts() {
+        let overhead = Overhead::of(compiled, &budget);
+        let route = InMemory::plan(compiled, budget.ranks, budget.threads, job.grid.as_deref())?;
+        if compiled.only_converts() {
             return Ok(overhead.plan(budget, Route::Convert, CONVERT_BYTES));
         }
-        let bytes = route.bytes(draft);
+        let bytes = route.bytes(compiled);
         Ok(overhead.plan(budget, Route::InMemory(route), bytes))
     }
 
     /// The plan that takes the array through memory a unit at a time, if one keeps to the cap.
-    fn in_passes(draft: &mut Draft, budget: Budget) -> Option<Self> {
-        let overhead = Overhead::of(draft, &budget);
+    fn in_passes(compiled: &mut CompiledJob, budget: Budget) -> Option<Self> {
+        let overhead = Overhead::of(compiled, &budget);
         let room = budget.cap.unwrap_or(usize::MAX).checked_sub(overhead.lasting);
         let room = room.filter(|&room| room >= LEAST_ROOM.max(overhead.passing))?;
         // A test's units grow if they must.
         let larger = |bytes: &Option<usize>| bytes.map(|bytes| Some(2 * bytes.max(1)).filter(|&bytes| bytes < 1 << 30));
         let mut sizes = std::iter::successors(Some(budget.miniature_unit), larger);
         let passes =
-            sizes.find_map(|miniature_unit| Passes::plan(draft, &Budget { miniature_unit, ..budget }, room))?;
+            sizes.find_map(|miniature_unit| Passes::plan(compiled, &Budget { miniature_unit, ..budget }, room))?;
         let bytes = passes.bytes();
         Some(overhead.plan(budget, Route::Passes(passes), bytes))
     }
 
-    fn within(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Option<Self>> {
+    fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
         let fewer = |budget: &Budget| {
             (budget.threads > 1 && !budget.threads_are_given)
                 .then_some(Budget { threads: budget.threads / 2, ..*budget })
         };
         let budgets = || std::iter::successors(Some(budget), fewer);
         for budget in budgets() {
-            let whole = Self::whole(draft, job, budget)?;
-            if budget.allows(whole.bytes) && (budget.miniature_unit.is_none() || draft.only_converts()) {
+            let whole = Self::whole(compiled, job, budget)?;
+            if budget.allows(whole.bytes) && (budget.miniature_unit.is_none() || compiled.only_converts()) {
                 return Ok(Some(whole));
             }
         }
-        if draft.only_converts() {
+        if compiled.only_converts() {
             return Ok(None);
         }
         // Each thread's buffers come out of the units, so fewer may be faster.
         let seconds = |plan: &Self| if let Route::Passes(passes) = &plan.route { passes.seconds() } else { 0.0 };
-        let plans = budgets().filter_map(|budget| Self::in_passes(draft, budget));
+        let plans = budgets().filter_map(|budget| Self::in_passes(compiled, budget));
         Ok(plans.min_by(|first, second| seconds(first).total_cmp(&seconds(second))))
     }
 
-    fn refusal(draft: &mut Draft, job: &Job, budget: Budget) -> Result<Error> {
+    fn refusal(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Error> {
         let budget = Budget { miniature_unit: None, ..budget };
-        let whole = Self::whole(draft, job, Budget { cap: None, ..budget })?.bytes.div_ceil(MIB);
+        let whole = Self::whole(compiled, job, Budget { cap: None, ..budget })?.bytes.div_ceil(MIB);
         let mut fits = |mebibytes: usize| {
             let roomier = Budget { cap: Some(mebibytes * MIB), cap_is_given: true, ..budget };
-            Ok(Self::within(draft, job, roomier)?.is_some())
+            Ok(Self::within(compiled, job, roomier)?.is_some())
         };
         let cap = budget.cap.unwrap_or(0);
         // One more, since a process's own size varies a little from run to run.
         let least = 1 + first_that(cap / MIB + 1, whole, &mut fits)?.unwrap_or(whole);
         let ranks = format!("{} rank{}", budget.ranks, if budget.ranks == 1 { "" } else { "s" });
         let over = if budget.cap_is_given { "over --memory" } else { "and each can have only" };
-        let (name, needed) = (draft.array.source.name(), Bytes(least * MIB));
+        let (name, needed) = (compiled.array.source.name(), Bytes(least * MIB));
         let error = Error::invalid(format!("{name} needs {needed} per rank on {ranks}, {over} {}", Bytes(cap)));
         Ok(error.with_help(match budget.cap_is_given {
             true if whole < least => format!("pass --memory {least}MiB or more"),
@@ -162,20 +166,20 @@ impl Plan {
     }
 
     /// The fewest ranks, in multiples of `step`, that hold the job in memory under the budget's cap.
-    pub fn fewest_ranks(draft: &mut Draft, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
+    pub fn fewest_ranks(compiled: &mut CompiledJob, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
         let on = |steps: usize| Budget {
             ranks: steps * step,
             baseline: Budget::elsewhere(job, steps * step).baseline,
             ..budget
         };
         let gridded = job.grid.iter().flatten().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
-        let mut fits = |steps: usize| Ok(budget.allows(Self::whole(draft, job, on(steps))?.bytes));
+        let mut fits = |steps: usize| Ok(budget.allows(Self::whole(compiled, job, on(steps))?.bytes));
         let fewest = first_that(gridded.div_ceil(step).max(1), MOST_RANKS / step, &mut fits)?;
-        fewest.map(|steps| Self::whole(draft, job, on(steps))).transpose()
+        fewest.map(|steps| Self::whole(compiled, job, on(steps))).transpose()
     }
 
     /// The plan for the fewest nodes that hold the job in memory, and their number.
-    pub fn on_nodes(draft: &mut Draft, job: &Job, cores: usize, memory: usize) -> Result<(Self, usize)> {
+    pub fn on_nodes(compiled: &mut CompiledJob, job: &Job, cores: usize, memory: usize) -> Result<(Self, usize)> {
         let node = format!("nodes of {cores} cores and {}", Bytes(memory));
         if job.threads.is_some_and(|threads| threads == 0 || threads > cores) || cores == 0 {
             return Err(Error::invalid(format!("{node} cannot run ranks of {} threads", job.threads.unwrap_or(1))));
@@ -190,8 +194,8 @@ impl Plan {
         let cap = job.memory.map_or(usable / per_node, |cap| cap.min(memory));
         let threads = job.threads.unwrap_or(cores / per_node);
         let budget = Budget { threads, cap: Some(cap), ..Budget::elsewhere(job, 1) };
-        let plan = Self::fewest_ranks(draft, job, per_node, budget)?.ok_or_else(|| {
-            let name = draft.array.source.name();
+        let plan = Self::fewest_ranks(compiled, job, per_node, budget)?.ok_or_else(|| {
+            let name = compiled.array.source.name();
             Error::invalid(format!("no number of {node} holds {name} in memory, with {} per rank", Bytes(cap)))
                 .with_help("choose larger nodes, or plan with --ranks and --memory for a job that spills to scratch")
         })?;

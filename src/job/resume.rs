@@ -1,11 +1,11 @@
 //! Whether a job goes on from an earlier run's checkpoint, or clears its remains and starts afresh.
 
 use super::budget::Budget;
-use super::compile::Draft;
+use super::compile::CompiledJob;
 use super::journal::{self, Entry, Journal, Position, Subject};
 use super::monitor::Monitor;
 use super::plan::{Plan, Route};
-use super::{Event, Job, workshop};
+use super::{Event, Job, callbacks};
 use crate::error::Result;
 use crate::memory::USABLE;
 use crate::store::{Claim, Output};
@@ -18,15 +18,21 @@ pub struct Start {
 }
 
 /// Collective.
-pub fn start(draft: &mut Draft, job: &Job, claim: &Claim, budget: Budget, monitor: &mut Monitor<'_>) -> Result<Start> {
+pub fn start(
+    compiled: &mut CompiledJob,
+    job: &Job,
+    claim: &Claim,
+    budget: Budget,
+    monitor: &mut Monitor<'_>,
+) -> Result<Start> {
     let comm = monitor.comm;
-    let subject: Subject = comm.on_first(|| Ok(Subject::new(job, draft, claim, comm.size())))?;
+    let subject: Subject = comm.on_first(|| Ok(Subject::new(job, compiled, claim, comm.size())))?;
     let (found, sums) = (comm.rank() == 0).then(|| journal::find(claim.path())).flatten().unzip();
     let (found, exists): (Option<Entry>, bool) = comm.on_first(|| Ok((found, journal::exists(claim.path()))))?;
     let obstacle = match found.map(|entry| (entry.position != Position::default(), entry)) {
         Some((true, entry)) => match subject.difference(&entry.subject) {
             Some(difference) => Some(difference),
-            None => match resumed(draft, job, claim, budget, entry, sums.unwrap_or_default(), monitor)? {
+            None => match resumed(compiled, job, claim, budget, entry, sums.unwrap_or_default(), monitor)? {
                 Ok(start) => return Ok(start),
                 Err(obstacle) => Some(obstacle),
             },
@@ -35,7 +41,7 @@ pub fn start(draft: &mut Draft, job: &Job, claim: &Claim, budget: Budget, monito
         None => exists.then_some("its journal cannot be read"),
     };
     // A job that is refused leaves the earlier run's work alone.
-    let plan = Plan::new(draft, job, budget)?;
+    let plan = Plan::new(compiled, job, budget)?;
     if let Some(obstacle) = obstacle {
         let note = format!(
             "an earlier run's work on {} is dropped and the job starts afresh: {obstacle}",
@@ -52,7 +58,7 @@ pub fn start(draft: &mut Draft, job: &Job, claim: &Claim, budget: Budget, monito
 
 /// The earlier run's state, or what stands in its way.
 fn resumed(
-    draft: &mut Draft,
+    compiled: &mut CompiledJob,
     job: &Job,
     claim: &Claim,
     now: Budget,
@@ -61,7 +67,7 @@ fn resumed(
     monitor: &mut Monitor<'_>,
 ) -> Result<Result<Start, &'static str>> {
     let comm = monitor.comm;
-    let Some(mut plan) = Plan::new(draft, job, entry.budget).ok().filter(|plan| plan.hash() == entry.plan) else {
+    let Some(mut plan) = Plan::new(compiled, job, entry.budget).ok().filter(|plan| plan.hash() == entry.plan) else {
         return Ok(Err("it followed another plan"));
     };
     // A default cap has a margin, which is spent rather than the work lost.
@@ -78,14 +84,14 @@ fn resumed(
             Route::InMemory(_) => false,
         })
     })?;
-    if sums.len() != workshop::sums(draft) {
+    if sums.len() != callbacks::sums(compiled) {
         return Ok(Err("its journal cannot be read"));
     }
     if !is_whole {
         return Ok(Err("its scratch is missing or cut short"));
     }
     let mut output = None;
-    if let Some(contents) = draft.contents() {
+    if let Some(contents) = compiled.contents() {
         output = Output::reopen(claim, &contents)?;
         let Some(output) = &mut output else { return Ok(Err("its unfinished output is missing or cut short")) };
         output.keep(true);

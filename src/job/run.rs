@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::budget::Budget;
-use super::compile::{Draft, compile};
+use super::callbacks::Callbacks;
+use super::compile::{CompiledJob, compile};
 use super::journal::{self, Journal, Position};
 use super::monitor::{Account, Monitor};
 use super::plan::{Plan, Route};
 use super::resume::{self, Start};
-use super::workshop::Workshop;
 use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks, nufft};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
@@ -27,8 +27,8 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     }
     let receipt = control.receipt;
     let mut monitor = Monitor::new(comm, control);
-    let mut draft = open(comm, job)?;
-    let claims = claim(comm, job, &draft).inspect_err(|_| {
+    let mut compiled = open(comm, job)?;
+    let claims = claim(comm, job, &compiled).inspect_err(|_| {
         job.output_files().iter().filter(|_| comm.rank() == 0).for_each(|output| journal::sweep(output));
     });
     let claims: Vec<_> = claims?.into_iter().map(|claim| claim.against(receipt)).collect();
@@ -36,16 +36,18 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
     let Start { plan, mut journal, output } =
-        resume::start(&mut draft, job, &claims[0], Budget::here(job, comm), &mut monitor)?;
-    let (outline, resumed) = (Outline::of(&draft, &plan, None), journal.has_work());
-    comm.on_first(|| disks::check(&draft, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass))?;
-    draft.tracks().flat_map(|track| track.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
+        resume::start(&mut compiled, job, &claims[0], Budget::here(job, comm), &mut monitor)?;
+    let (outline, resumed) = (Outline::of(&compiled, &plan, None), journal.has_work());
+    comm.on_first(|| {
+        disks::check(&compiled, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass)
+    })?;
+    compiled.sequences().flat_map(|sequence| sequence.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
     monitor.tell(Event::Planned(&outline));
 
     monitor.start();
-    let outcome = match draft.precision() {
-        Precision::Single => execute::<f32>(&draft, &plan, &claims, output, &mut journal, &mut monitor),
-        Precision::Double => execute::<f64>(&draft, &plan, &claims, output, &mut journal, &mut monitor),
+    let outcome = match compiled.precision() {
+        Precision::Single => execute::<f32>(&compiled, &plan, &claims, output, &mut journal, &mut monitor),
+        Precision::Double => execute::<f64>(&compiled, &plan, &claims, output, &mut journal, &mut monitor),
     };
     // An unusable input will be changed, and its work dropped then anyway.
     let can_go_on = |error: &Error| journal.has_work() && (error.kind() != ErrorKind::Invalid || journal.is_finished());
@@ -64,31 +66,31 @@ pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
     if nufft::takes(job) {
         return nufft::dry_run(job, machine);
     }
-    let mut draft = if let Machine::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
+    let mut compiled = if let Machine::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
     let (plan, nodes) = match machine {
-        Machine::Here(comm) => (Plan::new(&mut draft, job, Budget::here(job, comm))?, None),
-        Machine::Ranks(ranks) => (Plan::new(&mut draft, job, Budget::elsewhere(job, ranks))?, None),
+        Machine::Here(comm) => (Plan::new(&mut compiled, job, Budget::here(job, comm))?, None),
+        Machine::Ranks(ranks) => (Plan::new(&mut compiled, job, Budget::elsewhere(job, ranks))?, None),
         Machine::Nodes { cores, memory } => {
-            Plan::on_nodes(&mut draft, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
+            Plan::on_nodes(&mut compiled, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
         }
     };
     if let Machine::Here(comm) = machine {
         comm.on_first(|| {
             let name = ArrayName::parse(&job.output)?;
-            if draft.summary.is_none() {
-                store::check_output(&name, job.overwrite, &draft.files())?;
+            if compiled.summary.is_none() {
+                store::check_output(&name, job.overwrite, &compiled.files())?;
             }
-            name.path().map_or(Ok(()), |path| disks::check(&draft, &plan, path, job.scratch.as_deref(), 0))
+            name.path().map_or(Ok(()), |path| disks::check(&compiled, &plan, path, job.scratch.as_deref(), 0))
         })?;
     }
-    Ok(Outline::of(&draft, &plan, nodes))
+    Ok(Outline::of(&compiled, &plan, nodes))
 }
 
 /// Collective: every rank compiles the same job from the same files.
-fn open(comm: &Comm, job: &Job) -> Result<Draft> {
-    let draft = agree_on(comm, job, compile(job))?;
-    draft.tracks().try_for_each(|track| track.source.agree(comm))?;
-    Ok(draft)
+fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
+    let compiled = agree_on(comm, job, compile(job))?;
+    compiled.sequences().try_for_each(|sequence| sequence.source.agree(comm))?;
+    Ok(compiled)
 }
 
 /// Collective: every rank has the same job, and could open its inputs.
@@ -104,9 +106,9 @@ pub(super) fn agree_on<V>(comm: &Comm, job: &Job, opened: Result<V>) -> Result<V
 }
 
 /// Collective: the output, and then a summary's extra files.
-fn claim(comm: &Comm, job: &Job, draft: &Draft) -> Result<Vec<Claim>> {
-    let inputs = draft.files();
-    let Some(summary) = &draft.summary else {
+fn claim(comm: &Comm, job: &Job, compiled: &CompiledJob) -> Result<Vec<Claim>> {
+    let inputs = compiled.files();
+    let Some(summary) = &compiled.summary else {
         return Ok(vec![Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &inputs)?]);
     };
     let output = Path::new(&job.output);
@@ -121,7 +123,7 @@ fn claim(comm: &Comm, job: &Job, draft: &Draft) -> Result<Vec<Claim>> {
 
 /// Goes on from the journal's position, with the earlier run's output if there is one. Returns the check's estimate.
 fn execute<T: Real>(
-    draft: &Draft,
+    compiled: &CompiledJob,
     plan: &Plan,
     claims: &[Claim],
     mut output: Option<Output>,
@@ -129,34 +131,35 @@ fn execute<T: Real>(
     monitor: &mut Monitor<'_>,
 ) -> Result<Option<f64>> {
     let comm = monitor.comm;
-    let workshop = Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Workshop::<T>::new(draft, pool));
-    let workshop = monitor.together(workshop)?;
+    let callbacks =
+        Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
+    let callbacks = monitor.together(callbacks)?;
     monitor.book(Account::Transform);
     if !journal.has_work() {
-        output = draft.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
+        output = compiled.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
         output.iter_mut().for_each(|output| output.keep(plan.passes() > 0));
     }
     match (&plan.route, output.as_mut()) {
         (Route::InMemory(route), output) => {
-            route.run(draft, &workshop, output, monitor)?;
-            journal.add(workshop.drain());
+            route.run(compiled, &callbacks, output, monitor)?;
+            journal.add(callbacks.drain());
         }
-        (Route::Passes(passes), output) => passes.run(draft, &workshop, output, journal, monitor)?,
+        (Route::Passes(passes), output) => passes.run(compiled, &callbacks, output, journal, monitor)?,
         (Route::Convert, _) if journal.is_finished() => {}
         (Route::Convert, output) => {
-            convert(draft, &workshop.pool, output.expect("a conversion writes an array"), journal, monitor)?;
+            convert(compiled, &callbacks.pool, output.expect("a conversion writes an array"), journal, monitor)?;
         }
     }
-    let judged = workshop.judge(&journal.sums).map_err(|error| error.about(draft.array.source.name()));
+    let judged = callbacks.judge(&journal.sums).map_err(|error| error.about(compiled.array.source.name()));
     let estimate = monitor.together(judged).inspect_err(|_| journal.disown())?;
-    drop(workshop);
-    publish(draft, output, &journal.sums, claims, comm)?;
+    drop(callbacks);
+    publish(compiled, output, &journal.sums, claims, comm)?;
     monitor.book(Account::Write);
     Ok(estimate)
 }
 
 fn convert(
-    draft: &Draft,
+    compiled: &CompiledJob,
     pool: &Pool,
     output: &mut Output,
     journal: &mut Journal,
@@ -179,12 +182,12 @@ fn convert(
         monitor.progress(activity, fraction);
         if must_stop && done < rounds { Err(journal.stopped(activity, fraction)) } else { Ok(()) }
     };
-    store::convert(&draft.array.source, output, comm, pool, first, &mut ended)
+    store::convert(&compiled.array.source, output, comm, pool, first, &mut ended)
 }
 
-fn publish(draft: &Draft, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {
-    let Some(summary) = &draft.summary else { return output.map_or(Ok(()), Output::publish) };
-    let own = &sums[sums.len() - draft.hooks.last().map_or(0, |step| step.hook.sums())..];
+fn publish(compiled: &CompiledJob, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {
+    let Some(summary) = &compiled.summary else { return output.map_or(Ok(()), Output::publish) };
+    let own = &sums[sums.len() - compiled.hooks.last().map_or(0, |step| step.hook.sums())..];
     let files = comm.together(if comm.rank() == 0 { (summary.render)(own) } else { Ok(Vec::new()) })?;
     // The output's own name appears last, so that it stands for the whole job.
     let mut claims = claims.iter().enumerate().rev();

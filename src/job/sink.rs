@@ -3,8 +3,8 @@
 use num_complex::Complex;
 
 use super::Emit;
-use super::compile::Draft;
-use super::workshop::Workshop;
+use super::callbacks::Callbacks;
+use super::compile::CompiledJob;
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Tiling};
 use crate::memory::{Block, Real};
@@ -18,20 +18,20 @@ pub struct Sink<'a> {
     pub output: &'a mut Output,
     emit: Option<Emit>,
     domain: Domain,
-    track: usize,
+    sequence: usize,
     place: usize,
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(draft: &Draft, output: &'a mut Output) -> Self {
-        let (track, place) = (draft.operands.len(), draft.array.program.ops.len());
-        Self { output, emit: draft.emit, domain: draft.array.domain(), track, place }
+    pub fn new(compiled: &CompiledJob, output: &'a mut Output) -> Self {
+        let (sequence, place) = (compiled.operands.len(), compiled.array.program.ops.len());
+        Self { output, emit: compiled.emit, domain: compiled.array.domain(), sequence, place }
     }
 
     /// Local. The block's values are spent. `progress` is told the fraction that is done.
     pub fn write<T: Real>(
         &mut self,
-        workshop: &Workshop<T>,
+        callbacks: &Callbacks<T>,
         block: &mut Block<'_, T>,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
@@ -42,14 +42,14 @@ impl<'a> Sink<'a> {
         let (ndim, values) = (view.region.ndim(), PIECE_BYTES / (size_of::<T>() * view.domain.width()));
         let pieces =
             store::tiles(&view.region, &Dims::filled(ndim, 1), &(0..ndim).collect(), view.dense_axis(), values);
-        let Self { emit, domain, track, place, .. } = *self;
+        let Self { emit, domain, sequence, place, .. } = *self;
         for (number, piece) in pieces.tiles().enumerate() {
             let mut piece = block.part(&piece);
             let tasks = Tiling::in_order(piece.region(), &view.order, TASK_VALUES);
-            piece.for_each_tile(&tasks, &workshop.pool, &|thread, tile| {
+            piece.for_each_tile(&tasks, &callbacks.pool, &|thread, tile| {
                 // With no ops, the reading has shown the values already.
                 if place > 0 {
-                    workshop.look(track, place, thread, tile);
+                    callbacks.look(sequence, place, thread, tile);
                 }
                 emit.into_iter().for_each(|emit| emit.apply(tile, domain));
             });

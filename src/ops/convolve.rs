@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::{ConvolveMode, ConvolveOptions, Frequencies};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Tiling, View};
-use crate::kernel::{Core, LineKernel, LineOp, Side, footprint, multiply, next_fast_length};
+use crate::kernel::{LineKernel, footprint, multiply, next_fast_length};
 use crate::memory::{Block, Buffer, PerThread, Real};
-use crate::plan::resolve_axes;
+use crate::program::{Core, LineOp, Side, resolve_axes};
 
 /// What is done along an axis on which the arrays are convolved.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 //! ```
 
 use crate::geometry::Domain;
-use crate::kernel::{Core, LineOp, Side};
+use crate::program::{Core, LineOp, Side};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frequencies {

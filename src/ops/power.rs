@@ -7,8 +7,8 @@ use super::picture::{self, Axis, DRAWING_BYTES, Scale};
 use super::{Frequencies, Metres, PowerOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
-use crate::kernel::LineOp;
 use crate::memory::{Block, Real};
+use crate::program::LineOp;
 
 /// A wavenumber that is on a shell's inner edge but for rounding is in that shell.
 const NUDGE: f64 = 1.0 + 8.0 * f64::EPSILON;

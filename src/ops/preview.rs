@@ -5,7 +5,7 @@ use super::picture::{self, Axis, Scale};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::memory::{Block, Real};
-use crate::plan::resolve_axes;
+use crate::program::resolve_axes;
 
 /// The colours span at most this many powers of ten below the brightest pixel.
 const DECADES: i32 = 6;

@@ -3,8 +3,7 @@
 use super::{Frequencies, ResampleOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, MAX_VALUES};
-use crate::kernel::{LineOp, Run};
-use crate::plan::resolve_axes;
+use crate::program::{LineOp, Run, resolve_axes};
 
 /// The axes whose length changes, each with its two transforms.
 ///

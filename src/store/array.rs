@@ -55,11 +55,11 @@ impl Array {
     }
 
     /// The box that is decoded as a whole.
-    pub fn grain(&self) -> Dims {
+    pub fn chunk_shape(&self) -> Dims {
         match &self.storage {
             Storage::Flat(_) => Dims::filled(self.shape.len(), 1),
             Storage::Chunks(chunks) => chunks.shape,
-            Storage::Selections(selections) => selections.grain,
+            Storage::Selections(selections) => selections.chunk_shape,
         }
     }
 
@@ -79,7 +79,7 @@ impl Array {
             Storage::Chunks(_) => (c_order(region.ndim()), TILE_VALUES),
             Storage::Selections(selections) => (c_order(region.ndim()), selections.values),
         };
-        tiles(region, &self.grain(), &order, across, values)
+        tiles(region, &self.chunk_shape(), &order, across, values)
     }
 
     /// The sizes of a stage's stored and spare buffers.
@@ -145,8 +145,8 @@ impl Array {
         {
             return Ok(());
         }
-        let (grain, natural) = (self.grain(), c_order(region.ndim()));
-        let corner = region.start.iter().zip(&*grain).map(|(at, len)| at / len * len).collect();
+        let (chunk_shape, natural) = (self.chunk_shape(), c_order(region.ndim()));
+        let corner = region.start.iter().zip(&*chunk_shape).map(|(at, len)| at / len * len).collect();
         let mut lent = self.borrow_stage(&corner)?;
         let stage = lent.stage.as_mut().expect("present until dropped");
         match &self.storage {
@@ -159,7 +159,7 @@ impl Array {
                 }
             }
             Storage::Chunks(chunks) => {
-                for chunk in tiles(&region, &grain, &natural, across, 1).tiles() {
+                for chunk in tiles(&region, &chunk_shape, &natural, across, 1).tiles() {
                     if stage.chunk.take() != Some(chunk.start) {
                         chunks.read(&chunk.start, &mut stage.stored, &mut stage.spare)?;
                     }

@@ -5,10 +5,7 @@
 
 mod array;
 mod cells;
-mod claim;
-mod convert;
 mod decoding;
-mod direct;
 mod dtype;
 mod element;
 mod filters;
@@ -21,39 +18,33 @@ mod metadata;
 mod name;
 mod noise;
 mod npy;
-mod output;
-mod receipt;
-mod refusal;
+mod publish;
 mod runs;
-mod scratch;
 mod source;
 mod system;
 #[cfg(test)]
 mod tests;
+mod write;
 
-pub use claim::{Claim, hidden_beside, stable_hash};
-pub use convert::{CONVERT_BYTES, Converted, convert};
 pub use dtype::Dtype;
 pub use h5::hdf5_version;
 pub use identity::Identity;
 pub use listing::{Entry, Listing, list};
 pub use metadata::{Metadata, Record};
 pub use name::ArrayName;
-pub use output::{Contents, Output};
-pub use receipt::{Receipt, Stamp};
-pub use refusal::check_output;
+pub use publish::claim::{Claim, hidden_beside, stable_hash};
+pub use publish::receipt::{Receipt, Stamp};
+pub use publish::refusal::check_output;
 pub use runs::tiles;
-pub use scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, Shelving, Staging, scratch_failure};
-pub use source::{Onlooker, Source};
+pub use source::{ReadObserver, Source};
 pub use system::{folder_of, free_bytes, plain_words};
+pub use write::convert::{CONVERT_BYTES, Converted, convert};
+pub use write::output::{Contents, Output};
+pub use write::scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, ScratchLayout, Staging, scratch_failure};
 
 use crate::error::Error;
 
 /// The error with the name of what it is about in front.
 fn about(subject: impl std::fmt::Display, error: Error) -> Error {
-    let named = Error::new(error.kind(), format!("{subject}: {}", error.message()));
-    match error.help() {
-        Some(help) => named.with_help(help),
-        None => named,
-    }
+    error.about(subject)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Dtype;
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, checked_shape};
+use crate::geometry::{Dims, checked_shape, parse_lengths};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ArrayName {
@@ -23,19 +23,6 @@ pub enum ArrayName {
         dtype: Dtype,
         seed: u64,
     },
-}
-
-/// Lengths written `64x64` or `64,64`.
-pub fn parse_shape(text: &str) -> Result<Vec<usize>> {
-    let length = |word: &str| match word.trim().parse::<usize>() {
-        Ok(0) => Err(Error::invalid(format!("shape '{text}' has an empty axis"))),
-        Ok(length) => Ok(length),
-        Err(cause) if *cause.kind() == std::num::IntErrorKind::PosOverflow => {
-            Err(Error::invalid(format!("shape '{text}' has a length past the limit")))
-        }
-        Err(_) => Err(Error::invalid(format!("'{text}' is not a shape")).with_help("write lengths as 64x64 or 64,64")),
-    };
-    text.split([',', 'x', 'X']).map(length).collect()
 }
 
 impl ArrayName {
@@ -71,7 +58,7 @@ fn parse_noise(text: &str) -> Result<ArrayName> {
         [shape, dtype, seed] => (shape, dtype, seed.parse().map_err(|_| misspelt())?),
         _ => return Err(misspelt()),
     };
-    let (shape, dtype) = (checked_shape(&parse_shape(shape)?)?, dtype.parse::<Dtype>()?);
+    let (shape, dtype) = (checked_shape(&parse_lengths(shape)?)?, dtype.parse::<Dtype>()?);
     if !matches!(dtype.kind(), 'f' | 'c') {
         return Err(Error::invalid(format!("noise lies in [-1, 1), so it cannot be {dtype}"))
             .with_help("use float32, float64, complex64 or complex128"));

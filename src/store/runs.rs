@@ -44,20 +44,23 @@ pub fn for_each_run<E>(
 
 /// Tiles of whole grains that cover `region`, of about `values` values. Their runs in a file of `order` are as long
 /// as they can be while each also fills cache lines along `across`, the dense axis in memory.
-pub fn tiles(region: &Region, grain: &Dims, order: &Dims, across: usize, values: usize) -> Tiling {
+pub fn tiles(region: &Region, chunk_shape: &Dims, order: &Dims, across: usize, values: usize) -> Tiling {
     let mut cover = *region;
     for axis in 0..region.ndim() {
         let range = region.range(axis);
-        cover = cover.with(axis, range.start / grain[axis] * grain[axis]..range.end.next_multiple_of(grain[axis]));
+        cover = cover.with(
+            axis,
+            range.start / chunk_shape[axis] * chunk_shape[axis]..range.end.next_multiple_of(chunk_shape[axis]),
+        );
     }
-    let grains = (values / grain.product()).max(1);
-    let breadth = (cover.shape[across].min(BREADTH) / grain[across]).clamp(1, grains);
-    let (mut tile, mut left) = (*grain, grains / breadth);
+    let grains = (values / chunk_shape.product()).max(1);
+    let breadth = (cover.shape[across].min(BREADTH) / chunk_shape[across]).clamp(1, grains);
+    let (mut tile, mut left) = (*chunk_shape, grains / breadth);
     for &axis in order.iter().rev() {
         if axis == across {
             left *= breadth;
         }
-        let count = (cover.shape[axis] / grain[axis]).clamp(1, left);
+        let count = (cover.shape[axis] / chunk_shape[axis]).clamp(1, left);
         tile[axis] *= count;
         left /= count;
     }

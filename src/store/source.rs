@@ -36,7 +36,7 @@ enum Values {
 }
 
 /// Is shown each piece of a block once, by the thread that read it, while it is in cache.
-pub trait Onlooker<T>: Sync {
+pub trait ReadObserver<T>: Sync {
     /// Is offered a piece whose cells are not checked yet. Taking it vouches that all are finite, and spares a sweep.
     fn takes_unchecked(&self, _thread: usize, _piece: &Block<'_, T>) -> bool {
         false
@@ -46,7 +46,7 @@ pub trait Onlooker<T>: Sync {
     fn take(&self, _thread: usize, _piece: &Block<'_, T>) {}
 }
 
-impl<T> Onlooker<T> for () {}
+impl<T> ReadObserver<T> for () {}
 
 pub struct Source {
     name: ArrayName,
@@ -156,9 +156,9 @@ impl Source {
     }
 
     /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk.
-    pub fn grain(&self) -> Dims {
-        let grain = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), Array::grain);
-        grain.iter().zip(&*self.shape).map(|(grain, len)| *grain.min(len)).collect()
+    pub fn chunk_shape(&self) -> Dims {
+        let chunk_shape = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), Array::chunk_shape);
+        chunk_shape.iter().zip(&*self.shape).map(|(chunk_shape, len)| *chunk_shape.min(len)).collect()
     }
 
     /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
@@ -195,7 +195,12 @@ impl Source {
     }
 
     /// As [`read`](Self::read), with an onlooker.
-    pub fn read_with<T: Real>(&self, block: &mut Block<'_, T>, pool: &Pool, onlooker: &dyn Onlooker<T>) -> Result<()> {
+    pub fn read_with<T: Real>(
+        &self,
+        block: &mut Block<'_, T>,
+        pool: &Pool,
+        observer: &dyn ReadObserver<T>,
+    ) -> Result<()> {
         assert!(block.view().domain.width() >= self.dtype.domain().width(), "complex values need a complex block");
         if let Some(fill) = self.fill.filter(|&fill| !T::nearest(fill).is_finite()) {
             return Err(Error::invalid(format!("--fill {fill:e} is too large for single precision")));
@@ -207,11 +212,11 @@ impl Source {
                 return Ok(());
             }
             self.read_piece(piece)?;
-            if onlooker.takes_unchecked(thread, piece) {
+            if observer.takes_unchecked(thread, piece) {
                 return Ok(());
             }
             match self.mend(piece) {
-                None => onlooker.take(thread, piece),
+                None => observer.take(thread, piece),
                 flaw => {
                     let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
                     *first = Flaw::earlier(*first, flaw);
@@ -250,7 +255,7 @@ impl Source {
     fn pieces(&self, region: &Region, across: usize) -> Tiling {
         match self.arrays().first() {
             Some(array) => array.pieces(region, across),
-            None => tiles(region, &self.grain(), &c_order(region.ndim()), across, TILE_VALUES),
+            None => tiles(region, &self.chunk_shape(), &c_order(region.ndim()), across, TILE_VALUES),
         }
     }
 

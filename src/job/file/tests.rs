@@ -2,7 +2,7 @@ use super::*;
 use crate::geometry::Precision;
 use crate::job::{Emit, Step, TransformOptions};
 use crate::ops::{Metres, MultiplyOptions, PowerOptions, PropagateOptions, Sides, Window};
-use crate::plan::Norm;
+use crate::program::Norm;
 
 const HEAD: &str = "input = 'a.h5:/u'\noutput = 'b.h5'\n";
 

@@ -12,8 +12,7 @@ use crate::job::budget::{Budget, MIB};
 use crate::job::plan::{MOST_RANKS, STAGING_SHARE, THREAD_BYTES, check_counts, first_that};
 use crate::job::{Job, Mode, Outline, Report};
 use crate::memory::USABLE;
-use crate::nufft::{Design, Direction};
-use crate::plan::cost;
+use crate::nufft::{Design, NufftDirection};
 use crate::store::Output;
 
 /// The fewest points that a rank takes at a time.
@@ -177,7 +176,7 @@ impl Plan {
     pub fn outline(&self, problem: &Problem, nodes: Option<usize>) -> Outline {
         let (Self { budget, groups, design, rounds, height, pieces, .. }, contents) = (self, &problem.contents);
         let (stencil, ranks) = (&design.stencil, design.ranks);
-        let fft = if problem.direction == Direction::ToModes { &design.to_modes } else { &design.to_grid };
+        let fft = if problem.direction == NufftDirection::ToModes { &design.to_modes } else { &design.to_grid };
         let report = Report {
             shape: contents.shape.to_vec(),
             dtype: contents.dtype.to_string(),
@@ -202,9 +201,9 @@ impl Plan {
             ),
         ];
         let window = format!("a grid of {fine}, with a window {width} cells wide for eps {eps:e}");
-        steps.extend((problem.direction == Direction::ToModes).then(|| format!("spread onto {window}")));
+        steps.extend((problem.direction == NufftDirection::ToModes).then(|| format!("spread onto {window}")));
         steps.extend(fft.to_string().lines().map(str::to_owned));
-        steps.extend((problem.direction == Direction::ToPoints).then(|| format!("interpolate from {window}")));
+        steps.extend((problem.direction == NufftDirection::ToPoints).then(|| format!("interpolate from {window}")));
         steps.extend(problem.shortfall());
 
         let (count, cell, output_bytes) =
@@ -223,7 +222,8 @@ impl Plan {
             cap_bytes: budget.cap,
             exchanged_bytes: sent as usize,
             output_bytes,
-            seconds: *rounds as f64 * per_round + stored as f64 / (groups * ranks) as f64 / cost::FILE_BYTES_PER_SECOND,
+            seconds: *rounds as f64 * per_round
+                + stored as f64 / (groups * ranks) as f64 / crate::machine::Rates::ASSUMED.file,
             steps,
         }
     }

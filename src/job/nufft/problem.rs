@@ -10,11 +10,11 @@ use crate::job::run::agree_on;
 use crate::job::{Job, Step};
 use crate::kernel::spread::MOST_POINTS;
 use crate::memory::{Block, Pool, Real};
-use crate::nufft::{Design, Direction, Sign, Tolerance};
+use crate::nufft::{Design, NufftDirection, Sign, Tolerance};
 use crate::store::{ArrayName, Contents, Dtype, Metadata, Source};
 
 pub struct Problem {
-    pub direction: Direction,
+    pub direction: NufftDirection,
     pub sign: Sign,
     pub tolerance: Tolerance,
     asked_eps: Option<f64>,
@@ -48,8 +48,8 @@ impl Problem {
 
     pub fn open(job: &Job) -> Result<Self> {
         let (direction, options) = match &job.steps[..] {
-            [Step::Nufft1(options)] => (Direction::ToModes, options),
-            [Step::Nufft2(options)] => (Direction::ToPoints, options),
+            [Step::Nufft1(options)] => (NufftDirection::ToModes, options),
+            [Step::Nufft2(options)] => (NufftDirection::ToPoints, options),
             _ => unreachable!("other jobs go another way"),
         };
         let points = Source::open(&ArrayName::parse(&options.points)?, None)?;
@@ -73,7 +73,7 @@ impl Problem {
         if count > MOST_POINTS {
             return Err(misfit(format!("and the limit is 2^{} points", MOST_POINTS.ilog2())));
         }
-        let (modes, is_stacked) = if direction == Direction::ToModes {
+        let (modes, is_stacked) = if direction == NufftDirection::ToModes {
             let modes = Design::checked_modes(options.modes.as_deref().unwrap_or_default())?;
             if modes.len() != ndim {
                 return Err(misfit(format!("and the modes {modes} need {}", modes.len())).with_help(columns));
@@ -95,8 +95,8 @@ impl Problem {
         let precision = job.precision.unwrap_or(input.dtype().precision());
         let leading = &shape[..is_stacked.into()];
         let (result, metadata) = match direction {
-            Direction::ToModes => (modes, Metadata::of_modes(leading.len(), &modes)),
-            Direction::ToPoints => (Dims::new(&[count]), Metadata::default()),
+            NufftDirection::ToModes => (modes, Metadata::of_modes(leading.len(), &modes)),
+            NufftDirection::ToPoints => (Dims::new(&[count]), Metadata::default()),
         };
         let dtype = Dtype::of(if job.emit.is_some() { Domain::Real } else { Domain::Complex }, precision);
         Ok(Self {

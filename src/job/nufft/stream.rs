@@ -15,7 +15,7 @@ use crate::job::monitor::{Account, Monitor};
 use crate::job::{Activity, Cache, Emit, Event, Job};
 use crate::kernel::spread::{Turns, turn_of};
 use crate::memory::{Buffer, Pool, Real};
-use crate::nufft::{Check, Direction, Engine};
+use crate::nufft::{NufftCheck, NufftDirection, NufftExecutor};
 use crate::store::{Claim, Output};
 
 /// What the check has found so far.
@@ -33,8 +33,8 @@ struct Worker<'a, T: Real> {
     emit: Option<Emit>,
     group: Comm,
     pool: Arc<Pool>,
-    engine: Engine<T>,
-    check: Option<Check<T>>,
+    executor: NufftExecutor<T>,
+    check: Option<NufftCheck<T>>,
     findings: Findings,
     /// The transforms, the points and the modes in hand.
     batch: Range<usize>,
@@ -57,8 +57,9 @@ impl<'a, T: Real> Worker<'a, T> {
             problem.read_points(index..index + 1, &mut angles, &pool).map(|()| (index, angles.map(turn_of)))
         };
         let check = || {
-            let sampled = Check::<T>::sampled(problem.count).into_iter().filter(|_| *direction == Direction::ToPoints);
-            Check::new(
+            let sampled =
+                NufftCheck::<T>::sampled(problem.count).into_iter().filter(|_| *direction == NufftDirection::ToPoints);
+            NufftCheck::new(
                 &pool,
                 *direction,
                 *sign,
@@ -73,7 +74,7 @@ impl<'a, T: Real> Worker<'a, T> {
             emit: job.emit,
             check: job.check.then(check).transpose()?,
             findings: Findings::default(),
-            engine: Engine::new(&group, &pool, &plan.design)?,
+            executor: NufftExecutor::new(&group, &pool, &plan.design)?,
             group,
             pool,
             batch: 0..0,
@@ -93,7 +94,7 @@ impl<'a, T: Real> Worker<'a, T> {
     fn sort_points(&mut self) -> Result<()> {
         let (angles, ndim) = (&*self.angles, self.problem.modes.len());
         let turns = |index: usize| turns_at(angles, ndim, index);
-        self.engine.set_points(self.points.len(), &turns, self.plan.capacity)?;
+        self.executor.set_points(self.points.len(), &turns, self.plan.capacity)?;
         self.check.iter_mut().try_for_each(|check| check.see_points(self.points.len(), &turns))
     }
 
@@ -115,14 +116,14 @@ impl<'a, T: Real> Worker<'a, T> {
     fn spread(&mut self) -> Result<()> {
         let values = &self.values[..self.batch.len() * self.points.len()];
         self.check.iter().for_each(|check| check.see_values(self.points.clone(), values));
-        self.engine.spread(self.problem.sign, self.batch.len(), values)
+        self.executor.spread(self.problem.sign, self.batch.len(), values)
     }
 
     fn take_modes(&mut self) -> Result<()> {
         let modes = &mut self.modes[..self.batch.len() * self.region.count()];
-        self.engine.take_modes(self.problem.sign, self.batch.len(), modes);
+        self.executor.take_modes(self.problem.sign, self.batch.len(), modes);
         self.check.iter().for_each(|check| check.see_modes(&self.region, modes));
-        self.engine.clear();
+        self.executor.clear();
         Ok(())
     }
 
@@ -134,13 +135,13 @@ impl<'a, T: Real> Worker<'a, T> {
     fn give_modes(&mut self) -> Result<()> {
         let modes = &self.modes[..self.batch.len() * self.region.count()];
         self.check.iter().for_each(|check| check.see_modes(&self.region, modes));
-        self.engine.give_modes(self.problem.sign, self.batch.len(), modes);
+        self.executor.give_modes(self.problem.sign, self.batch.len(), modes);
         Ok(())
     }
 
     fn interpolate(&mut self) -> Result<()> {
         let values = &mut self.values[..self.batch.len() * self.points.len()];
-        self.engine.interpolate(self.problem.sign, self.batch.len(), values)?;
+        self.executor.interpolate(self.problem.sign, self.batch.len(), values)?;
         self.check.iter().for_each(|check| check.see_values(self.points.clone(), values));
         Ok(())
     }
@@ -148,8 +149,8 @@ impl<'a, T: Real> Worker<'a, T> {
     fn write(&mut self, output: &mut Output) -> Result<()> {
         let points = Region { start: Dims::new(&[self.points.start]), shape: Dims::new(&[self.points.len()]) };
         let (region, planes) = match self.problem.direction {
-            Direction::ToModes => (&self.region, &mut self.modes),
-            Direction::ToPoints => (&points, &mut self.values),
+            NufftDirection::ToModes => (&self.region, &mut self.modes),
+            NufftDirection::ToPoints => (&points, &mut self.values),
         };
         let mut block = self.problem.block::<T>(self.batch.clone(), region, cast_slice_mut(planes));
         self.emit.into_iter().for_each(|emit| emit.apply(&mut block, Domain::Complex));
@@ -201,7 +202,7 @@ impl<'a, T: Real> Run<'a, '_, T> {
     }
 
     fn round(&mut self, problem: &Problem, plan: &Plan, round: usize, output: &mut Output) -> Result<()> {
-        let to_modes = problem.direction == Direction::ToModes;
+        let to_modes = problem.direction == NufftDirection::ToModes;
         if !to_modes {
             self.step(Account::Read, &mut Worker::read_modes)?;
             self.step(Account::Transform, &mut Worker::give_modes)?;

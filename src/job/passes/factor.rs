@@ -3,9 +3,10 @@
 use num_complex::Complex64;
 
 use crate::exec::Roots;
-use crate::kernel::{Core, multiply};
+use crate::kernel::multiply;
 use crate::memory::{Block, Real};
-use crate::plan::{Phase, Recipe};
+use crate::plan::{FourStep, Phase};
+use crate::program::Core;
 
 /// A pass's factors are the hooks from this number on, which no step or probe has.
 pub const FIRST_FACTOR: usize = usize::MAX / 2;
@@ -17,7 +18,7 @@ pub enum Rule {
     /// The row times the column, in a matrix of this many entries.
     Twiddle(usize),
     /// Bluestein's filter.
-    Filter(Box<Recipe>),
+    Filter(Box<FourStep>),
     /// The hook's operand.
     Operand,
     /// No multiplier: the imaginary parts become zero.
@@ -44,7 +45,7 @@ impl Factor {
         match &self.rule {
             Rule::Phase(phase) => phase.turn,
             Rule::Twiddle(entries) => *entries,
-            Rule::Filter(recipe) => recipe.before.turn,
+            Rule::Filter(four_step) => four_step.before.turn,
             Rule::Operand | Rule::RealPart => 1,
         }
     }
@@ -64,8 +65,10 @@ impl Factor {
         match &self.rule {
             Rule::Phase(phase) => self.turn(roots, block, |row, column| phase.from(row * width + column)),
             Rule::Twiddle(_) => self.turn(roots, block, |row, column| (column..).map(move |column| row * column)),
-            Rule::Filter(recipe) => {
-                self.turn(roots, block, |row, column| (row * width + column..).map(|index| recipe.filter_phase(index)));
+            Rule::Filter(four_step) => {
+                self.turn(roots, block, |row, column| {
+                    (row * width + column..).map(|index| four_step.filter_phase(index))
+                });
             }
             Rule::Operand => multiply(block, operand.expect("the pass lends it an operand")),
             Rule::RealPart => {

@@ -2,10 +2,10 @@
 
 use crate::error::Result;
 use crate::geometry::{Region, Tiling, View};
-use crate::job::compile::Draft;
-use crate::job::workshop::Workshop;
-use crate::kernel::Run;
+use crate::job::callbacks::Callbacks;
+use crate::job::compile::CompiledJob;
 use crate::memory::{Block, Real};
+use crate::program::Run;
 use crate::store::{Scratch, Staging};
 
 /// The values that a map handles at a time where it needs a buffer of its own.
@@ -63,8 +63,8 @@ impl Feed {
 
 /// All that feeds read from.
 pub struct Reader<'a, T> {
-    pub draft: &'a Draft,
-    pub workshop: &'a Workshop<T>,
+    pub compiled: &'a CompiledJob,
+    pub callbacks: &'a Callbacks<T>,
     pub scratch: &'a [Scratch],
     pub staging: &'a Staging,
 }
@@ -77,16 +77,18 @@ impl<T: Real> Reader<'_, T> {
 
     /// Says that this box will be read next.
     pub fn read_ahead(&self, feed: &Feed, region: &Region) {
-        if let (Origin::Input(track), []) = (feed.origin, &feed.maps[..]) {
-            self.draft.track(track).source.read_ahead(region);
+        if let (Origin::Input(sequence), []) = (feed.origin, &feed.maps[..]) {
+            self.compiled.sequence(sequence).source.read_ahead(region);
         }
     }
 
     fn through(&self, origin: Origin, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {
         let Some((map, earlier)) = maps.split_last() else {
             return match origin {
-                Origin::Input(track) => self.workshop.read(track, &self.draft.track(track).source, block),
-                Origin::Scratch(number) => self.scratch[number].read(block, self.staging, &self.workshop.pool),
+                Origin::Input(sequence) => {
+                    self.callbacks.read(sequence, &self.compiled.sequence(sequence).source, block)
+                }
+                Origin::Scratch(number) => self.scratch[number].read(block, self.staging, &self.callbacks.pool),
                 Origin::Ones => {
                     block.for_each_row_mut(|_, row| row.as_chunks_mut().0.fill([T::one(), T::zero()]));
                     Ok(())

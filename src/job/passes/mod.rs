@@ -2,30 +2,30 @@
 //!
 //! A pass runs some of the program's ops. It is cut into units: boxes that are whole along the axes that it
 //! transforms, and that one rank reads, transforms and writes by itself. One pass is a streamed job; between two,
-//! the array lies in scratch. A transform can also be *folded*, and shared by two passes (see [`sketch`]): where one
+//! the array lies in scratch. A transform can also be *folded*, and shared by two passes (see [`candidate`]): where one
 //! line does not fit, and where that lets both passes move whole rows of a file.
 
+mod candidate;
 mod factor;
 mod feed;
 mod route;
 mod run;
-mod sketch;
 mod unit;
 
 use std::fmt::Write;
 
+use candidate::{PassCandidate, Unfolding};
 use factor::Factor;
 use feed::{Feed, Origin};
-use sketch::{Sketch, Unfolding};
 use unit::{Room, Unit};
 
 use super::budget::Budget;
-use super::compile::Draft;
+use super::callbacks;
+use super::compile::CompiledJob;
 use super::journal::Position;
-use super::workshop;
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
-use crate::plan::{Op, Program, cost};
-use crate::store::{PAGE, Scratch, Shelving};
+use crate::program::{Op, Program};
+use crate::store::{PAGE, Scratch, ScratchLayout};
 
 /// A second array of which a hook is lent a part for each unit.
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ enum Target {
 
 #[derive(Clone, Debug)]
 struct Pass {
-    track: usize,
+    sequence: usize,
     feed: Feed,
     /// Of the whole array, in which a folded axis is two.
     program: Program,
@@ -88,22 +88,22 @@ impl Pass {
 #[derive(Clone, Debug)]
 pub struct Passes {
     passes: Vec<Pass>,
-    scratch: Vec<Shelving>,
+    scratch: Vec<ScratchLayout>,
     ranks: usize,
 }
 
 impl Passes {
     /// The best passes whose units each take at most `bytes`, if there are any.
-    pub fn plan(draft: &Draft, budget: &Budget, bytes: usize) -> Option<Self> {
+    pub fn plan(compiled: &CompiledJob, budget: &Budget, bytes: usize) -> Option<Self> {
         let room = Room { bytes, ranks: budget.ranks, threads: budget.threads, miniature: budget.miniature_unit };
         let mut plan = Self { passes: Vec::new(), scratch: Vec::new(), ranks: budget.ranks };
         let mut operands = Vec::new();
-        for (number, track) in draft.tracks().enumerate() {
+        for (number, sequence) in compiled.sequences().enumerate() {
             // What the next passes will read, the nearest last.
             let mut waiting = vec![Feed::of(Origin::Input(number))];
-            if number == draft.operands.len() || !track.program.ops.is_empty() {
-                for (sketch, unit) in route::best(draft, number, &workshop::wired(draft, track), &room)? {
-                    plan.add(draft, number, sketch, unit, &mut waiting, &operands);
+            if number == compiled.operands.len() || !sequence.program.ops.is_empty() {
+                for (candidate, unit) in route::best(compiled, number, &callbacks::wired(compiled, sequence), &room)? {
+                    plan.add(compiled, number, candidate, unit, &mut waiting, &operands);
                 }
             }
             operands.extend(waiting);
@@ -113,36 +113,36 @@ impl Passes {
 
     fn add(
         &mut self,
-        draft: &Draft,
-        track: usize,
-        sketch: Sketch,
+        compiled: &CompiledJob,
+        sequence: usize,
+        candidate: PassCandidate,
         unit: Unit,
         waiting: &mut Vec<Feed>,
         operands: &[Feed],
     ) {
         let mut next = || waiting.pop().expect("an earlier pass has left an array");
         let lend = |&(hook, shape, domain): &(usize, Dims, Domain)| {
-            let operand = draft.hooks.get(hook).and_then(|step| step.operand);
+            let operand = compiled.hooks.get(hook).and_then(|step| step.operand);
             Lent { hook, feed: operand.map_or_else(&mut next, |operand| operands[operand].clone()), shape, domain }
         };
-        let lent = sketch.operands.iter().map(lend).collect();
-        let mut feed = if sketch.starts_from_ones { Feed::of(Origin::Ones) } else { next() };
-        feed.maps.extend(sketch.maps);
-        let Sketch { program, factors, end, .. } = sketch;
+        let lent = candidate.operands.iter().map(lend).collect();
+        let mut feed = if candidate.starts_from_ones { Feed::of(Origin::Ones) } else { next() };
+        feed.maps.extend(candidate.maps);
+        let PassCandidate { program, factors, end, .. } = candidate;
 
         let target = match end {
-            sketch::End::Output(unfolding) => Target::Output(unfolding),
-            sketch::End::Nowhere => Target::Nowhere,
-            sketch::End::Scratch { swapped, domain, maps } => {
+            candidate::End::Output(unfolding) => Target::Output(unfolding),
+            candidate::End::Nowhere => Target::Nowhere,
+            candidate::End::Scratch { swapped, domain, maps } => {
                 let (mut shape, mut tile) = (program.output().0, unit.tile);
                 swapped.into_iter().for_each(|axis| _ = [&mut shape, &mut tile].map(|dims| dims.swap(axis, axis + 1)));
                 let number = self.scratch.len();
-                self.scratch.push(Shelving::new(shape, domain, program.precision, &tile, &tile));
+                self.scratch.push(ScratchLayout::new(shape, domain, program.precision, &tile, &tile));
                 waiting.push(Feed { origin: Origin::Scratch(number), maps });
                 Target::Scratch { number, swapped }
             }
         };
-        let pass = Pass { track, feed, program, factors, lent, unit, target };
+        let pass = Pass { sequence, feed, program, factors, lent, unit, target };
         if let Some(number) = pass.drained() {
             self.scratch[number].read_in(&pass.unit.tile);
         }
@@ -159,9 +159,14 @@ impl Passes {
         let of_pass = |pass: &Pass| {
             let lines: Vec<_> = pass.program.lines().map(|(axis, line)| format!("{axis}:{}", line.length)).collect();
             let (shape, unit, ops) = (pass.program.shape, pass.units().tile(0).shape, pass.program.ops.len());
-            format!("{} {shape} {unit} {ops} {}", pass.track, lines.join(","))
+            format!("{} {shape} {unit} {ops} {}", pass.sequence, lines.join(","))
         };
-        self.passes.iter().map(of_pass).chain(self.scratch.iter().map(Shelving::on_disk)).collect::<Vec<_>>().join(";")
+        self.passes
+            .iter()
+            .map(of_pass)
+            .chain(self.scratch.iter().map(ScratchLayout::on_disk))
+            .collect::<Vec<_>>()
+            .join(";")
     }
 
     /// The most memory that a unit takes, with its tables and buffers.
@@ -171,7 +176,7 @@ impl Passes {
 
     /// The bytes that pass through scratch.
     pub fn scratch_bytes(&self) -> usize {
-        self.scratch.iter().map(Shelving::bytes).sum()
+        self.scratch.iter().map(ScratchLayout::bytes).sum()
     }
 
     /// The scratch arrays that hold values while pass `number` runs.
@@ -204,9 +209,10 @@ impl Passes {
         let is_begun = |array: &usize| at.round > 0 || pass.writes() != Some(*array);
         at.round < pass.rounds(self.ranks)
             && self.alive(at.pass).filter(is_begun).all(|array| {
-                let shelving = &self.scratch[array];
-                let gone = if pass.drained() == Some(array) { shelving.shelves_read(at.round * self.ranks) } else { 0 };
-                Scratch::new(folder, array, shelving).is_intact_from(gone)
+                let scratch_layout = &self.scratch[array];
+                let gone =
+                    if pass.drained() == Some(array) { scratch_layout.shelves_read(at.round * self.ranks) } else { 0 };
+                Scratch::new(folder, array, scratch_layout).is_intact_from(gone)
             })
     }
 
@@ -216,19 +222,19 @@ impl Passes {
             let schedule = &pass.unit.schedule;
             let moved =
                 [schedule.input(), schedule.output()].map(|layout| layout.reals() * pass.program.precision.bytes());
-            let files = (moved[0] + moved[1]) as f64 / cost::FILE_BYTES_PER_SECOND;
+            let files = (moved[0] + moved[1]) as f64 / crate::machine::Rates::ASSUMED.file;
             pass.rounds(self.ranks) as f64
-                * (schedule.seconds() + files + pass.unit.runs as f64 * cost::FILE_RUN_SECONDS)
+                * (schedule.seconds() + files + pass.unit.runs as f64 * crate::machine::Rates::ASSUMED.file_run_seconds)
         };
         self.passes.iter().map(of).sum()
     }
 
     /// For a dry run.
-    pub fn describe(&self, draft: &Draft) -> Vec<String> {
+    pub fn describe(&self, compiled: &CompiledJob) -> Vec<String> {
         let mut lines = Vec::new();
         for (pass, number) in self.passes.iter().zip(1..) {
             let from = match pass.feed.origin {
-                Origin::Input(track) => draft.track(track).describe(),
+                Origin::Input(sequence) => compiled.sequence(sequence).describe(),
                 Origin::Scratch(_) => "scratch".to_owned(),
                 Origin::Ones => "Bluestein's chirp".to_owned(),
             };

@@ -3,12 +3,12 @@
 //! The fewest passes win, then the least scratch and the longest runs in the input and the output. Only runs of a
 //! few values, or chunks that would be decoded many times over, are worth another pass.
 
+use super::candidate::{Cut, Cutter, End, PassCandidate};
 use super::feed::Map;
-use super::sketch::{Cut, Cutter, End, Sketch};
 use super::unit::{Room, Unit};
 use crate::geometry::{Dims, Domain};
-use crate::job::compile::Draft;
-use crate::plan::Program;
+use crate::job::compile::CompiledJob;
+use crate::program::Program;
 
 /// What it costs to pass as many bytes through scratch as the input or the output has.
 const SCRATCH_COST: f64 = 0.5;
@@ -21,17 +21,17 @@ const SHORT_RUN_BYTES: f64 = (64 << 10) as f64;
 const TINY_RUN_BYTES: f64 = 256.0;
 const DECODING_COST: f64 = 0.5;
 
-type Route = Vec<(Sketch, Unit)>;
+type Route = Vec<(PassCandidate, Unit)>;
 
 /// The passes for a track's wired program.
-pub fn best(draft: &Draft, track: usize, program: &Program, room: &Room) -> Option<Route> {
-    let cutter = Cutter::new(draft, track, program, room.miniature.is_some());
-    let (cuts, judge) = (cutter.cuts(), Judge { draft, track, program, room });
+pub fn best(compiled: &CompiledJob, sequence: usize, program: &Program, room: &Room) -> Option<Route> {
+    let cutter = Cutter::new(compiled, sequence, program, room.miniature.is_some());
+    let (cuts, judge) = (cutter.cuts(), Judge { compiled, sequence, program, room });
     let leg = |from: Cut, to: Cut| {
-        let mut sketches = cutter.between(from, to)?.into_iter();
-        sketches.try_fold((0.0, Route::new()), |(cost, mut route), sketch| {
-            let (more, unit) = judge.weigh(&sketch, from == Cut::Before(0))?;
-            route.push((sketch, unit));
+        let mut candidates = cutter.between(from, to)?.into_iter();
+        candidates.try_fold((0.0, Route::new()), |(cost, mut route), candidate| {
+            let (more, unit) = judge.weigh(&candidate, from == Cut::Before(0))?;
+            route.push((candidate, unit));
             Some((cost + more, route))
         })
     };
@@ -60,47 +60,49 @@ pub fn best(draft: &Draft, track: usize, program: &Program, room: &Room) -> Opti
 }
 
 struct Judge<'a> {
-    draft: &'a Draft,
-    track: usize,
+    compiled: &'a CompiledJob,
+    sequence: usize,
     program: &'a Program,
     room: &'a Room,
 }
 
 impl Judge<'_> {
     /// A pass's cost and unit, if any unit fits.
-    fn weigh(&self, sketch: &Sketch, reads_input: bool) -> Option<(f64, Unit)> {
-        let source = &self.draft.track(self.track).source;
-        let grain = (reads_input && sketch.maps.is_empty()).then(|| source.grain());
-        let mut unit = Unit::largest(sketch, grain, self.room)?;
+    fn weigh(&self, candidate: &PassCandidate, reads_input: bool) -> Option<(f64, Unit)> {
+        let source = &self.compiled.sequence(self.sequence).source;
+        let chunk_shape = (reads_input && candidate.maps.is_empty()).then(|| source.chunk_shape());
+        let mut unit = Unit::largest(candidate, chunk_shape, self.room)?;
         let bytes = |(shape, domain): (Dims, Domain)| {
             (shape.product() * domain.width() * self.program.precision.bytes()) as f64
         };
         let (input, output) = (unit.schedule.input().shape, unit.schedule.output().shape);
-        let mut cost = 1.0 + if sketch.factors.is_empty() { 0.0 } else { FOLD_COST };
+        let mut cost = 1.0 + if candidate.factors.is_empty() { 0.0 } else { FOLD_COST };
 
         if reads_input {
-            let piece = sketch.maps.iter().rev().fold(input, |piece, map| match *map {
+            let piece = candidate.maps.iter().rev().fold(input, |piece, map| match *map {
                 Map::Fold { axis, .. } => piece.without(axis),
                 Map::Split => piece.without(0),
                 _ => piece,
             });
-            let grain = source.grain();
+            let chunk_shape = source.chunk_shape();
             let run = run_len(source.shape(), &source.order(), &piece);
             // A piece that starts anywhere meets this many more values in whole chunks.
             let decoded = |axis: usize| match piece[axis] {
-                len if len >= source.shape()[axis] || (sketch.maps.is_empty() && len.is_multiple_of(grain[axis])) => {
+                len if len >= source.shape()[axis]
+                    || (candidate.maps.is_empty() && len.is_multiple_of(chunk_shape[axis])) =>
+                {
                     1.0
                 }
-                len => (len + grain[axis] - 1) as f64 / len as f64,
+                len => (len + chunk_shape[axis] - 1) as f64 / len as f64,
             };
             cost += DECODING_COST * ((0..piece.len()).map(decoded).product::<f64>() - 1.0);
             cost += 0.5 * self.short_runs(run * source.dtype().bytes());
             unit.runs += input.product() / run;
         }
-        match &sketch.end {
+        match &candidate.end {
             End::Scratch { domain, .. } => {
                 let reference = bytes(self.program.state_after(0)).max(bytes(self.program.output()));
-                cost += SCRATCH_COST * bytes((sketch.program.output().0, *domain)) / reference;
+                cost += SCRATCH_COST * bytes((candidate.program.output().0, *domain)) / reference;
             }
             End::Output(unfolding) => {
                 let (shape, domain) = self.program.output();

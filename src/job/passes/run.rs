@@ -2,20 +2,20 @@
 //!
 //! A round is synced only once the next has been computed, so the disk works while the cores do.
 
+use super::candidate::Unfolding;
 use super::factor::{FIRST_FACTOR, Factor};
 use super::feed::{Reader, scale};
-use super::sketch::Unfolding;
 use super::{Pass, Passes, Target, region_at, shape_at};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::exec::{Executor, Hooks, Roots};
 use crate::geometry::{Region, View};
 use crate::job::Activity;
-use crate::job::compile::Draft;
+use crate::job::callbacks::{Callbacks, needed};
+use crate::job::compile::CompiledJob;
 use crate::job::journal::{Journal, Position};
 use crate::job::monitor::{Account, Monitor};
 use crate::job::sink::Sink;
-use crate::job::workshop::{Workshop, needed};
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
 use crate::plan::segments;
 use crate::store::{Output, Scratch, Staging};
@@ -24,8 +24,8 @@ impl Passes {
     /// Collective. Goes on from the journal's position to the end, and leaves the job's sums in the journal.
     pub fn run<T: Real>(
         &self,
-        draft: &Draft,
-        workshop: &Workshop<T>,
+        compiled: &CompiledJob,
+        callbacks: &Callbacks<T>,
         output: Option<&mut Output>,
         journal: &mut Journal,
         monitor: &mut Monitor<'_>,
@@ -34,11 +34,11 @@ impl Passes {
         if !journal.has_work() && !self.scratch.is_empty() {
             journal.make_scratch()?;
         }
-        let open = |(number, shelving)| Scratch::new(journal.scratch(), number, shelving);
+        let open = |(number, scratch_layout)| Scratch::new(journal.scratch(), number, scratch_layout);
         let scratch: Vec<_> = self.scratch.iter().enumerate().map(open).collect();
-        let staging = monitor.together(Staging::new(workshop.pool.threads()))?;
-        let reader = Reader { draft, workshop, scratch: &scratch, staging: &staging };
-        let mut sink = output.map(|output| Sink::new(draft, output));
+        let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
+        let reader = Reader { compiled, callbacks, scratch: &scratch, staging: &staging };
+        let mut sink = output.map(|output| Sink::new(compiled, output));
         // A run that was killed may have left what it had used up.
         self.free(&scratch, journal.position(), comm);
 
@@ -79,7 +79,7 @@ impl Passes {
                 let written = read.and_then(|()| unit(round).map_or(Ok(()), |_| worker.write(sink.as_mut())));
                 monitor.gauge();
                 monitor.together(written)?;
-                journal.add(workshop.drain());
+                journal.add(callbacks.drain());
 
                 let is_over = round + 1 == rounds && number + 1 == self.passes.len();
                 let must_stop = monitor.must_stop() && !is_over;
@@ -93,7 +93,7 @@ impl Passes {
                 }
             }
             drop(worker);
-            draft.tracks().for_each(|track| track.source.release());
+            compiled.sequences().for_each(|sequence| sequence.source.release());
             return_freed_memory();
         }
         Ok(())
@@ -106,9 +106,9 @@ impl Passes {
             .iter()
             .take(at.pass)
             .flat_map(Pass::reads)
-            .map(|array| (array, scratch[array].shelving.shelf_count()));
+            .map(|array| (array, scratch[array].scratch_layout.shelf_count()));
         let draining = self.passes.get(at.pass).and_then(Pass::drained);
-        let draining = draining.map(|array| (array, scratch[array].shelving.shelves_read(at.round * self.ranks)));
+        let draining = draining.map(|array| (array, scratch[array].scratch_layout.shelves_read(at.round * self.ranks)));
         for (array, shelves) in finished.chain(draining) {
             scratch[array].remove_before(shelves, comm.rank(), comm.size());
         }
@@ -131,7 +131,7 @@ struct Worker<'a, T: Real> {
 impl<'a, T: Real> Worker<'a, T> {
     fn new(pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
         let schedule = &pass.unit.schedule;
-        let executor = Executor::new(&Comm::alone(), &reader.workshop.pool, schedule)?;
+        let executor = Executor::new(&Comm::alone(), &reader.callbacks.pool, schedule)?;
         let largest = pass.units().tile(0);
         let lent = lent_views(pass, &largest).map(|view| Ok((Buffer::zeroed(view.span())?, None)));
         let (lent, roots) = (lent.collect::<Result<_>>()?, pass.factors.iter().map(Factor::roots).collect());
@@ -154,20 +154,20 @@ impl<'a, T: Real> Worker<'a, T> {
         let lent = self.pass.lent.iter().zip(&mut self.lent);
         let operands: Vec<_> =
             lent.filter_map(|(lent, (reals, view))| Some((lent.hook, Block::new(reals, (*view)?)))).collect();
-        let steps = self.reader.workshop.hooks(self.pass.track, &operands);
+        let steps = self.reader.callbacks.hooks(self.pass.sequence, &operands);
         let hooks = PassHooks { steps: &steps, factors: &self.pass.factors, roots: &self.roots, operands: &operands };
         self.executor.run(&mut self.array, &hooks, &mut |_| ());
     }
 
     fn write(&mut self, sink: Option<&mut Sink<'_>>) -> Result<()> {
-        let Reader { workshop, scratch, staging, .. } = *self.reader;
+        let Reader { callbacks, scratch, staging, .. } = *self.reader;
         let block = &mut self.executor.output(&mut self.array);
         match (&self.pass.target, sink) {
             (&Target::Scratch { number, swapped: Some(axis) }, _) => {
-                scratch[number].write(&block.swapped(axis), staging, &workshop.pool)
+                scratch[number].write(&block.swapped(axis), staging, &callbacks.pool)
             }
-            (&Target::Scratch { number, swapped: None }, _) => scratch[number].write(block, staging, &workshop.pool),
-            (Target::Output(None), Some(sink)) => sink.write(workshop, block, &mut |_| ()),
+            (&Target::Scratch { number, swapped: None }, _) => scratch[number].write(block, staging, &callbacks.pool),
+            (Target::Output(None), Some(sink)) => sink.write(callbacks, block, &mut |_| ()),
             (&Target::Output(Some(Unfolding { axis, width, ref runs })), Some(sink)) => {
                 let region = *block.region();
                 let in_run = |run| {
@@ -180,7 +180,7 @@ impl<'a, T: Real> Worker<'a, T> {
                         region.with(axis, segment.row..segment.row + 1).with(axis + 1, column..column + segment.len);
                     let mut row = block.part(&row);
                     scale(&mut row, weight);
-                    sink.write(workshop, &mut row.without_axis(axis).moved(axis, segment.stored), &mut |_| ())
+                    sink.write(callbacks, &mut row.without_axis(axis).moved(axis, segment.stored), &mut |_| ())
                 })
             }
             (Target::Nowhere, _) | (Target::Output(_), None) => Ok(()),

@@ -1,13 +1,15 @@
 //! The size of a pass's units: as large as memory allows, and alike, so that the ranks finish together.
 
+use super::candidate::PassCandidate;
 use super::factor::Factor;
 use super::feed::TEMPORARY_VALUES;
-use super::sketch::Sketch;
 use super::{region_at, shape_at};
 use crate::geometry::{Dims, MAX_VALUES, Region};
+use crate::job::callbacks::needed;
 use crate::job::plan::first_that;
-use crate::job::workshop::needed;
-use crate::plan::{Program, Request, Schedule, schedule};
+use crate::machine::Machine;
+use crate::plan::{PlanRequest, Schedule, schedule};
+use crate::program::Program;
 use crate::store::SCRATCH_STAGING_BYTES;
 
 /// A larger unit would gain little, and a kill or a stop would lose or await more.
@@ -35,12 +37,12 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// `grain` is that of the file that the pass reads. Units follow it if one grain of whole lines fits.
-    pub fn largest(sketch: &Sketch, grain: Option<Dims>, room: &Room) -> Option<Self> {
-        let program = &sketch.program;
+    /// `chunk_shape` is that of the file that the pass reads. Units follow it if one grain of whole lines fits.
+    pub fn largest(candidate: &PassCandidate, chunk_shape: Option<Dims>, room: &Room) -> Option<Self> {
+        let program = &candidate.program;
         let whole = |tile: Dims| program.lines().fold(tile, |tile, (axis, _)| tile.with(axis, MAX_VALUES));
-        let mut steps = grain.into_iter().chain([sketch.least]).map(whole);
-        let step = steps.find(|step| Self::of(sketch, step, room).is_some())?;
+        let mut steps = chunk_shape.into_iter().chain([candidate.least]).map(whole);
+        let step = steps.find(|step| Self::of(candidate, step, room).is_some())?;
         let counts: Dims = program.shape.iter().zip(&*step).map(|(len, step)| len.div_ceil(*step)).collect();
 
         let tile = |mut count: usize| -> Dims {
@@ -53,23 +55,23 @@ impl Unit {
             tile
         };
         let most = counts.product().div_ceil(room.ranks);
-        let too_many = first_that(1, most, &mut |count| Ok(Self::of(sketch, &tile(count), room).is_none()));
+        let too_many = first_that(1, most, &mut |count| Ok(Self::of(candidate, &tile(count), room).is_none()));
         let largest = tile(too_many.ok()?.map_or(most, |count| count - 1).max(1));
-        Self::of(sketch, &evened(&program.shape, &largest, &step, room.ranks), room)
-            .or_else(|| Self::of(sketch, &largest, room))
+        Self::of(candidate, &evened(&program.shape, &largest, &step, room.ranks), room)
+            .or_else(|| Self::of(candidate, &largest, room))
     }
 
-    fn of(sketch: &Sketch, tile: &Dims, room: &Room) -> Option<Self> {
-        let program = &sketch.program;
+    fn of(candidate: &PassCandidate, tile: &Dims, room: &Room) -> Option<Self> {
+        let program = &candidate.program;
         let shape: Dims = program.shape.iter().zip(&**tile).map(|(len, tile)| *len.min(tile)).collect();
-        let request = Request::new(1, room.threads);
+        let request = PlanRequest::new(Machine::new(1, room.threads));
         let schedule = schedule(&Program { shape, ..program.clone() }, &request).ok()?;
-        let operands = sketch.operands.iter().map(|(hook, operand, domain)| {
+        let operands = candidate.operands.iter().map(|(hook, operand, domain)| {
             let part = needed(operand, &shape_at(program, *hook), &region_at(program, *hook, &Region::whole(&shape)));
             part.count() * domain.width() * program.precision.bytes()
         });
         let buffers = room.threads * SCRATCH_STAGING_BYTES + 8 * TEMPORARY_VALUES * program.precision.bytes();
-        let tables: usize = sketch.factors.iter().map(Factor::bytes).sum();
+        let tables: usize = candidate.factors.iter().map(Factor::bytes).sum();
         let bytes = schedule.array_bytes() + schedule.working_bytes() + operands.sum::<usize>() + buffers + tables;
         let fits = bytes <= room.bytes && schedule.array_bytes() <= room.miniature.unwrap_or(LARGEST_ARRAY_BYTES);
         fits.then_some(Self { tile: *tile, schedule, bytes, runs: 0 })

@@ -25,7 +25,7 @@ pub struct Sources {
     /// The start and the shape of the box around each one's cells, unless some may grow.
     pub bounds: Option<Vec<(Vec<usize>, Vec<usize>)>>,
     /// Boxes of this shape cut few of the sources' chunks.
-    pub grain: Vec<usize>,
+    pub chunk_shape: Vec<usize>,
     /// Of their largest chunk.
     pub chunk_bytes: usize,
 }
@@ -42,7 +42,7 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
     let (id, ndim, mut count) = (dataset.properties.0, dataset.shape.len(), 0);
     call!(H5Pget_virtual_count(id, &mut count))?;
     let members = Reading::of(dataset.datatype()?)?.members;
-    let mut sources = Sources { count: 0, bounds: Some(Vec::new()), grain: vec![1; ndim], chunk_bytes: 0 };
+    let mut sources = Sources { count: 0, bounds: Some(Vec::new()), chunk_shape: vec![1; ndim], chunk_bytes: 0 };
     for number in 0..count {
         let file = fetch_text(|text, bytes| call!(H5Pget_virtual_filename(id, number, text, bytes)))?;
         let path = fetch_text(|text, bytes| call!(H5Pget_virtual_dsetname(id, number, text, bytes)))?;
@@ -65,12 +65,17 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
             let inner = is_virtual.then(|| check_nested(&source, files, depth + 1)).transpose()?;
             sources.count += 1 + inner.as_ref().map_or(0, |inner| inner.count);
             let (chunk, bytes) = match &inner {
-                Some(inner) => (&inner.grain[..], inner.chunk_bytes),
+                Some(inner) => (&inner.chunk_shape[..], inner.chunk_bytes),
                 None => (source.chunk.as_deref().unwrap_or_default(), source.chunk_bytes()?),
             };
             if bytes > sources.chunk_bytes {
                 // A source with fewer axes is a slice of the outer ones.
-                sources.grain.iter_mut().rev().zip(chunk.iter().rev()).for_each(|(grain, len)| *grain = *len);
+                sources
+                    .chunk_shape
+                    .iter_mut()
+                    .rev()
+                    .zip(chunk.iter().rev())
+                    .for_each(|(chunk_shape, len)| *chunk_shape = *len);
                 sources.chunk_bytes = bytes;
             }
             Ok(())
@@ -82,10 +87,11 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
     }
     // Where sources begin within a grain, a whole axis is the only length that cuts no chunk.
     for axis in (0..ndim).rev() {
-        let is_unaligned = sources.bounds.iter().flatten().any(|(start, _)| start[axis] % sources.grain[axis] != 0);
-        let others: usize = sources.grain.iter().product::<usize>() / sources.grain[axis];
+        let is_unaligned =
+            sources.bounds.iter().flatten().any(|(start, _)| start[axis] % sources.chunk_shape[axis] != 0);
+        let others: usize = sources.chunk_shape.iter().product::<usize>() / sources.chunk_shape[axis];
         if is_unaligned && others.saturating_mul(dataset.shape[axis]) <= LARGEST_GRAIN {
-            sources.grain[axis] = dataset.shape[axis].max(1);
+            sources.chunk_shape[axis] = dataset.shape[axis].max(1);
         }
     }
     Ok(sources)

@@ -38,7 +38,7 @@ struct Open {
 }
 
 pub struct Selections {
-    pub grain: Dims,
+    pub chunk_shape: Dims,
     /// The most that one call reads.
     pub values: usize,
     pub library_bytes: usize,
@@ -67,7 +67,7 @@ impl Selections {
     ) -> Result<Self> {
         let value_bytes = types::size(&memory_type) << usize::from(is_paired);
         Ok(Self {
-            grain: Dims::filled(shape.len(), 1),
+            chunk_shape: Dims::filled(shape.len(), 1),
             values: (CALL_BYTES / value_bytes).min(shape.product()),
             library_bytes: FIXED_BYTES,
             file: own!(H5Iget_file_id(node.id()))?,
@@ -84,17 +84,17 @@ impl Selections {
 
     /// Makes each call read whole chunks of this shape, and keeps the last for the next call.
     pub(super) fn set_chunks(&mut self, chunk: &[usize], chunk_bytes: usize) {
-        self.grain = chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect();
-        let grain = self.grain.product();
-        self.values = self.values.min(grain.saturating_mul(MOST_CHUNKS_PER_CALL)).max(grain);
+        self.chunk_shape = chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect();
+        let chunk_shape = self.chunk_shape.product();
+        self.values = self.values.min(chunk_shape.saturating_mul(MOST_CHUNKS_PER_CALL)).max(chunk_shape);
         self.cache_bytes = chunk_bytes << usize::from(self.is_paired);
         // A chunk passes through a buffer on each side of a filter, which may be twice its size.
-        self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / grain);
+        self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / chunk_shape);
     }
 
     pub(super) fn set_sources(&mut self, sources: &Sources) -> Result<()> {
         if sources.chunk_bytes > 0 {
-            self.set_chunks(&sources.grain, sources.chunk_bytes);
+            self.set_chunks(&sources.chunk_shape, sources.chunk_bytes);
         }
         let mut open = sources.count;
         if sources.count > 2 * MOST_OPEN_SOURCES
@@ -107,7 +107,8 @@ impl Selections {
             };
             self.sources = bounds.iter().map(region).collect();
             let smallest = self.sources.iter().map(Region::count).min().unwrap_or(1);
-            self.values = self.values.min(smallest.saturating_mul(MOST_OPEN_SOURCES / 2)).max(self.grain.product());
+            self.values =
+                self.values.min(smallest.saturating_mul(MOST_OPEN_SOURCES / 2)).max(self.chunk_shape.product());
             open = 2 * MOST_OPEN_SOURCES;
         }
         self.library_bytes += open * (self.cache_bytes + SOURCE_BYTES);

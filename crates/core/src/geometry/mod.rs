@@ -1,0 +1,14 @@
+//! Shapes, boxes and splits. Pure arithmetic; `usize` is 64 bits wide on every supported target.
+
+mod dims;
+mod number;
+mod region;
+mod view;
+
+pub use dims::{Dims, MAX_DIMS, MAX_VALUES, checked_shape, parse_lengths};
+pub use number::{Bytes, Domain, Precision};
+pub use region::{Region, Tiling, part};
+pub use view::View;
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("vastfft needs a 64-bit target: its indices and counts are `usize`");

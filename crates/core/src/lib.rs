@@ -1,0 +1,14 @@
+//! The engine of vastfft: distributed Fourier transforms in memory, with no files and no flags.
+//!
+//! Programs use the `vastfft` crate. This one serves vastfft's own front ends, and changes with them.
+
+pub mod comm;
+pub mod error;
+pub mod exec;
+pub mod geometry;
+pub mod kernel;
+pub mod machine;
+pub mod memory;
+pub mod nufft;
+pub mod plan;
+pub mod program;

@@ -1,0 +1,110 @@
+//! Zeroed, aligned memory that never moves.
+//!
+//! Large buffers are mapped directly, so that dropping one returns it to the system at once and huge pages can
+//! back it. Running out of memory is an error, not an abort.
+
+use std::alloc::{self, Layout};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use crate::error::{Cause, Error, Result};
+use crate::geometry::Bytes;
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+const SMALLEST_MAPPING: usize = 64 << 10;
+
+/// A slice of its own, aligned to 64 bytes at least and to a page from 64 KiB.
+pub struct Buffer<T> {
+    start: NonNull<T>,
+    len: usize,
+    origin: Origin,
+}
+
+enum Origin {
+    Heap(Layout),
+    Mapping(*mut libc::c_void, usize),
+}
+
+// SAFETY: a buffer owns its memory alone, as a `Vec` does.
+unsafe impl<T: Send> Send for Buffer<T> {}
+// SAFETY: a shared buffer gives out only `&[T]`.
+unsafe impl<T: Sync> Sync for Buffer<T> {}
+
+impl<T: Pod> Buffer<T> {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        let found = if bytes < SMALLEST_MAPPING { from_heap(bytes) } else { from_mapping(bytes) };
+        let (start, origin) = found.ok_or_else(|| {
+            Error::failed(format!("out of memory: the system refused {}", Bytes(bytes)))
+                .with_cause(Cause::OutOfMemory)
+                .with_remedy("memory", "", "with a lower cap")
+                .with_help("use more ranks or nodes")
+        })?;
+        Ok(Self { start: start.cast(), len, origin })
+    }
+
+    /// Makes the buffer hold `len` values or more. If it must grow, its values are dropped first.
+    pub fn make_room(&mut self, len: usize) -> Result<()> {
+        if self.len < len {
+            *self = Self::zeroed(0)?;
+            *self = Self::zeroed(len)?;
+        }
+        Ok(())
+    }
+}
+
+fn from_heap(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
+    let layout = Layout::from_size_align(bytes.max(1), CACHE_LINE).ok()?;
+    // SAFETY: the layout's size is not zero.
+    Some((NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, Origin::Heap(layout)))
+}
+
+fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
+    let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+    let mapped = bytes.checked_add(slack)?;
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new anonymous mapping, at an address that the system picks, touches nothing that exists.
+    let mapping = unsafe { libc::mmap(std::ptr::null_mut(), mapped, access, flags, -1, 0) };
+    if mapping == libc::MAP_FAILED {
+        return None;
+    }
+    let start = mapping.cast::<u8>().map_addr(|address| address.next_multiple_of(slack.max(1)));
+    #[cfg(target_os = "linux")]
+    // SAFETY: the range lies in the mapping, and advice changes no contents. A refusal costs only speed.
+    unsafe {
+        libc::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
+    }
+    Some((NonNull::new(start)?, Origin::Mapping(mapping, mapped)))
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        match self.origin {
+            // SAFETY: allocated with this layout, and freed only here.
+            Origin::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), layout) },
+            // SAFETY: this is the whole mapping, and no borrow of it outlives the buffer.
+            Origin::Mapping(mapping, bytes) => _ = unsafe { libc::munmap(mapping, bytes) },
+        }
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: `len` aligned values, which began as zeros: a valid `Pod`.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and `self` is borrowed uniquely.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}

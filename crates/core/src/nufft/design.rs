@@ -1,0 +1,119 @@
+//! From the modes and a tolerance to the fine grid, its FFTs and its memory. Pure, and the same on every rank.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, Precision, Region, checked_shape, part};
+use crate::kernel::next_fast_length;
+use crate::kernel::spread::{MAX_WIDTH, Stencil, Turns, aliasing};
+use crate::machine::Machine;
+use crate::plan::{PlanRequest, Schedule, Split, schedule};
+use crate::program::{Core, LineOp, Op, Program, Side};
+
+/// The window that a tolerance needs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance {
+    pub precision: Precision,
+    pub width: usize,
+    /// The tolerance that was asked for, or the finest that the precision allows.
+    pub met: f64,
+}
+
+impl Tolerance {
+    pub fn new(eps: Option<f64>, ndim: usize, precision: Precision) -> Result<Self> {
+        let (usual, finest, widest) = match precision {
+            Precision::Single => (1e-5, 5e-7, MAX_WIDTH / 2),
+            Precision::Double => (1e-9, 1e-14, MAX_WIDTH),
+        };
+        let eps = eps.unwrap_or(usual);
+        if !(eps > 0.0 && eps < 1.0) {
+            return Err(Error::invalid(format!("eps is {eps}, and a tolerance lies between 0 and 1"))
+                .with_help("give the relative error that you can accept, such as 1e-6"));
+        }
+        let width = (2..widest).find(|&width| aliasing(width) * (ndim as f64).sqrt() <= eps).unwrap_or(widest);
+        Ok(Self { precision, width, met: eps.max(finest) })
+    }
+
+    /// The lanes that suit a stack. Lanes that it leaves empty cost as much as full ones.
+    pub fn lanes_for(&self, stack: usize) -> usize {
+        let full = Stencil::full_lanes(self.precision);
+        if stack >= (full / 2).max(3) { full } else { 1 }
+    }
+}
+
+/// A transform on one group of ranks.
+#[derive(Clone, Debug)]
+pub struct Design {
+    pub modes: Dims,
+    pub stencil: Stencil,
+    pub ranks: usize,
+    pub threads: usize,
+    /// The FFT from the fine grid to the modes, and its adjoint.
+    pub to_modes: Schedule,
+    pub to_grid: Schedule,
+}
+
+impl Design {
+    pub fn checked_modes(modes: &[usize]) -> Result<Dims> {
+        if !(1..=3).contains(&modes.len()) {
+            return Err(Error::invalid(format!(
+                "a non-uniform transform has 1 to 3 axes of modes, not {}",
+                modes.len()
+            )));
+        }
+        checked_shape(modes)
+    }
+
+    pub fn new(modes: &Dims, tolerance: &Tolerance, lanes: usize, ranks: usize, threads: usize) -> Result<Self> {
+        let Tolerance { precision, width, .. } = *tolerance;
+        let shape: Dims = modes.iter().map(|&len| next_fast_length(2 * len.max(width))).collect();
+        let stored: Vec<_> = shape.iter().copied().chain((lanes > 1).then_some(lanes)).collect();
+        let too_many = |_| Error::invalid(format!("{modes} modes need a finer grid than any machine holds"));
+        let mut program = Program::new(checked_shape(&stored).map_err(too_many)?, Domain::Complex, precision);
+        for axis in (0..modes.len()).rev() {
+            let (len, fine, negative) = (modes[axis], shape[axis], modes[axis] / 2);
+            let runs = [(0, fine - negative, negative), (negative, 0, len - negative)];
+            let output = Side::of_runs(len, Domain::Complex, runs);
+            program.ops.push(Op::Line(axis, LineOp { output, ..LineOp::plain(Core::Backward, fine, Domain::Complex) }));
+        }
+        let request = PlanRequest {
+            splits: Some(vec![Split { axis: 0, parts: ranks }]),
+            ..PlanRequest::new(Machine::new(ranks, threads))
+        };
+        let to_modes = schedule(&program, &request)?;
+        let (stencil, to_grid) = (Stencil { shape, width, lanes, precision }, to_modes.mirrored(LineOp::adjoint));
+        let design = Self { modes: *modes, stencil, ranks, threads, to_modes, to_grid };
+        assert_eq!(design.strides()[modes.len() - 1], stencil.cell_len(), "a row's cells follow one another");
+        Ok(design)
+    }
+
+    /// A rank's rows of the fine grid.
+    pub fn rows(&self, rank: usize) -> Range<usize> {
+        part(self.stencil.shape[0], self.ranks, rank)
+    }
+
+    /// A rank's modes.
+    pub fn region(&self, rank: usize) -> Region {
+        Region::whole(&self.modes).part(0, self.ranks, rank)
+    }
+
+    /// Of the fine grid and of the modes, which take its place.
+    pub fn strides(&self) -> Dims {
+        Dims::new(&self.to_modes.input().strides[..self.modes.len()])
+    }
+
+    /// The reals in a rank's slab with its halo.
+    pub fn slab_len(&self) -> usize {
+        self.to_modes.array_len().max((self.rows(0).len() + self.stencil.width - 1) * self.strides()[0])
+    }
+
+    /// A bound on the memory of an engine that is given `given` points and spreads up to `capacity` at a time.
+    pub fn bytes(&self, given: usize, capacity: usize) -> usize {
+        let (out, back, cell) = (&self.to_modes, &self.to_grid, self.stencil.cell_bytes());
+        let ffts = out.table_bytes() + back.table_bytes() + out.buffer_bytes() + back.buffer_bytes();
+        let reals = self.slab_len() + self.strides()[0] + self.region(0).shape.iter().sum::<usize>();
+        let spreading = self.stencil.spreader_bytes(self.rows(0).len(), capacity, self.threads) + capacity * cell;
+        let routing = given * (size_of::<(usize, Turns)>() + cell) + capacity * size_of::<Turns>() + 64 * self.ranks;
+        ffts + reals * self.stencil.precision.bytes() + spreading + if self.ranks > 1 { routing } else { 0 }
+    }
+}

@@ -1,0 +1,103 @@
+//! How the array lies at one moment: which axes are split over the process grid, and the strides on each rank.
+
+use crate::geometry::{Dims, Domain, Precision, Region, View};
+
+/// One dimension of the process grid, and the axis that is cut along it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Split {
+    pub axis: usize,
+    pub parts: usize,
+}
+
+/// Ranks fill the grid in C order. Those past its end are idle.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Distribution {
+    pub shape: Dims,
+    pub domain: Domain,
+    /// One for slabs, two for pencils.
+    pub splits: Vec<Split>,
+    pub strides: Dims,
+    pub order: Dims,
+}
+
+/// The ranks of one row or column of the grid: those among which one axis is split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subgroup {
+    pub size: usize,
+    /// The place in the group of the rank that asked.
+    pub me: usize,
+    first: usize,
+    step: usize,
+}
+
+impl Subgroup {
+    pub fn rank(&self, place: usize) -> usize {
+        self.first + place * self.step
+    }
+
+    /// The place that this one meets in a turn. Over `size` turns everyone meets everyone, itself too, in pairs.
+    pub fn partner(&self, turn: usize) -> usize {
+        (turn + self.size - self.me) % self.size
+    }
+}
+
+impl Distribution {
+    pub fn active_ranks(&self) -> usize {
+        self.splits.iter().map(|split| split.parts).product()
+    }
+
+    /// Into how many parts an axis is cut.
+    pub fn parts(&self, axis: usize) -> usize {
+        self.splits.iter().find(|split| split.axis == axis).map_or(1, |split| split.parts)
+    }
+
+    /// The ranks that hold the same lines along `axis` as `rank`, which is not idle.
+    pub fn group(&self, axis: usize, rank: usize) -> Subgroup {
+        let mut step = 1;
+        for split in self.splits.iter().rev() {
+            if split.axis == axis {
+                let me = rank / step % split.parts;
+                return Subgroup { size: split.parts, me, first: rank - me * step, step };
+            }
+            step *= split.parts;
+        }
+        Subgroup { size: 1, me: 0, first: rank, step }
+    }
+
+    /// What a rank holds. Rank 0 holds the most along every axis.
+    pub fn region(&self, rank: usize) -> Region {
+        let whole = Region::whole(&self.shape);
+        if rank >= self.active_ranks() {
+            return whole.with(self.splits[0].axis, 0..0);
+        }
+        self.splits
+            .iter()
+            .fold(whole, |region, split| region.part(split.axis, split.parts, self.group(split.axis, rank).me))
+    }
+
+    pub fn view(&self, rank: usize) -> View {
+        View { region: self.region(rank), strides: self.strides, domain: self.domain, order: self.order }
+    }
+
+    pub fn dense_axis(&self) -> usize {
+        self.order[self.order.len() - 1]
+    }
+
+    /// Reals in the whole array, without gaps.
+    pub fn reals(&self) -> usize {
+        self.shape.product() * self.domain.width()
+    }
+
+    /// Reals on the fullest rank, without gaps.
+    pub fn local_reals(&self) -> usize {
+        self.region(0).count() * self.domain.width()
+    }
+
+    /// The number of runs that the fullest rank holds of a contiguous file, and the bytes of each.
+    pub fn file_runs(&self, precision: Precision) -> (usize, usize) {
+        let local = self.region(0).shape;
+        let innermost_cut = (0..local.len()).rfind(|&axis| local[axis] < self.shape[axis]).unwrap_or(0);
+        let runs: usize = local[..innermost_cut].iter().product();
+        (runs, self.local_reals() * precision.bytes() / runs)
+    }
+}

@@ -1,0 +1,150 @@
+//! Choosing the process grid: of those that share the array out evenly, the one that the cost model likes best.
+
+use super::{Schedule, Split};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, checked_shape};
+use crate::machine::Machine;
+use crate::program::Program;
+
+/// How the result may be split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layouts {
+    /// As the input is.
+    Natural,
+    /// On whichever axes spare the way back.
+    Transposed,
+    /// Whichever of the two is faster.
+    Either,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlanRequest {
+    pub machine: Machine,
+    /// The user's grid. The planner still chooses the axes.
+    pub grid: Option<Vec<usize>>,
+    /// The grid and its axes, to match another schedule's.
+    pub splits: Option<Vec<Split>>,
+    pub layout: Layouts,
+    /// The input is read from a file and the result written to one, so short runs cost time.
+    pub for_files: bool,
+}
+
+impl PlanRequest {
+    pub fn new(machine: Machine) -> Self {
+        Self { machine, grid: None, splits: None, layout: Layouts::Natural, for_files: false }
+    }
+}
+
+/// A grid is even enough if its fullest rank needs no more than this times an equal share, plus the slack.
+const UNEVENNESS: f64 = 1.12;
+const SLACK_BYTES: f64 = (56 << 20) as f64;
+/// Pencils are taken only for a clear gain, since they make files and exchanges more intricate.
+const PENCIL_HANDICAP: f64 = 1.1;
+/// Only the most even pencils are planned in full.
+const MOST_PENCILS: usize = 256;
+/// MPI counts ranks in 32 bits.
+const MOST_RANKS: usize = i32::MAX as usize;
+
+pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
+    if !(1..=MOST_RANKS).contains(&request.machine.ranks) || request.machine.threads == 0 {
+        return Err(Error::invalid(format!(
+            "cannot plan for {} ranks of {} threads",
+            request.machine.ranks, request.machine.threads
+        )));
+    }
+    let states: Vec<_> = (0..=program.ops.len()).map(|count| program.state_after(count)).collect();
+    let widest: Dims =
+        (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
+    checked_shape(&widest)?;
+    let swaps: &[bool] = match request.layout {
+        Layouts::Natural => &[false],
+        Layouts::Transposed => &[true],
+        Layouts::Either => &[false, true],
+    };
+    let plan =
+        |splits: Vec<Split>| swaps.iter().map(move |&may_swap| Schedule::on_grid(program, request, &splits, may_swap));
+    let mut schedules: Vec<Schedule> = candidates(program, request, &widest)?.into_iter().flat_map(plan).collect();
+
+    let stored = |schedule: &Schedule| {
+        schedule.stages().iter().map(|stage| stage.before.reals().max(stage.after.reals())).max().unwrap_or(0)
+    };
+    let share = schedules.iter().map(stored).min().unwrap_or(0) as f64 * program.precision.bytes() as f64
+        / request.machine.ranks as f64;
+    // Threads' buffers are much the same on every grid.
+    let bytes =
+        |schedule: &Schedule| (schedule.array_bytes() + schedule.working_bytes() / request.machine.threads) as f64;
+    let least = schedules.iter().map(bytes).fold(f64::INFINITY, f64::min);
+    schedules.retain(|schedule| bytes(schedule) <= (UNEVENNESS * share + SLACK_BYTES).max(1.03 * least));
+
+    let ranked = schedules.into_iter().map(|schedule| (merit(program, request, &schedule), schedule));
+    let best = ranked.min_by(|(first, _), (second, _)| first.0.cmp(&second.0).then(first.1.total_cmp(&second.1)));
+    Ok(best.expect("the leanest schedule is kept").1)
+}
+
+/// Lower is better. First come grids that need no exchange, last those that leave the array on one rank.
+fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (u8, f64) {
+    let input = schedule.input();
+    let holders = |split: &Split| input.shape[split.axis].div_ceil(input.shape[split.axis].div_ceil(split.parts));
+    let holders: usize = input.splits.iter().map(holders).product();
+    let class = match schedule.exchanges() {
+        _ if holders == 1 => 2,
+        0 if 2 * holders >= request.machine.ranks => 0,
+        _ => 1,
+    };
+    let seconds =
+        if request.for_files { schedule.seconds_with_files(!program.discards_result) } else { schedule.seconds() };
+    // Among near equals, the outermost axis keeps each rank's part in one piece.
+    let depth = input.order.iter().position(|&axis| axis == input.splits[0].axis).unwrap_or(0);
+    let is_dense = input.splits.iter().any(|split| split.axis == input.dense_axis());
+    let handicap = 1.0 + 0.03 * depth as f64 + if is_dense { 0.3 } else { 0.0 };
+    (class, seconds * handicap * if input.splits.len() > 1 { PENCIL_HANDICAP } else { 1.0 })
+}
+
+fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result<Vec<Vec<Split>>> {
+    let (ndim, ranks) = (widest.len(), request.machine.ranks);
+    let slabs = |parts: usize| (0..ndim).map(move |axis| vec![Split { axis, parts }]);
+    let pencils = |(p, q): (usize, usize)| {
+        let pairs = (0..ndim).flat_map(move |first| (first + 1..ndim).map(move |second| (first, second)));
+        pairs.map(move |(first, second)| vec![Split { axis: first, parts: p }, Split { axis: second, parts: q }])
+    };
+    if let Some(splits) = &request.splits {
+        return Ok(vec![splits.clone()]);
+    }
+    if let Some(grid) = &request.grid {
+        let name = grid.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+        let needed = grid.iter().fold(1usize, |count, &parts| count.saturating_mul(parts));
+        return match grid[..] {
+            _ if needed == 0 || !(1..=2).contains(&grid.len()) => {
+                Err(Error::invalid(format!("'{name}' is not a grid"))
+                    .with_help("give one positive number for slabs, or two for pencils"))
+            }
+            _ if needed > ranks => {
+                Err(Error::invalid(format!("grid {name} needs {needed} ranks, and there are {ranks}"))
+                    .with_help("give a smaller grid, or none"))
+            }
+            [p, q] if ndim > 1 => Ok(pencils((p, q)).collect()),
+            [p, q] if p.min(q) > 1 => {
+                Err(Error::invalid(format!("grid {name} splits two axes, and the array has one"))
+                    .with_help(format!("use the grid {needed}")))
+            }
+            _ => Ok(slabs(needed).collect()),
+        };
+    }
+    if ranks == 1 {
+        return Ok(slabs(1).take(1).collect());
+    }
+    // Every grid that no other contains: p rows with as many columns as fit, which may leave a few ranks idle.
+    let grids = (2..=ranks.isqrt()).flat_map(|p| [(p, ranks / p), (ranks / p, p)]);
+    let fullness = |splits: &Vec<Split>| -> f64 {
+        let of = |shape: &Dims| {
+            splits
+                .iter()
+                .map(|split| shape[split.axis].div_ceil(split.parts) as f64 / shape[split.axis] as f64)
+                .product::<f64>()
+        };
+        of(&program.shape).max(of(widest))
+    };
+    let mut pencils: Vec<_> = grids.flat_map(pencils).map(|splits| (fullness(&splits), splits)).collect();
+    pencils.sort_by(|first, second| first.0.total_cmp(&second.0));
+    Ok(slabs(ranks).chain(pencils.into_iter().take(MOST_PENCILS).map(|pencil| pencil.1)).collect())
+}

@@ -1,0 +1,28 @@
+//! The pure planner: a program and a number of ranks in; plain, printable stages with their bytes and messages out.
+
+mod apart;
+mod chain;
+mod cost;
+mod distribution;
+mod four_step;
+mod fusion;
+mod grid;
+mod round_trip;
+mod schedule;
+mod sizes;
+mod stage;
+mod strides;
+#[cfg(test)]
+mod tests;
+mod transpose;
+
+pub use apart::passes_apart;
+pub use chain::{Chain, Link};
+pub use distribution::{Distribution, Split, Subgroup};
+pub use four_step::{FourStep, Method, Phase, Segment, segments};
+pub use grid::{Layouts, PlanRequest, schedule};
+pub use round_trip::{RoundTrip, TRIP_SLOTS, TripSlot};
+pub use schedule::Schedule;
+use sizes::Sizes;
+pub use stage::{Stage, StageKind};
+pub use transpose::{MOST_TRANSPOSE_SLOTS, Transpose, TransposeRound};

@@ -1,0 +1,113 @@
+//! The round trip: lines along a split axis go, a few at a time, to the rank that transforms them, and come back
+//! to the addresses that they left.
+//!
+//! ```text
+//!             owner 0       owner 1         Each rank of a group holds some rows of every line, and owns the
+//!           +--+--+--+----+--+--+--+----+   lines in its part of the axis `across`. In round t, every owner
+//! holder 0  |t0|t1|t2| .. |t0|t1|t2| .. |   gets tile t of its lines from every holder.
+//! holder 1  |t0|t1|t2| .. |t0|t1|t2| .. |
+//!           +--+--+--+----+--+--+--+----+
+//! ```
+
+use super::chain::fill;
+use super::{Distribution, Sizes};
+use crate::geometry::{Dims, Region, Tiling};
+
+/// One round is on its way out, one is being transformed, and one is on its way back.
+pub const TRIP_SLOTS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RoundTrip {
+    pub axis: usize,
+    /// The axis whose parts say which rank owns a line. A 1D array has none.
+    across: Option<usize>,
+    /// The lines that an owner gets in one round.
+    tile: Dims,
+    /// False if only hooks want the result.
+    pub returns: bool,
+}
+
+impl RoundTrip {
+    pub fn new(axis: usize, before: &Distribution, after: &Distribution, returns: bool, sizes: &Sizes) -> Self {
+        let (ways, local) = (before.parts(axis), before.region(0).shape);
+        // The outermost axis that shares the lines out about as evenly as any.
+        let load = |axis: usize| local[axis].div_ceil(ways) as f64 / local[axis] as f64;
+        let others = || before.order.iter().copied().filter(|&other| other != axis);
+        let lightest = others().map(load).fold(f64::INFINITY, f64::min);
+        let across = others().find(|&other| load(other) <= 1.05 * lightest);
+
+        let reals = |layout: &Distribution| layout.shape[axis] * layout.domain.width();
+        let line = reals(before).max(reals(after));
+        let wanted = (ways * sizes.smallest_message).max(sizes.threads * sizes.band) / line;
+        let share = before.local_reals().max(after.local_reals());
+        let lines = if axis == before.dense_axis() {
+            wanted.min(sizes.round_for(share) / line)
+        } else {
+            wanted.max(sizes.buffered_row / before.domain.width()).min(sizes.strided_lines_for(share, line))
+        };
+
+        let mut trip = Self { axis, across, tile: local, returns };
+        trip.tile = fill(&trip.owned(before, 0).shape, &before.order, lines, |other| other == axis);
+        trip
+    }
+
+    /// The whole lines that a rank transforms.
+    pub fn owned(&self, layout: &Distribution, rank: usize) -> Region {
+        let group = layout.group(self.axis, rank);
+        let lines = layout.region(rank).with(self.axis, 0..layout.shape[self.axis]);
+        match self.across {
+            Some(across) => lines.part(across, group.size, group.me),
+            None if group.me == 0 => lines,
+            None => lines.with(self.axis, 0..0),
+        }
+    }
+
+    /// The rounds that the group of `rank` makes.
+    pub fn rounds(&self, layout: &Distribution, rank: usize) -> usize {
+        Tiling::new(&self.owned(layout, layout.group(self.axis, rank).rank(0)), &self.tile).count()
+    }
+
+    /// The lines that `owner` transforms in a round, unless it has none left.
+    pub fn lines(&self, layout: &Distribution, owner: usize, round: usize) -> Option<Region> {
+        let tiling = Tiling::new(&self.owned(layout, owner), &self.tile);
+        (round < tiling.count()).then(|| tiling.tile(round))
+    }
+
+    /// What passes between `holder` and `owner` in a round: outward in the layout before, back in the one after.
+    pub fn message(&self, layout: &Distribution, holder: usize, owner: usize, round: usize) -> Option<Region> {
+        Some(self.lines(layout, owner, round)?.intersection(&layout.region(holder))).filter(|part| !part.is_empty())
+    }
+
+    /// How the axes nest in a buffer of lines: theirs outermost, so that each holder's rows are one piece.
+    pub fn order(&self, layout: &Distribution) -> Dims {
+        [self.axis].into_iter().chain(layout.order.iter().copied().filter(|&other| other != self.axis)).collect()
+    }
+
+    /// The shape of the largest round.
+    pub fn round_shape(&self, layout: &Distribution) -> Dims {
+        self.tile.with(self.axis, layout.shape[self.axis])
+    }
+
+    /// Reals in one slot: the lines; where their results start; and the rows on their way to or from the owners.
+    pub fn slot(&self, before: &Distribution, after: &Distribution) -> TripSlot {
+        let ways = before.parts(self.axis);
+        let row = |layout: &Distribution| self.tile.with(self.axis, 1).product() * layout.domain.width();
+        let lines = |layout: &Distribution| (layout.shape[self.axis] * row(layout)).next_multiple_of(16);
+        let message =
+            |layout: &Distribution| (layout.shape[self.axis].div_ceil(ways) * row(layout)).next_multiple_of(16);
+        let results = if before.domain == after.domain { 0 } else { lines(before) };
+        let messages = lines(before).max(results + lines(after));
+        let message = message(before).max(message(after));
+        TripSlot { results, messages, message, len: messages + (ways - 1) * message }
+    }
+}
+
+/// Offsets and lengths in a slot, in reals. The lines start at 0.
+#[derive(Clone, Copy, Debug)]
+pub struct TripSlot {
+    pub results: usize,
+    pub messages: usize,
+    /// The room for each peer's message.
+    pub message: usize,
+    pub len: usize,
+}

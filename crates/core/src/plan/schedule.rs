@@ -1,0 +1,159 @@
+//! A finished plan: its stages, and what they need in memory, traffic and time.
+
+use std::fmt;
+
+use super::{Distribution, Link, PlanRequest, Sizes, Split, Stage, StageKind, cost, fusion};
+use crate::geometry::{Precision, Region};
+use crate::machine::Machine;
+use crate::program::{LineOp, Op, Program};
+
+/// It depends on global facts only, so every rank makes the same one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    stages: Vec<Stage>,
+    array_len: usize,
+    precision: Precision,
+    machine: Machine,
+}
+
+impl Schedule {
+    pub(super) fn on_grid(program: &Program, request: &PlanRequest, splits: &[Split], may_swap: bool) -> Self {
+        let machine = request.machine;
+        let (stages, array_len) = fusion::stages(program, splits, may_swap, &Sizes::new(&machine, program.precision));
+        Self { stages, array_len, precision: program.precision, machine }
+    }
+
+    fn sizes(&self) -> Sizes {
+        Sizes::new(&self.machine, self.precision)
+    }
+
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    pub fn input(&self) -> &Distribution {
+        &self.stages[0].before
+    }
+
+    pub fn output(&self) -> &Distribution {
+        &self.stages[self.stages.len() - 1].after
+    }
+
+    /// The axes on which the input is split.
+    pub fn splits(&self) -> &[Split] {
+        &self.input().splits
+    }
+
+    pub fn grid(&self) -> Vec<usize> {
+        self.splits().iter().map(|split| split.parts).collect()
+    }
+
+    pub fn output_region(&self, rank: usize) -> Region {
+        self.output().region(rank)
+    }
+
+    /// All the values that a hook of the program is shown on a rank.
+    pub fn hook_region(&self, hook: usize, rank: usize) -> Region {
+        self.stages.iter().find_map(|stage| stage.hook_region(hook, rank)).expect("the program has this hook")
+    }
+
+    /// All-to-all exchanges. A round trip is two.
+    pub fn exchanges(&self) -> usize {
+        self.stages.iter().map(|stage| stage.exchanged_reals().len()).sum()
+    }
+
+    /// What all ranks together send to other ranks.
+    pub fn bytes_sent(&self) -> usize {
+        let sent = |stage: &Stage| stage.exchanged_reals().iter().sum::<f64>() * (1.0 - 1.0 / stage.ways() as f64);
+        (self.stages.iter().map(sent).sum::<f64>() * self.precision.bytes() as f64) as usize
+    }
+
+    /// Reals in each rank's array.
+    pub fn array_len(&self) -> usize {
+        self.array_len
+    }
+
+    pub fn array_bytes(&self) -> usize {
+        self.array_len * self.precision.bytes()
+    }
+
+    /// Tables that stay for as long as the plan does.
+    pub fn table_bytes(&self) -> usize {
+        self.stages.iter().map(|stage| stage.table_and_thread_bytes(self.precision).0).sum()
+    }
+
+    /// Buffers for exchanges and threads. The stages take turns with them.
+    pub fn buffer_bytes(&self) -> usize {
+        let most = |bytes: &dyn Fn(&Stage) -> usize| self.stages.iter().map(bytes).max().unwrap_or(0);
+        most(&|stage| stage.exchange_len() * self.precision.bytes())
+            + self.machine.threads * most(&|stage| stage.table_and_thread_bytes(self.precision).1)
+    }
+
+    /// What a rank needs beside its array.
+    pub fn working_bytes(&self) -> usize {
+        self.table_bytes() + self.buffer_bytes()
+    }
+
+    /// All that a rank needs to run the schedule: its array, tables and buffers.
+    pub fn bytes(&self) -> usize {
+        self.array_bytes() + self.working_bytes()
+    }
+
+    /// The time with that of reading the input from a contiguous file and, if it `writes`, of writing the result.
+    pub fn seconds_with_files(&self, writes: bool) -> f64 {
+        let (rates, (runs, bytes)) = (&self.machine.rates, self.input().file_runs(self.precision));
+        let reading = rates.read_seconds(runs, bytes);
+        let (runs, bytes) = self.output().file_runs(self.precision);
+        reading + self.seconds() + if writes { rates.write_seconds(runs, bytes) } else { 0.0 }
+    }
+
+    /// The cost model's time for the slowest rank.
+    pub fn seconds(&self) -> f64 {
+        self.stage_seconds().sum()
+    }
+
+    pub fn stage_seconds(&self) -> impl Iterator<Item = f64> {
+        self.stages.iter().map(|stage| cost::stage_seconds(stage, self.precision, &self.machine))
+    }
+
+    /// The way back through the same layouts, each transform replaced by its inverse or its adjoint.
+    /// The program has no hooks, and at most one transform along each axis.
+    pub fn mirrored(&self, undo: fn(&LineOp) -> LineOp) -> Self {
+        Self { stages: self.stages.iter().rev().map(|stage| stage.mirrored(undo, &self.sizes())).collect(), ..*self }
+    }
+
+    /// Forward, hook 0 and inverse, the last pass out and the first pass back being one.
+    pub fn there_and_back(&self) -> Self {
+        let (mut stages, mut back) = (self.stages.clone(), self.mirrored(LineOp::inverse).stages);
+        let is_long = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });
+        let (mut turn, undone) = match stages.pop_if(|stage| !is_long(stage)) {
+            Some(last) => (last, back.remove(0).chain.links),
+            None => (Stage::local(self.output().clone(), self.output().clone(), Vec::new()), Vec::new()),
+        };
+        turn.chain.links.last_mut().into_iter().for_each(|last| last.to_buffer = true);
+        turn.chain.links.push(Link { op: Op::Hook(0), to_buffer: false });
+        turn.chain.links.extend(undone);
+        turn.after = turn.before.clone();
+        turn.cut(&self.sizes());
+        stages.push(turn);
+        stages.extend(back);
+        Self { stages, ..*self }
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let splits: Vec<_> = self
+            .splits()
+            .iter()
+            .filter(|split| split.parts > 1)
+            .map(|split| format!("axis {} in {} parts", split.axis, split.parts))
+            .collect();
+        if splits.is_empty() {
+            write!(f, "{} on one rank", self.input().shape)?;
+        } else {
+            write!(f, "{} split on {}", self.input().shape, splits.join(" and "))?;
+        }
+        self.stages.iter().zip(1..).try_for_each(|(stage, number)| write!(f, "\n  {number}. {stage}"))
+    }
+}

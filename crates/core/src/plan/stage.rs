@@ -1,0 +1,230 @@
+//! One pass over the array: local work, and the exchange that goes with it.
+
+use std::fmt;
+
+use super::{Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, TRIP_SLOTS, Transpose};
+use crate::geometry::{Domain, Precision, Region};
+use crate::kernel::footprint;
+use crate::program::{Core, LineOp, Op};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StageKind {
+    Local,
+    RoundTrip(RoundTrip),
+    Transpose(Box<Transpose>),
+    /// The chain is one transform, of lines too long or too few to give each to one rank.
+    FourStep {
+        axis: usize,
+        four_step: Box<FourStep>,
+        strip: usize,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    pub before: Distribution,
+    pub after: Distribution,
+    pub chain: Chain,
+    pub kind: StageKind,
+}
+
+impl Stage {
+    pub fn local(before: Distribution, after: Distribution, links: Vec<Link>) -> Self {
+        Self { before, after, chain: Chain { links, ..Chain::default() }, kind: StageKind::Local }
+    }
+
+    pub fn four_step_kind(axis: usize, line: &LineOp, layout: &Distribution, sizes: &Sizes) -> StageKind {
+        let four_step = Box::new(FourStep::new(line));
+        StageKind::FourStep { axis, strip: four_step.strip(layout.parts(axis), sizes), four_step }
+    }
+
+    /// The layout in which the chain starts.
+    fn chain_input(&self) -> &Distribution {
+        match &self.kind {
+            StageKind::Transpose(swap) if swap.backward => &swap.rows,
+            _ => &self.before,
+        }
+    }
+
+    /// Chooses the chain's tile, once the motion is known.
+    pub fn cut(&mut self, sizes: &Sizes) {
+        let layout = self.chain_input();
+        let (shape, order) = match &self.kind {
+            StageKind::RoundTrip(trip) => (trip.round_shape(layout), trip.order(layout)),
+            StageKind::Transpose(swap) => (swap.band_shape().with(swap.b, layout.shape[swap.b]), layout.order),
+            _ => (layout.region(0).shape, layout.order),
+        };
+        let domain = layout.domain;
+        self.chain.cut(&shape, domain, &order, sizes);
+    }
+
+    /// The axis along which the chain's blocks are dense.
+    pub fn dense_axis(&self) -> usize {
+        match &self.kind {
+            StageKind::RoundTrip(trip) => trip.order(&self.before)[self.before.order.len() - 1],
+            _ => self.before.dense_axis(),
+        }
+    }
+
+    /// The ranks in each group that exchanges.
+    pub fn ways(&self) -> usize {
+        match &self.kind {
+            StageKind::Local => 1,
+            StageKind::RoundTrip(RoundTrip { axis, .. }) | StageKind::FourStep { axis, .. } => self.before.parts(*axis),
+            StageKind::Transpose(swap) => swap.rows.parts(swap.a),
+        }
+    }
+
+    /// For each all-to-all exchange, the reals that all ranks put into it, what they keep included.
+    pub fn exchanged_reals(&self) -> Vec<f64> {
+        let (before, after) = (self.before.reals() as f64, self.after.reals() as f64);
+        match &self.kind {
+            _ if self.ways() == 1 => Vec::new(),
+            StageKind::RoundTrip(trip) if trip.returns => vec![before, after],
+            StageKind::Local | StageKind::RoundTrip(_) => vec![before],
+            StageKind::Transpose(swap) => vec![swap.rows.reals() as f64],
+            StageKind::FourStep { axis, four_step, .. } => {
+                let lines =
+                    self.before.shape.with(*axis, 1).product() as f64 * if four_step.by_parts { 4.0 } else { 2.0 };
+                let moved = |side: &crate::program::Side| side.runs.iter().map(|run| run.len).sum::<usize>();
+                let values = [moved(&four_step.input), moved(&four_step.output)]
+                    .into_iter()
+                    .chain(std::iter::repeat_n(four_step.entries(), four_step.method.legs()));
+                values.map(|values| values as f64 * lines).collect()
+            }
+        }
+    }
+
+    /// Reals in the buffers of the exchange.
+    pub fn exchange_len(&self) -> usize {
+        match &self.kind {
+            StageKind::Local => 0,
+            StageKind::RoundTrip(trip) => {
+                TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
+            }
+            StageKind::Transpose(swap) => swap.depth * 2 * swap.peers() * swap.message_len(),
+            StageKind::FourStep { four_step, strip, .. } => {
+                let strips = if self.ways() > 1 { 3 } else { 1 };
+                four_step.work_len(self.ways()) + strips * four_step.strip_len(*strip)
+            }
+        }
+    }
+
+    /// The most peers that a rank has messages open with on one channel, and the most reals in a message.
+    pub fn open_messages(&self) -> (usize, usize) {
+        match &self.kind {
+            StageKind::Local => (0, 0),
+            StageKind::RoundTrip(trip) => (self.ways() - 1, trip.slot(&self.before, &self.after).message),
+            StageKind::Transpose(swap) => (swap.peers(), swap.message_len()),
+            StageKind::FourStep { four_step, strip, .. } => (1, four_step.strip_len(*strip)),
+        }
+    }
+
+    /// The transforms that the stage needs kernels for, each with whether its lines are dense.
+    pub fn kernels(&self) -> Vec<(LineOp, bool)> {
+        let StageKind::FourStep { four_step, .. } = &self.kind else {
+            return self.chain.lines().map(|(axis, line)| (line.clone(), axis == self.dense_axis())).collect();
+        };
+        let signs = [four_step.sign, four_step.sign.partner()].into_iter().take(four_step.method.legs());
+        signs
+            .flat_map(|sign| {
+                [four_step.rows, four_step.columns].map(|n| (LineOp::plain(sign, n, Domain::Complex), false))
+            })
+            .collect()
+    }
+
+    /// The bytes that stay for as long as the plan does, and those that each thread needs during the stage.
+    pub fn table_and_thread_bytes(&self, precision: Precision) -> (usize, usize) {
+        let footprints: Vec<_> =
+            self.kernels().iter().map(|(line, dense)| footprint(line, *dense, precision)).collect();
+        let mut tables = footprints.iter().map(|kernel| kernel.table_bytes).sum();
+        if let StageKind::FourStep { four_step, .. } = &self.kind {
+            // Two tables of roots, each of two parts of up to twice the square root in double precision.
+            let roots = 48 * (four_step.entries().isqrt() + four_step.before.turn.isqrt() + 2);
+            tables += four_step.filter_len(self.ways()) * precision.bytes() + roots;
+        }
+        let scratch = footprints.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0);
+        (tables, scratch + self.chain.buffer_len * precision.bytes())
+    }
+
+    /// All that a hook of this stage sees on a rank.
+    pub fn hook_region(&self, hook: usize, rank: usize) -> Option<Region> {
+        let place = self.chain.links.iter().position(|link| link.op == Op::Hook(hook))?;
+        let first = match &self.kind {
+            StageKind::RoundTrip(trip) if rank < self.before.active_ranks() => trip.owned(&self.before, rank),
+            _ => self.chain_input().region(rank),
+        };
+        let lines = self.chain.links[..place].iter().filter_map(|link| link.op.as_line());
+        Some(if first.is_empty() {
+            first
+        } else {
+            lines.fold(first, |region, (axis, line)| region.with(axis, 0..line.output.len))
+        })
+    }
+
+    /// The stage run backwards, each transform replaced by its inverse or its adjoint. It has no hooks.
+    pub fn mirrored(&self, undo: fn(&LineOp) -> LineOp, sizes: &Sizes) -> Self {
+        let mut links: Vec<Link> =
+            self.chain.lines().map(|(axis, line)| Link { op: Op::Line(axis, undo(line)), to_buffer: false }).collect();
+        links.reverse();
+        let mut stage = Self::local(self.after.clone(), self.before.clone(), links);
+        stage.kind = match (&self.kind, stage.chain.lines().next()) {
+            (StageKind::FourStep { .. }, Some((axis, line))) => Self::four_step_kind(axis, line, &stage.before, sizes),
+            (StageKind::Transpose(swap), _) => {
+                let mut swap = swap.clone();
+                swap.backward = !swap.backward;
+                StageKind::Transpose(swap)
+            }
+            (kind, _) => kind.clone(),
+        };
+        stage.cut(sizes);
+        stage
+    }
+}
+
+fn name(core: Core) -> String {
+    match core {
+        Core::Copy => "copy".into(),
+        Core::Forward => "fft".into(),
+        Core::Backward => "ifft".into(),
+        Core::RealToHalf => "rfft".into(),
+        Core::HalfToReal => "irfft".into(),
+        Core::Cosine(kind) => format!("dct-{kind}"),
+        Core::Sine(kind) => format!("dst-{kind}"),
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self
+            .chain
+            .lines()
+            .map(|(axis, line)| format!("{} of length {} along axis {axis}", name(line.core), line.length))
+            .collect();
+        let work = if lines.is_empty() { "a sweep over the values".into() } else { lines.join(", ") };
+        let ways = self.ways();
+        match &self.kind {
+            StageKind::Local => write!(f, "{work}, with no exchange"),
+            StageKind::RoundTrip(trip) if trip.returns => write!(f, "{work}, in a round trip among {ways} ranks"),
+            StageKind::RoundTrip(_) => write!(f, "{work}, in a one-way trip among {ways} ranks"),
+            StageKind::Transpose(swap) => {
+                let (from, to) = if swap.backward { (swap.b, swap.a) } else { (swap.a, swap.b) };
+                write!(
+                    f,
+                    "{work}, with a band swap of the split from axis {from} to {to} among {ways} ranks, {} at a time",
+                    swap.peers()
+                )
+            }
+            StageKind::FourStep { four_step, .. } => {
+                let chirp = if four_step.method == Method::Chirp { " by Bluestein's method" } else { "" };
+                write!(
+                    f,
+                    "{work}, as a {}x{} matrix{chirp} on {ways} rank{}",
+                    four_step.rows,
+                    four_step.columns,
+                    if ways > 1 { "s" } else { "" }
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The band swap: the split moves from axis `a` to the next axis in memory, `b`, one way and in place.
+//!
+//! A row of `a` is cut in one slot for each rank of the group. Slot j of rank r's row u changes places with slot r
+//! of rank j's row u, and a rank's own slot stays:
+//!
+//! ```text
+//!   rank 0, before          rank 0, after
+//!   | a0 b0 | a0 b1 |       | a0 b0 | a2 b0 |      The slots are now the rows of `a`, interleaved: 0 2 1 3.
+//!   | a1 b0 | a1 b1 |       | a1 b0 | a3 b0 |      The transform along `a` reads them so, and writes them in order.
+//! ```
+//!
+//! Since any slot can be swapped at any time, one scheme covers few ranks, where a thin band goes to all peers at
+//! once while it is in cache, and many, where a thick band goes peer by peer in messages of a useful size.
+
+use std::ops::Range;
+
+use super::chain::fill;
+use super::{Distribution, Sizes};
+use crate::geometry::{Dims, Region, Tiling, View};
+
+/// While one round is computed and packed, the others travel. MPI takes a poll or two to agree on a large message,
+/// and only a queue behind those keeps a slow link busy.
+const FEWEST_SLOTS: usize = 3;
+pub const MOST_TRANSPOSE_SLOTS: usize = 7;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transpose {
+    pub a: usize,
+    pub b: usize,
+    /// The array at the moment of the swap, split on `a`. A slot is a row's pitch divided by the group's size.
+    pub rows: Distribution,
+    /// The split moves from `b` back to `a`, and the stage's transforms follow the exchange.
+    pub backward: bool,
+    band: Dims,
+    /// What one message holds of one slot of a band.
+    piece: Dims,
+    /// Turns of the pairing that one round covers.
+    turns: usize,
+    /// The rounds that the exchange buffer has room for.
+    pub depth: usize,
+}
+
+/// One exchange of messages, in indices that count from a slot's first row and column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TransposeRound {
+    pub band: Region,
+    pub piece: Region,
+    pub turns: Range<usize>,
+    pub opens_band: bool,
+    pub closes_band: bool,
+}
+
+impl Transpose {
+    /// A band has a multiple of `bundle` rows for each thread.
+    pub fn new(a: usize, b: usize, rows: &Distribution, bundle: usize, sizes: &Sizes) -> Self {
+        let mut swap =
+            Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1, depth: 1 };
+        let (ways, shape, width) = (rows.parts(a), swap.slots(0).shape, rows.domain.width());
+        let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
+        let slot: usize =
+            (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>() * width;
+        let height = sizes.smallest_message.div_ceil(slot).max(sizes.threads * (sizes.band / (ways * slot)).max(1));
+        swap.band = fill(&shape, &rows.order, height.next_multiple_of(sizes.threads * bundle), is_inner);
+
+        let band = swap.band_shape();
+        let round = sizes.round_for(rows.local_reals());
+        swap.piece = fill(&band, &rows.order, (round / (ways - 1)).max(sizes.largest_message) / width, |_| false);
+        let peers = (round / swap.message_len()).max(1);
+        swap.turns = if peers + 1 >= ways { ways } else { peers };
+        swap.depth =
+            (FEWEST_SLOTS * round / (swap.peers() * swap.message_len())).clamp(FEWEST_SLOTS, MOST_TRANSPOSE_SLOTS);
+        swap
+    }
+
+    /// A full slot of every row of a rank, whether or not the array fills it.
+    fn slots(&self, rank: usize) -> Region {
+        let full = |axis: usize| 0..self.rows.shape[axis].div_ceil(self.rows.parts(self.a));
+        self.rows.region(rank).with(self.a, full(self.a)).with(self.b, full(self.b))
+    }
+
+    /// The shape of the largest band's slots.
+    pub fn band_shape(&self) -> Dims {
+        self.slots(0).shape.iter().zip(&*self.band).map(|(len, band)| *len.min(band)).collect()
+    }
+
+    /// The room for one message, in reals.
+    pub fn message_len(&self) -> usize {
+        (self.piece.product() * self.rows.domain.width()).next_multiple_of(16)
+    }
+
+    /// The most peers in one round.
+    pub fn peers(&self) -> usize {
+        self.turns.min(self.rows.parts(self.a) - 1)
+    }
+
+    pub fn bands(&self, rank: usize) -> Tiling {
+        Tiling::new(&self.slots(rank), &self.band)
+    }
+
+    /// The rounds of a rank, which are the same for its whole group.
+    pub fn rounds(&self, rank: usize) -> impl Iterator<Item = TransposeRound> {
+        let ways = self.rows.parts(self.a);
+        self.bands(rank).tiles().flat_map(move |band| {
+            let pieces = Tiling::new(&band, &self.piece);
+            let count = pieces.count() * ways.div_ceil(self.turns);
+            (0..count).map(move |number| {
+                let first = number / pieces.count() * self.turns;
+                let (piece, turns) = (pieces.tile(number % pieces.count()), first..ways.min(first + self.turns));
+                TransposeRound { band, piece, turns, opens_band: number == 0, closes_band: number + 1 == count }
+            })
+        })
+    }
+
+    /// The messages that the fullest rank sends.
+    pub fn messages(&self) -> usize {
+        let pieces = Tiling::new(&Region::whole(&self.band_shape()), &self.piece).count();
+        self.bands(0).count() * pieces * (self.rows.parts(self.a) - 1)
+    }
+
+    /// The values of the array that `piece` names in the rows of one place and the columns of another.
+    pub fn values(&self, piece: &Region, row_place: usize, column_place: usize) -> Region {
+        let mut values = *piece;
+        for (axis, place) in [(self.a, row_place), (self.b, column_place)] {
+            values.start[axis] += place * self.rows.shape[axis].div_ceil(self.rows.parts(self.a));
+        }
+        values.intersection(&Region::whole(&self.rows.shape))
+    }
+
+    /// What the rank at place `from` sends to the one at place `to`.
+    pub fn message(&self, piece: &Region, from: usize, to: usize) -> Region {
+        if self.backward { self.values(piece, to, from) } else { self.values(piece, from, to) }
+    }
+
+    /// Reals from one slot to the next.
+    pub fn slot_pitch(&self) -> usize {
+        self.rows.strides[self.a] / self.rows.parts(self.a)
+    }
+
+    /// Where `rank` keeps a piece's `values` in the slot of `place`: an offset in its array, and the view from there.
+    pub fn in_slot(&self, rank: usize, place: usize, piece: &Region, values: Region) -> (usize, View) {
+        let slots = View { region: self.slots(rank), ..self.rows.view(rank) };
+        (slots.offset(&piece.start) + place * self.slot_pitch(), View { region: values, ..slots })
+    }
+}

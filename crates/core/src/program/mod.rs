@@ -1,0 +1,67 @@
+//! What is to be done to a whole array, before any thought of ranks: a list of line transforms and hooks.
+
+pub mod definition;
+mod line_op;
+mod transform;
+
+pub use line_op::{Core, Interleave, LineOp, Run, Side};
+use serde::{Deserialize, Serialize};
+pub use transform::{Family, Norm, Transform, resolve_axes};
+
+use crate::geometry::{Dims, Domain, Precision};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Op {
+    /// Transforms every line along an axis.
+    Line(usize, LineOp),
+    /// Shows every value once to the caller's hook of this number, which may change it: a multiplier, or a sum.
+    /// It runs on tiles that a neighbouring transform has in cache, on whichever rank holds them just then.
+    Hook(usize),
+}
+
+/// Ops run in the order given. Transforming from the last axis to the first, and back from the first to the last,
+/// lets the planner fuse the middle into one round trip and keeps padding out of the exchanges.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// The input's shape.
+    pub shape: Dims,
+    /// The input's domain.
+    pub domain: Domain,
+    pub precision: Precision,
+    pub ops: Vec<Op>,
+    /// Only the hooks want the result, so the last pass need neither store it nor send it back.
+    pub discards_result: bool,
+}
+
+impl Program {
+    pub fn new(shape: Dims, domain: Domain, precision: Precision) -> Self {
+        Self { shape, domain, precision, ops: Vec::new(), discards_result: false }
+    }
+
+    /// The array's shape and domain once the first `count` ops have run.
+    pub fn state_after(&self, count: usize) -> (Dims, Domain) {
+        self.ops[..count].iter().fold((self.shape, self.domain), |(shape, domain), op| match op {
+            Op::Line(axis, line) => (shape.with(*axis, line.output.len), line.output.domain),
+            Op::Hook(_) => (shape, domain),
+        })
+    }
+
+    /// The result's shape and domain.
+    pub fn output(&self) -> (Dims, Domain) {
+        self.state_after(self.ops.len())
+    }
+
+    /// The line transforms, with their axes.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
+        self.ops.iter().filter_map(Op::as_line)
+    }
+}
+
+impl Op {
+    pub fn as_line(&self) -> Option<(usize, &LineOp)> {
+        match self {
+            Self::Line(axis, line) => Some((*axis, line)),
+            Self::Hook(_) => None,
+        }
+    }
+}

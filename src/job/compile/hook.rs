@@ -1,0 +1,91 @@
+//! What a step does to the values between two transforms, and what a job writes in place of an array.
+
+use std::any::Any;
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::geometry::Precision;
+use crate::memory::{Block, Real};
+
+/// One call of a hook. Every value is shown once, in some block, on some rank.
+pub struct Visit<'a, 'b, T> {
+    pub thread: usize,
+    /// Its indices are global. Its axes may nest in any order, and it may be complex where the array is real.
+    pub block: &'a mut Block<'b, T>,
+    /// The hook's second array, with its axes nested in any order. It covers the block on each axis where the two
+    /// arrays are equally long, and is whole on the others.
+    pub operand: Option<&'a Block<'a, T>>,
+    /// To add to. The job sums them over threads, ranks and resumed runs.
+    pub sums: &'a mut [f64],
+}
+
+/// A hook with its tables made.
+pub type Apply<T> = Box<dyn Fn(Visit<'_, '_, T>) + Send + Sync>;
+
+/// Work on each value where it lies: a multiplier, or a sum. Until it is prepared it holds no tables, so that a
+/// dry run of any size is quick.
+pub trait Hook: 'static {
+    /// What it does, for a dry run: `multiply by the transfer function`.
+    fn describe(&self) -> String;
+
+    /// The most memory that it takes once prepared, beside its operand and its sums.
+    fn bytes(&self, _precision: Precision, _threads: usize) -> usize {
+        0
+    }
+
+    /// How many sums it keeps.
+    fn sums(&self) -> usize {
+        0
+    }
+
+    fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>>;
+}
+
+/// A [`Hook`] of any type, in a job whose precision is not settled yet.
+pub(in crate::job) trait AnyHook {
+    fn describe(&self) -> String;
+    fn bytes(&self, precision: Precision, threads: usize) -> usize;
+    fn sums(&self) -> usize;
+    fn prepare_in(&self, precision: Precision, threads: usize) -> Result<Box<dyn Any>>;
+}
+
+impl<H: Hook> AnyHook for H {
+    fn describe(&self) -> String {
+        Hook::describe(self)
+    }
+
+    fn bytes(&self, precision: Precision, threads: usize) -> usize {
+        Hook::bytes(self, precision, threads)
+    }
+
+    fn sums(&self) -> usize {
+        Hook::sums(self)
+    }
+
+    fn prepare_in(&self, precision: Precision, threads: usize) -> Result<Box<dyn Any>> {
+        Ok(match precision {
+            Precision::Single => Box::new(self.prepare::<f32>(threads)?),
+            Precision::Double => Box::new(self.prepare::<f64>(threads)?),
+        })
+    }
+}
+
+impl dyn AnyHook {
+    pub(in crate::job) fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>> {
+        Ok(*self.prepare_in(T::PRECISION, threads)?.downcast().expect("it was prepared in this precision"))
+    }
+}
+
+/// From the sums of a job's last hook to the bytes of its output, and then of each extra file. Runs on rank 0.
+pub type Render = Box<dyn Fn(&[f64]) -> Result<Vec<Vec<u8>>>>;
+
+/// The output of a job that writes no array.
+pub struct Summary {
+    /// Of the table, for the report.
+    pub shape: Vec<usize>,
+    /// Written beside the job's output and under the same rules, such as a plot.
+    pub extra_files: Vec<PathBuf>,
+    /// The most memory that rendering takes. The array is gone by then.
+    pub bytes: usize,
+    pub render: Render,
+}

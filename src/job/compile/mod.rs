@@ -1,0 +1,228 @@
+//! From a job's steps to one program of line transforms and hooks. Only the inputs' headers are read.
+//!
+//! A step says what is to be done to the whole array, and knows nothing of ranks, memory or the check.
+
+pub mod hook;
+mod operations;
+mod power;
+mod preview;
+mod propagate;
+mod transform;
+
+use std::path::PathBuf;
+
+use self::hook::{AnyHook, Hook, Summary};
+use super::{Emit, Job, Step};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, Precision, checked_shape};
+use crate::program::{Core, Family, LineOp, Op, Program};
+use crate::store::{ArrayName, Contents, Dtype, Metadata, Record, Source};
+
+/// An input and what is done to it: the job's own array, or the operand of a hook.
+pub struct StepSequence {
+    pub(in crate::job) source: Source,
+    pub(in crate::job) program: Program,
+}
+
+impl StepSequence {
+    fn open(name: &str, fill: Option<f64>) -> Result<Self> {
+        let source = Source::open(&ArrayName::parse(name)?, fill)?;
+        let program = Program::new(*source.shape(), source.dtype().domain(), source.dtype().precision());
+        Ok(Self { source, program })
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The input, for a dry run.
+    pub(in crate::job) fn describe(&self) -> String {
+        format!("{} ({} {})", self.source.name(), self.source.shape(), self.source.dtype())
+    }
+
+    /// The shape after the ops so far.
+    pub fn shape(&self) -> Dims {
+        self.program.output().0
+    }
+
+    /// The domain after the ops so far.
+    pub fn domain(&self) -> Domain {
+        self.program.output().1
+    }
+
+    /// Transforms every line along an axis. Two transforms of one axis with only hooks between them are fused, and
+    /// what lies between is never stored.
+    pub fn line(&mut self, axis: usize, line: LineOp) -> Result<()> {
+        let shape = self.shape();
+        assert_eq!((shape[axis], self.domain()), (line.input.len, line.input.domain), "the op fits the array");
+        checked_shape(&shape.with(axis, line.length.max(line.output.len)))?;
+        self.program.ops.push(Op::Line(axis, line));
+        Ok(())
+    }
+
+    /// Gives real values imaginary parts of zero: for free, unless they come from a transform.
+    pub fn make_complex(&mut self) {
+        if self.domain() == Domain::Complex {
+            return;
+        }
+        let Some((axis, _)) = self.program.lines().last() else { return self.program.domain = Domain::Complex };
+        let mut copy = LineOp::plain(Core::Copy, self.shape()[axis], Domain::Real);
+        copy.output.domain = Domain::Complex;
+        self.program.ops.push(Op::Line(axis, copy));
+    }
+}
+
+/// A step's hook, and the place of its operand among the job's.
+pub(in crate::job) struct Attached {
+    pub hook: Box<dyn AnyHook>,
+    pub operand: Option<usize>,
+}
+
+/// A job as its steps build it up.
+pub struct CompiledJob {
+    pub array: StepSequence,
+    /// What is known of the array so far. Its record becomes the output's attributes.
+    pub metadata: Metadata,
+    pub(in crate::job) operands: Vec<StepSequence>,
+    /// Numbered as the program's `Op::Hook`s are.
+    pub(in crate::job) hooks: Vec<Attached>,
+    pub(in crate::job) summary: Option<Summary>,
+    /// The forward transforms that no inverse has undone yet. A step that drops the record drops them too.
+    pub(in crate::job) forwards: Vec<Record>,
+    pub(in crate::job) emit: Option<Emit>,
+    pub(in crate::job) is_checked: bool,
+    /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
+    is_conversion: bool,
+    fill: Option<f64>,
+    precision_is_given: bool,
+}
+
+impl CompiledJob {
+    /// Opens a second input. With no lines added it may have fewer axes than the array, and counts as having leading
+    /// axes of length 1; with lines, it has as many.
+    pub fn open(&self, name: &str) -> Result<StepSequence> {
+        StepSequence::open(name, self.fill)
+    }
+
+    /// Computes in at least this precision, unless the user has chosen one.
+    pub fn need_precision(&mut self, precision: Precision) {
+        if precision == Precision::Double && !self.precision_is_given {
+            self.array.program.precision = precision;
+        }
+    }
+
+    /// Shows the values, as they are after the ops so far, to a hook. The operand is transformed first, in any mode.
+    pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
+        self.array.program.ops.push(Op::Hook(self.hooks.len()));
+        self.hooks.push(Attached { hook: Box::new(hook), operand: operand.is_some().then_some(self.operands.len()) });
+        self.operands.extend(operand);
+    }
+
+    /// Ends the job with files made from the last hook's sums. No array is written.
+    pub fn summarize(&mut self, summary: Summary) {
+        self.array.program.discards_result = true;
+        self.summary = Some(summary);
+    }
+
+    /// The operands, and last the array.
+    pub(in crate::job) fn sequences(&self) -> impl Iterator<Item = &StepSequence> {
+        self.operands.iter().chain([&self.array])
+    }
+
+    pub(in crate::job) fn sequence(&self, number: usize) -> &StepSequence {
+        self.operands.get(number).unwrap_or(&self.array)
+    }
+
+    pub(in crate::job) fn precision(&self) -> Precision {
+        self.array.program.precision
+    }
+
+    /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
+    pub(in crate::job) fn use_of(&self, operand: usize) -> (usize, Dims, Dims) {
+        let hook = self.hooks.iter().position(|step| step.operand == Some(operand)).expect("an operand has a hook");
+        let program = &self.array.program;
+        let array_shape = program.state_after(program.ops.iter().take_while(|op| **op != Op::Hook(hook)).count()).0;
+        let shape = self.operands[operand].shape();
+        let leading = std::iter::repeat_n(1, array_shape.len() - shape.len());
+        (hook, leading.chain(shape.iter().copied()).collect(), array_shape)
+    }
+
+    pub(in crate::job) fn only_converts(&self) -> bool {
+        self.is_conversion && self.emit.is_none()
+    }
+
+    /// The array that the job writes, unless it writes a summary.
+    pub(in crate::job) fn contents(&self) -> Option<Contents> {
+        let dtype = match self.emit {
+            _ if self.only_converts() && !self.precision_is_given => self.array.source.dtype(),
+            Some(_) => Dtype::of(Domain::Real, self.precision()),
+            None => Dtype::of(self.array.domain(), self.precision()),
+        };
+        self.summary.is_none().then(|| Contents { shape: self.array.shape(), dtype, metadata: self.metadata.clone() })
+    }
+
+    /// Every file that the job reads.
+    pub(in crate::job) fn files(&self) -> Vec<PathBuf> {
+        self.sequences().flat_map(|sequence| sequence.source.files()).collect()
+    }
+
+    fn add(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Fft(options) => transform::add(self, Family::Complex, false, options),
+            Step::Ifft(options) => transform::add(self, Family::Complex, true, options),
+            Step::Rfft(options) => transform::add(self, Family::Real, false, options),
+            Step::Irfft(options) => transform::add(self, Family::Real, true, options),
+            Step::Dct(options) => transform::add(self, Family::Cosine(2), false, options),
+            Step::Idct(options) => transform::add(self, Family::Cosine(2), true, options),
+            Step::Dst(options) => transform::add(self, Family::Sine(2), false, options),
+            Step::Idst(options) => transform::add(self, Family::Sine(2), true, options),
+            Step::Convolve(options) => operations::convolve(self, options),
+            Step::Multiply(options) => operations::multiply(self, options),
+            Step::Resample(options) => operations::resample(self, options),
+            Step::Propagate(options) => propagate::add(self, options),
+            Step::Power(options) => power::add(self, options),
+            Step::Preview(options) => preview::add(self, options),
+            Step::Nufft1(_) | Step::Nufft2(_) => {
+                Err(Error::invalid("nufft1 or nufft2 must be the only step of its job")
+                    .with_help("write a job for it alone, and name its output as the next job's input"))
+            }
+        }
+    }
+}
+
+/// Local to a rank.
+pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
+    job.check_extensions()?;
+    let mut array = StepSequence::open(&job.input, job.fill)?;
+    array.program.precision = job.precision.unwrap_or(array.program.precision);
+    let mut compiled = CompiledJob {
+        metadata: array.source.metadata().clone(),
+        forwards: Vec::from_iter(array.source.metadata().record.clone()),
+        array,
+        operands: Vec::new(),
+        hooks: Vec::new(),
+        summary: None,
+        emit: job.emit,
+        is_checked: job.check,
+        is_conversion: job.steps.is_empty(),
+        fill: job.fill,
+        precision_is_given: job.precision.is_some(),
+    };
+    for (step, number) in job.steps.iter().zip(1..) {
+        let added = match compiled.summary {
+            Some(_) => Err(Error::invalid("the step before leaves no array").with_help("make that step the last")),
+            None => compiled.add(step),
+        };
+        let place = if job.steps.len() > 1 { format!(", step {number}") } else { String::new() };
+        added.map_err(|error| error.about(format_args!("{}{place}", compiled.array.source.name())))?;
+        if compiled.metadata.record.is_none() {
+            compiled.forwards.clear();
+        }
+    }
+    if compiled.summary.is_some() && job.emit.is_some() {
+        return Err(Error::invalid("this job writes no array, so there is nothing to emit"));
+    }
+    let precision = compiled.array.program.precision;
+    compiled.operands.iter_mut().for_each(|operand| operand.program.precision = precision);
+    Ok(compiled)
+}

@@ -1,0 +1,43 @@
+//! The step `power`.
+
+use super::CompiledJob;
+use super::hook::{Apply, Hook, Summary};
+use crate::error::Result;
+use crate::geometry::Precision;
+use crate::memory::Real;
+use crate::ops::{PowerOptions, Shells};
+
+pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
+    let shells = Shells::new(options, &compiled.array.shape(), compiled.array.domain())?;
+    shells.lines(compiled.array.domain()).try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
+    compiled.hook(shells.clone(), None);
+    let title = options.plot.is_some().then(|| format!("power spectrum of {}", compiled.array.source().name()));
+    compiled.summarize(Summary {
+        shape: vec![shells.rows(), 3],
+        extra_files: options.plot.iter().cloned().collect(),
+        bytes: shells.rendering_bytes(),
+        render: Box::new(move |sums| {
+            Ok([shells.csv(sums)?].into_iter().chain(title.iter().map(|title| shells.plot(title, sums))).collect())
+        }),
+    });
+    Ok(())
+}
+
+impl Hook for Shells {
+    fn describe(&self) -> String {
+        format!("sum the power in {} shells", self.rows())
+    }
+
+    fn bytes(&self, _: Precision, _: usize) -> usize {
+        self.binning_bytes()
+    }
+
+    fn sums(&self) -> usize {
+        Shells::sums(self)
+    }
+
+    fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
+        let binning = self.binning();
+        Ok(Box::new(move |visit| binning.add(visit.block, visit.sums)))
+    }
+}

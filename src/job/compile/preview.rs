@@ -1,0 +1,35 @@
+//! The step `preview`.
+
+use super::CompiledJob;
+use super::hook::{Apply, Hook, Summary};
+use crate::error::Result;
+use crate::memory::Real;
+use crate::ops::{DRAWING_BYTES, PreviewOptions, Reduction};
+
+pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
+    let reduction = Reduction::new(options, &compiled.array.shape())?;
+    compiled.hook(reduction.clone(), None);
+    let title = format!("{} ({})", compiled.array.source().name(), compiled.array.shape());
+    compiled.summarize(Summary {
+        shape: reduction.pixels(),
+        extra_files: Vec::new(),
+        bytes: DRAWING_BYTES,
+        render: Box::new(move |sums| Ok(vec![reduction.png(&title, sums)?])),
+    });
+    Ok(())
+}
+
+impl Hook for Reduction {
+    fn describe(&self) -> String {
+        "sum the squares of the values in each pixel".to_owned()
+    }
+
+    fn sums(&self) -> usize {
+        self.pixels().iter().product()
+    }
+
+    fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
+        let reduction = self.clone();
+        Ok(Box::new(move |visit| reduction.add(visit.block, visit.sums)))
+    }
+}

@@ -1,0 +1,322 @@
+//! What one pass would do between two cuts of a program.
+//!
+//! A cut lies between two ops, or inside one, which is then folded: its axis becomes the two axes of a matrix, as
+//! the planner's [`FourStep`] says. Each pass transforms the matrix's columns, and the matrix is transposed on its way
+//! to scratch. Transforms along other axes commute with all of that, so they ride in the first pass or the last.
+//!
+//! ```text
+//! Direct  fold, other axes, before, DFT, twiddle | DFT, after, other axes, unfold
+//! Chirp   fold, other axes, before, DFT, twiddle | DFT, filter, DFT back | twiddle, DFT back, after, .., unfold
+//! ```
+
+use super::factor::{FIRST_FACTOR, Factor, Rule};
+use super::feed::Map;
+use crate::geometry::{Dims, Domain, MAX_DIMS};
+use crate::job::compile::CompiledJob;
+use crate::plan::{FourStep, Method};
+use crate::program::{Core, LineOp, Op, Program, Run};
+
+/// Shorter transforms are never folded, and shorter copies never become maps.
+const SHORTEST_FOLD: usize = 8;
+const SHORTEST_MAPPED_COPY: usize = 1 << 16;
+
+/// Where a pass starts or ends. The ops before the number are done.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cut {
+    Before(usize),
+    Inside(usize),
+    /// The array is where it belongs.
+    End,
+}
+
+/// How the rows of a matrix go to the output.
+#[derive(Clone, Debug)]
+pub struct Unfolding {
+    pub axis: usize,
+    pub width: usize,
+    /// They do not overlap.
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug)]
+pub enum End {
+    /// With the maps through which the next pass must read it.
+    Scratch {
+        swapped: Option<usize>,
+        domain: Domain,
+        maps: Vec<Map>,
+    },
+    Output(Option<Unfolding>),
+    Nowhere,
+}
+
+#[derive(Clone, Debug)]
+pub struct PassCandidate {
+    /// It begins Bluestein's filter, and reads nothing.
+    pub starts_from_ones: bool,
+    pub maps: Vec<Map>,
+    pub program: Program,
+    pub factors: Vec<Factor>,
+    /// Each hook that has an operand, with the operand's shape and domain.
+    pub operands: Vec<(usize, Dims, Domain)>,
+    /// The least that a unit spans along each axis that is not transformed.
+    pub least: Dims,
+    pub end: End,
+}
+
+/// A track's wired program, ready to be cut.
+pub struct Cutter<'a> {
+    compiled: &'a CompiledJob,
+    program: &'a Program,
+    is_operand: bool,
+    is_miniature: bool,
+    /// For each op, its recipe if it can be folded.
+    four_steps: Vec<Option<FourStep>>,
+}
+
+/// Whether two runs start and end so that they share an index.
+fn overlap(runs: &[Run], start: fn(&Run) -> usize) -> bool {
+    let mut ranges: Vec<_> = runs.iter().map(|run| (start(run), start(run) + run.len)).collect();
+    ranges.sort_unstable();
+    ranges.windows(2).any(|pair| pair[0].1 > pair[1].0)
+}
+
+/// A folded op's matrix within the array.
+#[derive(Clone, Copy)]
+struct Matrix<'a> {
+    four_step: &'a FourStep,
+    /// The op's own axis.
+    along: usize,
+}
+
+impl Matrix<'_> {
+    /// The axis of the matrix's rows.
+    fn axis(&self) -> usize {
+        self.along + usize::from(self.four_step.by_parts)
+    }
+
+    /// A pass that has done nothing yet to the matrix of an array of `shape`.
+    fn candidate(&self, like: &Program, shape: &Dims, [height, width]: [usize; 2]) -> PassCandidate {
+        let shape = shape.with(self.along, width).inserted(self.along, height);
+        let shape = if self.four_step.by_parts { shape.inserted(0, 2) } else { shape };
+        let mut candidate = PassCandidate::of(Program::new(shape, Domain::Complex, like.precision));
+        // With one column, the planner would lay the matrix out along its rows.
+        candidate.least[self.axis() + 1] = 2;
+        candidate.end = End::Scratch { swapped: Some(self.axis()), domain: Domain::Complex, maps: Vec::new() };
+        candidate
+    }
+
+    fn transform(&self, candidate: &mut PassCandidate, sign: Core) {
+        let line = LineOp::plain(sign, candidate.program.shape[self.axis()], Domain::Complex);
+        candidate.program.ops.push(Op::Line(self.axis(), line));
+    }
+
+    fn multiply(&self, candidate: &mut PassCandidate, rule: Rule, sign: Core) {
+        if !matches!(rule, Rule::Phase(phase) if phase.is_one()) {
+            candidate.program.ops.push(Op::Hook(FIRST_FACTOR + candidate.factors.len()));
+            candidate.factors.push(Factor {
+                rule,
+                axis: self.axis(),
+                width: candidate.program.shape[self.axis() + 1],
+                sign,
+            });
+        }
+    }
+
+    /// The first transform and its twiddles, after a multiplier.
+    fn begin(&self, candidate: &mut PassCandidate, rule: Rule) {
+        self.multiply(candidate, rule, self.four_step.sign);
+        self.transform(candidate, self.four_step.sign);
+        self.multiply(candidate, Rule::Twiddle(self.four_step.entries()), self.four_step.sign);
+    }
+
+    /// The ops as they act on the folded array, if they can.
+    fn riders(&self, ops: &[Op]) -> Option<Vec<(usize, LineOp)>> {
+        let rider = |op: &Op| {
+            let (axis, line) = op.as_line().filter(|line| line.0 != self.along && !self.four_step.by_parts)?;
+            Some((axis + usize::from(axis > self.along), line.clone()))
+        };
+        ops.iter().map(rider).collect()
+    }
+}
+
+impl PassCandidate {
+    fn of(program: Program) -> Self {
+        let (least, end) = (Dims::filled(program.shape.len(), 1), End::Nowhere);
+        Self {
+            starts_from_ones: false,
+            maps: Vec::new(),
+            program,
+            factors: Vec::new(),
+            operands: Vec::new(),
+            least,
+            end,
+        }
+    }
+}
+
+impl<'a> Cutter<'a> {
+    pub fn new(compiled: &'a CompiledJob, sequence: usize, program: &'a Program, is_miniature: bool) -> Self {
+        let four_step = |op: &Op| {
+            let line = op
+                .as_line()
+                .map(|line| line.1)
+                .filter(|line| line.core != Core::Copy && line.length >= SHORTEST_FOLD)?;
+            Some(FourStep::new(line)).filter(|four_step| four_step.rows > 1 && program.shape.len() + 2 <= MAX_DIMS)
+        };
+        let (is_operand, four_steps) =
+            (sequence < compiled.operands.len(), program.ops.iter().map(four_step).collect());
+        Self { compiled, program, is_operand, is_miniature, four_steps }
+    }
+
+    /// Every cut, in order.
+    pub fn cuts(&self) -> Vec<Cut> {
+        let around = |op: usize| [Some(Cut::Before(op)), self.matrix(op).map(|_| Cut::Inside(op))];
+        (0..=self.program.ops.len()).flat_map(around).flatten().chain([Cut::End]).collect()
+    }
+
+    fn matrix(&self, op: usize) -> Option<Matrix<'_>> {
+        Some(Matrix { four_step: self.four_steps.get(op)?.as_ref()?, along: self.program.ops[op].as_line()?.0 })
+    }
+
+    /// The passes from one cut to a later one: one, but for Bluestein's method.
+    pub fn between(&self, from: Cut, to: Cut) -> Option<Vec<PassCandidate>> {
+        let end = match to {
+            Cut::Before(op) | Cut::Inside(op) => op,
+            Cut::End => self.program.ops.len(),
+        };
+        let is_last = to == Cut::End && !self.is_operand;
+        match (from, to) {
+            (Cut::Before(first), Cut::Inside(_)) => Some(vec![self.first_half(first, end)?]),
+            (Cut::Before(first), _) => Some(vec![self.plain(first, end, is_last)]),
+            (Cut::Inside(op), Cut::Before(_) | Cut::End) => self.second_half(op, end, is_last),
+            _ => None,
+        }
+    }
+
+    /// Whether the check would count some values twice if a pass that starts at `first` gathered these runs.
+    fn rereads_input(first: usize, runs: &[Run]) -> bool {
+        first == 0 && overlap(runs, |run| run.stored)
+    }
+
+    /// Long copies at the start of a pass become maps. Returns them, and the first op that is left.
+    fn mapped_copies(&self, start: usize, end: usize) -> (Vec<Map>, usize) {
+        let (mut maps, mut first) = (Vec::new(), start);
+        let shortest = if self.is_miniature { SHORTEST_FOLD } else { SHORTEST_MAPPED_COPY };
+        while let Some((axis, line)) = self.program.ops[first..end].first().and_then(Op::as_line)
+            && line.core == Core::Copy
+            && line.length >= shortest
+            && line.input.domain.width() <= line.output.domain.width()
+            && !Self::rereads_input(start, &line.input.runs)
+            && !(start == 0 && overlap(&line.output.runs, |run| run.logical))
+        {
+            let output = line.output.clone().weighted(0..line.length, line.scale);
+            maps.extend([Map::Gather { axis, runs: line.input.runs.clone() }, Map::scatter(axis, &output.runs)]);
+            first += 1;
+        }
+        (maps, first)
+    }
+
+    fn plain(&self, start: usize, end: usize, is_last: bool) -> PassCandidate {
+        let (maps, first) = self.mapped_copies(start, end);
+        let (shape, domain) = self.program.state_after(first);
+        let (ops, discards_result) = (self.program.ops[first..end].to_vec(), is_last && self.program.discards_result);
+        let operands = ops.iter().filter_map(|op| {
+            let Op::Hook(hook) = *op else { return None };
+            let operand = self.compiled.hooks.get(hook)?.operand?;
+            Some((hook, self.compiled.use_of(operand).1, self.compiled.operands[operand].domain()))
+        });
+        let end = match is_last {
+            true if discards_result => End::Nowhere,
+            true => End::Output(None),
+            false => End::Scratch { swapped: None, domain: self.program.state_after(end).1, maps: Vec::new() },
+        };
+        let operands = operands.collect();
+        PassCandidate {
+            maps,
+            operands,
+            end,
+            ..PassCandidate::of(Program { ops, discards_result, ..Program::new(shape, domain, self.program.precision) })
+        }
+    }
+
+    fn first_half(&self, start: usize, op: usize) -> Option<PassCandidate> {
+        let (matrix, (mut maps, first)) = (self.matrix(op)?, self.mapped_copies(start, op));
+        let FourStep { rows, columns, by_parts, before, ref input, .. } = *matrix.four_step;
+        let mut riders =
+            matrix.riders(&self.program.ops[first..op]).filter(|_| !Self::rereads_input(start, &input.runs))?;
+        let (shape, domain) = self.program.state_after(first);
+        let mut candidate = matrix.candidate(self.program, &shape, [rows, columns]);
+        if let Some((_, last)) = riders.last_mut() {
+            (candidate.program.domain, last.output.domain) = (domain, Domain::Complex);
+        }
+        if by_parts {
+            maps.push(Map::Split);
+            candidate.least[0] = 2;
+        }
+        let axis = matrix.axis();
+        maps.extend([Map::Gather { axis, runs: input.runs.clone() }, Map::Fold { axis, width: columns }]);
+        candidate.maps = maps;
+        candidate.program.ops.extend(riders.into_iter().map(|(axis, line)| Op::Line(axis, line)));
+        matrix.begin(&mut candidate, Rule::Phase(before));
+        Some(candidate)
+    }
+
+    fn second_half(&self, op: usize, end: usize, is_last: bool) -> Option<Vec<PassCandidate>> {
+        let matrix = self.matrix(op)?;
+        let FourStep { rows, columns, sign, by_parts, after, ref output, .. } = *matrix.four_step;
+        let mut riders = matrix.riders(&self.program.ops[op + 1..end])?;
+        let overlaps = overlap(&output.runs, |run| run.stored) || overlap(&output.runs, |run| run.logical);
+        if is_last && (overlaps || by_parts) {
+            return None;
+        }
+        let shape = self.program.state_after(op).0;
+        let mut candidate = matrix.candidate(self.program, &shape, [columns, rows]);
+        matrix.transform(&mut candidate, sign);
+        let mut candidates = Vec::new();
+        if matrix.four_step.method == Method::Chirp {
+            candidates.extend(self.filter(matrix));
+            candidate.operands.push((FIRST_FACTOR, candidates[1].program.shape, Domain::Complex));
+            matrix.multiply(&mut candidate, Rule::Operand, sign);
+            matrix.transform(&mut candidate, sign.partner());
+            candidates.push(std::mem::replace(&mut candidate, matrix.candidate(self.program, &shape, [rows, columns])));
+            matrix.multiply(&mut candidate, Rule::Twiddle(rows * columns), sign.partner());
+            matrix.transform(&mut candidate, sign.partner());
+        }
+        matrix.multiply(&mut candidate, Rule::Phase(after), sign);
+        if !matrix.four_step.keeps_imaginary {
+            matrix.multiply(&mut candidate, Rule::RealPart, sign);
+        }
+        riders.first_mut().into_iter().for_each(|(_, first)| first.input.domain = Domain::Complex);
+        candidate.program.ops.extend(riders.into_iter().map(|(axis, line)| Op::Line(axis, line)));
+
+        let (axis, width) = (matrix.axis(), candidate.program.shape[matrix.axis() + 1]);
+        candidate.end = if is_last {
+            End::Output(Some(Unfolding { axis, width, runs: output.runs.clone() }))
+        } else {
+            let mut maps = vec![Map::Unfold { axis, width }, Map::scatter(axis, &output.runs)];
+            maps.extend(by_parts.then_some(Map::Join));
+            let domain = if by_parts { Domain::Real } else { self.program.state_after(end).1 };
+            End::Scratch { swapped: None, domain, maps }
+        };
+        candidates.push(candidate);
+        Some(candidates)
+    }
+
+    /// The two passes that leave the DFT of Bluestein's filter in scratch.
+    fn filter(&self, matrix: Matrix<'_>) -> [PassCandidate; 2] {
+        let FourStep { rows, columns, sign, .. } = *matrix.four_step;
+        let ones = Dims::filled(self.program.shape.len(), 1);
+        let [mut first, mut second] = [[rows, columns], [columns, rows]].map(|sides| {
+            let mut candidate = matrix.candidate(self.program, &ones, sides);
+            // Both parts of a complex DCT share one filter.
+            candidate.program.shape[..matrix.axis()].fill(1);
+            candidate
+        });
+        first.starts_from_ones = true;
+        matrix.begin(&mut first, Rule::Filter(Box::new(matrix.four_step.clone())));
+        matrix.transform(&mut second, sign);
+        second.end = End::Scratch { swapped: None, domain: Domain::Complex, maps: Vec::new() };
+        [first, second]
+    }
+}

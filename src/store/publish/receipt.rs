@@ -1,0 +1,63 @@
+//! Proof of who published a file, for a caller that may die at any moment and must not run a job twice.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::store::system;
+
+/// What tells a file from any other that has had its name. A rename keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    inode: u64,
+    bytes: u64,
+    /// Seconds and nanoseconds.
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::read(path).ok()
+    }
+
+    fn read(path: &Path) -> io::Result<Self> {
+        if !path.metadata()?.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        // Opening makes NFS ask the server afresh.
+        let facts = File::open(path)?.metadata()?;
+        Ok(Self { inode: facts.ino(), bytes: facts.len(), modified: (facts.mtime(), facts.mtime_nsec()) })
+    }
+}
+
+/// A file that gets a finished output's stamp, as a line of JSON, before the output gets its name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt(PathBuf);
+
+impl Receipt {
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    /// Returns once the line is on the disk.
+    pub(in crate::store) fn add(&self, finished: &Path) -> Result<()> {
+        let written = Stamp::read(finished).and_then(|stamp| {
+            let mut file = File::options().append(true).create(true).open(&self.0)?;
+            file.write_all(format!("\n{}", serde_json::to_string(&stamp)?).as_bytes())?;
+            file.sync_data()
+        });
+        written.map_err(|cause| {
+            Error::failed(format!("cannot write {}: {}", self.0.display(), system::plain_words(&cause)))
+        })
+    }
+
+    /// Whether the file that now has this name is one that was published against this receipt.
+    pub fn names(&self, output: &Path) -> bool {
+        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        Stamp::of(output).is_some_and(|now| text.lines().any(|line| serde_json::from_str(line).ok() == Some(now)))
+    }
+}

@@ -1,0 +1,112 @@
+//! Which outputs may be written. Nothing of the user's is replaced but the array that was named.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::store::format::{self, Format};
+use crate::store::{ArrayName, h5, system};
+
+const DEFAULT_DATASET: &str = "/data";
+/// Extensions that promise a format which is not written.
+const OTHER_EXTENSIONS: [&str; 14] =
+    ["npz", "mat", "jld2", "zarr", "fits", "tif", "tiff", "png", "jpg", "csv", "txt", "json", "toml", "gz"];
+
+/// What an output will be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// With the dataset's path.
+    Hdf5(String),
+    Npy,
+    /// Bytes that are no array.
+    Plain,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub overwrite: bool,
+    pub inputs: Vec<PathBuf>,
+}
+
+/// Applies the rules for an output array, and writes nothing. Local.
+pub fn check_output(name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
+    Target::array(name, overwrite, inputs)?.check()
+}
+
+impl Target {
+    pub fn array(name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
+        let ArrayName::File { path, dataset } = name else {
+            return Err(Error::invalid(format!("{name} cannot be an output")).with_help("name an .h5 or a .npy file"));
+        };
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let kind = match (extension.as_str(), dataset) {
+            ("npy", None) => Kind::Npy,
+            ("npy", Some(dataset)) => {
+                return Err(
+                    Error::invalid(format!("{name}: a .npy file has no {dataset}")).with_help("name the file alone")
+                );
+            }
+            (other, _) if OTHER_EXTENSIONS.contains(&other) => {
+                return Err(Error::invalid(format!("{}: an array cannot be written as .{other}", path.display()))
+                    .with_help("end the output's name in .h5 or .npy"));
+            }
+            _ => Kind::Hdf5(dataset.as_deref().unwrap_or(DEFAULT_DATASET).to_owned()),
+        };
+        Ok(Self::new(path, kind, overwrite, inputs))
+    }
+
+    pub fn new(path: &Path, kind: Kind, overwrite: bool, inputs: &[PathBuf]) -> Self {
+        // A link is written through, as a shell would; renaming onto it would replace the link.
+        let linked = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+        Self { path: linked.unwrap_or_else(|| path.to_owned()), kind, overwrite, inputs: inputs.to_vec() }
+    }
+
+    fn refusal(&self, why: impl std::fmt::Display, help: &str) -> Error {
+        Error::invalid(format!("the output {} {why}", self.path.display())).with_help(help)
+    }
+
+    pub fn exists_already(&self) -> Error {
+        self.refusal("exists already", "pass --overwrite to replace it, or choose another name")
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let folder = system::folder_of(&self.path);
+        if self.path.is_dir() || self.path.file_name().is_none() || self.path.to_string_lossy().ends_with('/') {
+            return Err(self.refusal("is a folder", "name a file in it"));
+        }
+        match self.path.symlink_metadata() {
+            Ok(facts) => self.check_replacing(&facts)?,
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+            Err(cause) => {
+                return Err(
+                    self.refusal(format!("cannot be written: {}", system::plain_words(&cause)), "choose another name")
+                );
+            }
+        }
+        system::may_write_in(folder).map_err(|cause| {
+            let why = format!("cannot be written in the folder {}: {}", folder.display(), system::plain_words(&cause));
+            self.refusal(why, "create the folder, or choose one that you may write in")
+        })
+    }
+
+    fn check_replacing(&self, facts: &std::fs::Metadata) -> Result<()> {
+        if self.inputs.iter().any(|input| format::is_same_file(input, &self.path)) {
+            return Err(self.refusal("is also an input", "write to another file"));
+        }
+        if !facts.is_file() {
+            return Err(self.refusal("is a device, a pipe or a broken link", "name a regular file"));
+        }
+        if !self.overwrite {
+            return Err(self.exists_already());
+        }
+        let Format::Hdf5 { .. } = Format::of(&self.path)? else { return Ok(()) };
+        let replaced = if let Kind::Hdf5(dataset) = &self.kind { dataset } else { DEFAULT_DATASET };
+        let others = h5::other_arrays(&self.path, replaced)?;
+        if others.is_empty() {
+            return Ok(());
+        }
+        let why = format!("holds other arrays, which replacing it would lose: {}", h5::some_of(&others));
+        Err(self.refusal(why, "write to a new file, or remove this one yourself"))
+    }
+}

@@ -1,0 +1,226 @@
+//! An output array on its way: all ranks write their boxes into one partial file, which is then renamed.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use serde::{Deserialize, Serialize};
+
+use super::direct::DirectWriter;
+use crate::comm::SharedFile;
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, Region, View};
+use crate::memory::{Block, Buffer, Real};
+use crate::store::publish::refusal::Kind;
+use crate::store::runs::{for_each_run, run_len, tiles};
+use crate::store::{Claim, Dtype, Metadata, about, h5, npy, system};
+
+const STAGING_BYTES: usize = 2 << 20;
+/// Write-back starts each time that this much is written.
+const STRETCH_BYTES: usize = 8 << 20;
+/// Shorter runs are neither reserved nor sent to the disk one by one: their neighbours will join them.
+const LONG_RUN_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contents {
+    pub shape: Dims,
+    pub dtype: Dtype,
+    pub metadata: Metadata,
+}
+
+impl Contents {
+    pub(in crate::store) fn array_bytes(&self) -> usize {
+        self.shape.product() * self.dtype.bytes()
+    }
+
+    /// An upper bound on the disk space that the file takes.
+    pub fn file_bytes(&self) -> usize {
+        self.array_bytes() + h5::overhead_bytes(self)
+    }
+}
+
+/// The partial file, which is removed when this is dropped.
+struct Partial {
+    claim: Claim,
+    keep: bool,
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        if !self.keep {
+            self.claim.remove_partial();
+        }
+    }
+}
+
+/// Dropping one is collective.
+pub struct Output {
+    shared: SharedFile,
+    /// The same file, for what MPI has no call for.
+    local: File,
+    /// Takes the long runs, where all ranks have the file on their own node.
+    direct: Option<DirectWriter>,
+    /// Strides count values.
+    layout: View,
+    dtype: Dtype,
+    /// Where the values begin.
+    offset: usize,
+    staging: Option<Buffer<u8>>,
+    partial: Partial,
+}
+
+impl Output {
+    /// The most memory that creating and writing take.
+    pub const WORKING_BYTES: usize = STAGING_BYTES + DirectWriter::WORKING_BYTES + (2 << 20);
+
+    /// Collective. Replaces the partial file of a dead job.
+    pub fn create(claim: &Claim, contents: &Contents) -> Result<Self> {
+        claim.remove_partial();
+        claim.comm.barrier();
+        let partial = Partial { claim: claim.clone(), keep: false };
+        // MPI makes the file, so that it is striped.
+        let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
+        let offset = claim.comm.on_first(|| write_header(claim, contents))?;
+        Self::join(shared, partial, contents, offset)
+    }
+
+    /// Collective. Goes on with the partial file of an earlier run, if there is one with these contents.
+    pub fn reopen(claim: &Claim, contents: &Contents) -> Result<Option<Self>> {
+        let Some(offset) = claim.comm.on_first(|| Ok(find_values(claim, contents)))? else { return Ok(None) };
+        let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
+        let mut output = Self::join(shared, Partial { claim: claim.clone(), keep: true }, contents, offset)?;
+        output.keep(false);
+        Ok(Some(output))
+    }
+
+    fn join(shared: SharedFile, partial: Partial, contents: &Contents, offset: usize) -> Result<Self> {
+        let claim = &partial.claim;
+        let local = claim
+            .comm
+            .together(File::options().write(true).open(claim.partial()).map_err(|cause| claim.failure(&cause)))?;
+        let layout = View::packed(&Region::whole(&contents.shape), Domain::Real);
+        let direct = DirectWriter::open(&claim.partial());
+        let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
+        let direct = direct.filter(|_| is_everywhere);
+        Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, partial })
+    }
+
+    pub(in crate::store) fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    /// Whether the partial file outlives a drop, for a later run to resume.
+    pub fn keep(&mut self, keep: bool) {
+        self.partial.keep = keep;
+    }
+
+    /// Takes the disk space for a box now, so that a full disk shows before the work that would fill it. Local.
+    pub fn reserve(&self, region: &Region) -> Result<()> {
+        let bytes = self.dtype.bytes();
+        if run_len(&self.layout, region) * bytes < LONG_RUN_BYTES {
+            return Ok(());
+        }
+        let reserve = |first: usize, len: usize| system::reserve(&self.local, self.offset + first * bytes, len * bytes);
+        for_each_run(&self.layout, region, reserve).map_err(|cause| self.partial.claim.failure(&cause))
+    }
+
+    /// Local, and for the rank's main thread. A real output takes the real parts of a complex block.
+    pub fn write<T: Real>(&mut self, block: &Block<'_, T>) -> Result<()> {
+        let (region, domain) = (*block.region(), self.dtype.domain());
+        assert_eq!(self.dtype, Dtype::of(domain, T::PRECISION), "a block has the precision of its output");
+        assert!(self.layout.region.contains(&region), "{region:?} is outside the output");
+        if region.is_empty() {
+            return Ok(());
+        }
+        self.reserve(&region)?;
+        if let Some(reals) = block.as_packed().filter(|_| block.view().domain == domain) {
+            return self.write_packed(&region, bytemuck::cast_slice(reals));
+        }
+        let mut staging = self.staging.take().map_or_else(|| Buffer::zeroed(STAGING_BYTES), Ok)?;
+        let (ones, values) = (Dims::filled(region.ndim(), 1), STAGING_BYTES / self.dtype.bytes());
+        for tile in tiles(&region, &ones, &self.layout.order, block.view().dense_axis(), values).tiles() {
+            Block::new(bytemuck::cast_slice_mut(&mut staging), View::packed(&tile, domain)).copy_from(block);
+            self.write_packed(&tile, &staging)?;
+        }
+        self.staging = Some(staging);
+        Ok(())
+    }
+
+    /// Writes a box whose values, of the output's type, begin `packed` in C order.
+    pub(in crate::store) fn write_packed(&mut self, region: &Region, mut packed: &[u8]) -> Result<()> {
+        let (layout, offset, bytes) = (self.layout, self.offset, self.dtype.bytes());
+        for_each_run(&layout, region, |first, len| {
+            let (at, run) =
+                (offset + first * bytes, packed.split_off(..len * bytes).expect("the values cover the box"));
+            if let Some(direct) = self.direct.as_mut().filter(|_| run.len() >= DirectWriter::SHORTEST_RUN_BYTES) {
+                return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
+            }
+            for (stretch, at) in run.chunks(STRETCH_BYTES).zip((at..).step_by(STRETCH_BYTES)) {
+                self.shared.write_at(at, stretch).map_err(|error| self.explain(error, at, stretch.len()))?;
+                if stretch.len() >= LONG_RUN_BYTES {
+                    system::start_writing(&self.local, at, stretch.len());
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// MPI's errors have lost their cause. A full disk shows again when the same bytes are reserved.
+    fn explain(&self, error: Error, at: usize, bytes: usize) -> Error {
+        let claim = &self.partial.claim;
+        match system::reserve(&self.local, at, bytes) {
+            Err(cause) => claim.failure(&cause),
+            Ok(()) => Error::failed(
+                error.message().replace(&*claim.partial().to_string_lossy(), &claim.path().to_string_lossy()),
+            ),
+        }
+    }
+
+    /// Collective. Returns once all that was written is on the disk.
+    pub fn sync(&mut self) -> Result<()> {
+        if let Some(direct) = &mut self.direct {
+            let claim = &self.partial.claim;
+            claim.comm.together(direct.sync().map_err(|cause| claim.failure(&cause)))?;
+        }
+        self.shared.sync()
+    }
+
+    /// Collective. Syncs the file and gives it the output's name.
+    pub fn publish(mut self) -> Result<()> {
+        self.sync()?;
+        let Self { shared, local, direct, partial, .. } = self;
+        drop((shared, local, direct));
+        // `on_first` lets rank 0 start at once, and NFS renames badly what another client has open.
+        partial.claim.comm.barrier();
+        partial.claim.comm.on_first(|| partial.claim.rename_partial())
+    }
+}
+
+/// Returns where the values begin. The file then has its full length, and no disk space for them.
+fn write_header(claim: &Claim, contents: &Contents) -> Result<usize> {
+    let open = || File::options().write(true).open(claim.partial());
+    // A file system that cannot take the file says so here, in plainer words than HDF5's.
+    let file = open().and_then(|file| {
+        file.set_len((npy::WRITTEN_BYTES + contents.array_bytes()) as u64)?;
+        file.write_all_at(&npy::write_header(&contents.shape, contents.dtype), 0).map(|()| file)
+    });
+    drop(file.map_err(|cause| claim.failure(&cause))?);
+    match &claim.target.kind {
+        Kind::Hdf5(dataset) => h5::create(&claim.partial(), dataset, contents)
+            .map_err(|error| about(format_args!("cannot write {}", claim.path().display()), error)),
+        Kind::Npy | Kind::Plain => Ok(npy::WRITTEN_BYTES),
+    }
+}
+
+/// Where the values begin in a partial file that was made for these contents.
+fn find_values(claim: &Claim, contents: &Contents) -> Option<usize> {
+    let file = File::open(claim.partial()).ok()?;
+    let offset = match &claim.target.kind {
+        Kind::Hdf5(dataset) => h5::find_values(&claim.partial(), dataset, contents)?,
+        Kind::Npy | Kind::Plain => {
+            let mut header = vec![0; npy::WRITTEN_BYTES];
+            file.read_exact_at(&mut header, 0).ok()?;
+            (header == npy::write_header(&contents.shape, contents.dtype)).then_some(npy::WRITTEN_BYTES)?
+        }
+    };
+    (file.metadata().ok()?.len() as usize >= offset + contents.array_bytes()).then_some(offset)
+}

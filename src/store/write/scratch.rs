@@ -1,0 +1,306 @@
+//! An array kept on disk between two passes, which cut it in tiles of different shapes.
+//!
+//! ```text
+//!              reader tiles               A shelf is a box of reader tiles, and has a file of its own, so removing
+//!          |  0  |  1  ||  2  |  3  |     files frees the disk as the reading goes on. In the file, each writer's
+//! writer 0 |cell |cell ||cell |cell |     part is one run that starts on a page of its own: no two ranks write the
+//! writer 1 |cell |cell ||cell |cell |     same page, which NFS could lose. In a part, each reader's cell is one run,
+//!          |  shelf 0  ||  shelf 1  |     in C order.
+//! ```
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View};
+use crate::memory::{Block, Buffer, PerThread, Pool, Real};
+use crate::store::runs::for_each_run;
+use crate::store::system;
+
+pub const PAGE: usize = 4096;
+/// More files would free the disk more finely, and cost more syncs.
+const MOST_SHELVES: usize = 32;
+/// Each thread's buffer between the array and the files.
+pub const SCRATCH_STAGING_BYTES: usize = 512 << 10;
+/// Less than this is read on one thread.
+const SHARED_VALUES: usize = 1 << 16;
+
+/// Where each value of a scratch array lies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScratchLayout {
+    pub shape: Dims,
+    pub domain: Domain,
+    precision: Precision,
+    written: Dims,
+    read: Dims,
+    shelf: Dims,
+}
+
+/// The tiles of a grid from the origin that meet `region`.
+fn cover(region: &Region, tile: &Dims) -> Tiling {
+    let rounded = (0..region.ndim()).fold(*region, |cover, axis| {
+        let range = region.range(axis);
+        cover.with(axis, range.start / tile[axis] * tile[axis]..range.end.next_multiple_of(tile[axis]))
+    });
+    Tiling::new(&rounded, tile)
+}
+
+/// The values of `outer` that come before `inner`, when it is cut by planes into boxes that follow in C order.
+fn values_before(outer: &Region, inner: &Region) -> usize {
+    let along = |axis: usize| {
+        let (above, below): (usize, usize) =
+            (inner.shape[..axis].iter().product(), outer.shape[axis + 1..].iter().product());
+        above * (inner.start[axis] - outer.start[axis]) * below
+    };
+    (0..outer.ndim()).map(along).sum()
+}
+
+/// The number, in C order, of the tile that holds `index`, among those that meet `region`.
+fn tile_number(region: &Region, tile: &Dims, index: &Dims) -> usize {
+    (0..region.ndim()).fold(0, |number, axis| {
+        let (first, end) = (region.start[axis] / tile[axis], region.range(axis).end.div_ceil(tile[axis]));
+        number * (end - first) + index[axis] / tile[axis] - first
+    })
+}
+
+impl ScratchLayout {
+    /// It is written a whole tile at a time. Any box can be read, and tiles of the shape `read` in the longest runs.
+    pub fn new(shape: Dims, domain: Domain, precision: Precision, written: &Dims, read: &Dims) -> Self {
+        let clipped = |tile: &Dims| -> Dims { tile.iter().zip(&*shape).map(|(tile, len)| *tile.min(len)).collect() };
+        let (written, read) = (clipped(written), clipped(read));
+        let counts: Dims = shape.iter().zip(&*read).map(|(len, tile)| len.div_ceil(*tile)).collect();
+        let group = Tiling::of_size(&Region::whole(&counts), counts.product().div_ceil(MOST_SHELVES)).tile(0).shape;
+        let shelf = read.iter().zip(&*group).map(|(tile, count)| tile * count).collect();
+        Self { shape, domain, precision, written, read, shelf }
+    }
+
+    /// Lays the array out for a reader whose tiles have this shape.
+    pub fn read_in(&mut self, tile: &Dims) {
+        *self = Self::new(self.shape, self.domain, self.precision, &self.written, tile);
+    }
+
+    /// The same for two shelvings if they put each value in the same place.
+    pub fn on_disk(&self) -> String {
+        format!("{} {} {} {} {}", self.shape, self.value_bytes(), self.written, self.read, self.shelf)
+    }
+
+    fn value_bytes(&self) -> usize {
+        self.domain.width() * self.precision.bytes()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.shape.product() * self.value_bytes()
+    }
+
+    /// The bytes of the largest shelf.
+    pub fn shelf_bytes(&self) -> usize {
+        self.shelves().tile(0).count() * self.value_bytes()
+    }
+
+    /// A bound on the disk space that all its files take.
+    pub fn disk_bytes(&self) -> usize {
+        (0..self.shelf_count()).map(|number| self.file_bytes(number)).sum()
+    }
+
+    fn shelves(&self) -> Tiling {
+        Tiling::new(&Region::whole(&self.shape), &self.shelf)
+    }
+
+    pub fn shelf_count(&self) -> usize {
+        self.shelves().count()
+    }
+
+    fn file_bytes(&self, shelf: usize) -> usize {
+        let shelf = self.shelves().tile(shelf);
+        shelf.count() * self.value_bytes() + PAGE * cover(&shelf, &self.written).count()
+    }
+
+    /// How many of the first shelves the first `tiles` reader tiles use up.
+    pub fn shelves_read(&self, tiles: usize) -> usize {
+        let is_read = |shelf: &Region| {
+            let last = (0..shelf.ndim()).map(|axis| shelf.range(axis).end - 1).collect();
+            tile_number(&Region::whole(&self.shape), &self.read, &last) < tiles
+        };
+        self.shelves().tiles().take_while(is_read).count()
+    }
+
+    /// The number and the box of each shelf that meets `region`.
+    fn shelves_in(&self, region: &Region) -> impl Iterator<Item = (usize, Region)> {
+        let whole = Region::whole(&self.shape);
+        let shelves = cover(region, &self.shelf).tiles();
+        shelves.map(move |shelf| (tile_number(&whole, &self.shelf, &shelf.start), shelf.intersection(&whole)))
+    }
+
+    /// Each cell of a shelf that meets `region`, with its place in the file.
+    fn cells(&self, shelf: Region, region: &Region) -> impl Iterator<Item = (Region, usize)> {
+        let wanted = shelf.intersection(region);
+        cover(&wanted, &self.written).tiles().flat_map(move |tile| {
+            let part = tile.intersection(&shelf);
+            let earlier = values_before(&shelf, &part) * self.value_bytes();
+            let start = earlier.next_multiple_of(PAGE) + PAGE * tile_number(&shelf, &self.written, &part.start);
+            let cells =
+                cover(&part.intersection(&wanted), &self.read).tiles().map(move |tile| tile.intersection(&part));
+            cells.map(move |cell| (cell, start + values_before(&part, &cell) * self.value_bytes()))
+        })
+    }
+}
+
+/// The files of one scratch array. No file stays open, so removing one frees its space at once.
+pub struct Scratch {
+    pub scratch_layout: ScratchLayout,
+    folder: PathBuf,
+    number: usize,
+    /// Written by this rank and not synced yet.
+    unsynced: Mutex<Vec<File>>,
+    /// The shelves before this one are gone.
+    removed: AtomicUsize,
+}
+
+/// Each thread's buffer.
+pub struct Staging(PerThread<Buffer<u8>>);
+
+impl Staging {
+    pub fn new(threads: usize) -> Result<Self> {
+        PerThread::new(threads, || Buffer::zeroed(SCRATCH_STAGING_BYTES)).map(Self)
+    }
+}
+
+/// The error for a scratch folder that cannot be used.
+pub fn scratch_failure(verb: &str, folder: &Path, cause: &io::Error) -> Error {
+    let error = Error::failed(format!(
+        "cannot {verb} scratch in {}: {}",
+        system::folder_of(folder).display(),
+        system::plain_words(cause)
+    ));
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            error.with_help("the disk is full: make room and run the command again, which goes on where it stopped")
+        }
+        io::ErrorKind::FileTooLarge => error.with_help("raise `ulimit -f`, or pass --scratch with another folder"),
+        io::ErrorKind::NotFound => {
+            error.with_help("pass --scratch with a folder that all nodes share and nothing cleans")
+        }
+        _ => error,
+    }
+}
+
+/// Runs tasks on all threads, and fails with the error of any.
+fn try_each(run: impl FnOnce(&(dyn Fn(io::Result<()>) + Sync))) -> io::Result<()> {
+    let failure = Mutex::new(Ok(()));
+    run(&|status| {
+        if status.is_err() {
+            *failure.lock().unwrap_or_else(PoisonError::into_inner) = status;
+        }
+    });
+    failure.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Scratch {
+    /// Touches no file.
+    pub fn new(folder: &Path, number: usize, scratch_layout: &ScratchLayout) -> Self {
+        let (unsynced, removed) = Default::default();
+        Self { scratch_layout: scratch_layout.clone(), folder: folder.to_owned(), number, unsynced, removed }
+    }
+
+    fn path(&self, shelf: usize) -> PathBuf {
+        self.folder.join(format!("{}-{shelf}", self.number))
+    }
+
+    /// On one rank: makes the files, which take no space yet.
+    pub fn create(&self) -> Result<()> {
+        let create = |shelf| File::create(self.path(shelf))?.set_len(self.scratch_layout.file_bytes(shelf) as u64);
+        let created = (0..self.scratch_layout.shelf_count()).try_for_each(create);
+        created.map_err(|cause| scratch_failure("write", &self.folder, &cause))?;
+        _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+
+    /// Whether the shelves from this one on are there, at their full lengths.
+    pub fn is_intact_from(&self, first: usize) -> bool {
+        let is_whole = |shelf| {
+            self.path(shelf).metadata().is_ok_and(|facts| facts.len() == self.scratch_layout.file_bytes(shelf) as u64)
+        };
+        (first..self.scratch_layout.shelf_count()).all(is_whole)
+    }
+
+    /// Removes one rank's share of the shelves before `end`.
+    pub fn remove_before(&self, end: usize, rank: usize, ranks: usize) {
+        let mine = (self.removed.fetch_max(end, Ordering::Relaxed)..end).filter(|shelf| shelf % ranks == rank);
+        mine.for_each(|shelf| _ = std::fs::remove_file(self.path(shelf)));
+    }
+
+    /// Writes one of the writer's tiles. A real array takes the real parts of a complex block.
+    pub fn write<T: Real>(&self, block: &Block<'_, T>, staging: &Staging, pool: &Pool) -> Result<()> {
+        let ScratchLayout { domain, .. } = self.scratch_layout;
+        let shelves: Vec<_> = self.scratch_layout.shelves_in(block.region()).collect();
+        let write = |thread: usize, (number, shelf): (usize, Region)| {
+            let (file, mut staging) = (File::options().write(true).open(self.path(number))?, staging.0.get(thread));
+            let mut cells = self.scratch_layout.cells(shelf, block.region()).peekable();
+            // The cells follow one another in the file, so small ones go in one call.
+            let first = cells.peek().map_or(0, |cell| cell.1);
+            let (mut at, mut filled) = (first, 0);
+            for piece in cells.flat_map(|(cell, _)| self.pieces(&cell).tiles()) {
+                let bytes = piece.count() * self.scratch_layout.value_bytes();
+                if filled + bytes > staging.len() {
+                    file.write_all_at(&staging[..filled], at as u64)?;
+                    (at, filled) = (at + filled, 0);
+                }
+                Block::new(bytemuck::cast_slice_mut(&mut staging[filled..]), View::packed(&piece, domain))
+                    .copy_from(block);
+                filled += bytes;
+            }
+            file.write_all_at(&staging[..filled], at as u64)?;
+            system::start_writing(&file, first, at + filled - first);
+            self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+            Ok(())
+        };
+        try_each(|note| pool.for_each(shelves.len(), &|thread, task| note(write(thread, shelves[task]))))
+            .map_err(|cause| scratch_failure("write", &self.folder, &cause))
+    }
+
+    /// A box in pieces that fit the staging and follow one another in C order.
+    fn pieces(&self, region: &Region) -> Tiling {
+        Tiling::of_size(region, SCRATCH_STAGING_BYTES / self.scratch_layout.value_bytes())
+    }
+
+    /// Returns once what this rank has written is on the disk.
+    pub fn sync(&self) -> Result<()> {
+        let files = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
+        files.iter().try_for_each(File::sync_data).map_err(|cause| scratch_failure("write", &self.folder, &cause))
+    }
+
+    /// Fills the block with its box of the array.
+    pub fn read<T: Real>(&self, block: &mut Block<'_, T>, staging: &Staging, pool: &Pool) -> Result<()> {
+        let region = *block.region();
+        let tasks = Tiling::of_size(&region, region.count().div_ceil(pool.threads()).max(SHARED_VALUES));
+        try_each(|note| {
+            block.for_each_tile(&tasks, pool, &|thread, part| note(self.read_alone(part, &mut staging.0.get(thread))))
+        })
+        .map_err(|cause| scratch_failure("read", &self.folder, &cause))
+    }
+
+    fn read_alone<T: Real>(&self, block: &mut Block<'_, T>, staging: &mut [u8]) -> io::Result<()> {
+        let (region, value_bytes) = (*block.region(), self.scratch_layout.value_bytes());
+        for (number, shelf) in self.scratch_layout.shelves_in(&region) {
+            let file = File::open(self.path(number))?;
+            for (cell, start) in self.scratch_layout.cells(shelf, &region) {
+                for piece in self.pieces(&cell.intersection(&region)).tiles() {
+                    let mut room = &mut *staging;
+                    for_each_run(&View::packed(&cell, Domain::Real), &piece, |first, len| {
+                        let bytes = room.split_off_mut(..len * value_bytes).expect("a piece fits the staging");
+                        file.read_exact_at(bytes, (start + first * value_bytes) as u64)
+                    })?;
+                    block.copy_from(&Block::new(
+                        bytemuck::cast_slice_mut(staging),
+                        View::packed(&piece, self.scratch_layout.domain),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}
