@@ -29,7 +29,7 @@ pub mod internal {
     pub use crate::error::Remedy;
     pub use crate::exec::{AnyDirect, Strided};
     pub use crate::geometry::{Domain, MAX_DIMS, Precision};
-    pub use crate::job::{Control, Event, Mode};
+    pub use crate::job::{Control, Event, Mode, Spelling};
     pub use crate::memory::Pool;
     pub use crate::program::{Family, Transform};
 }

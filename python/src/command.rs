@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, Control, Event, Mode, invoke};
+use vastfft::internal::{Comm, Control, Event, Mode, Spelling, invoke};
 
 use crate::failure::{Raised, agree, exception};
 
@@ -56,5 +56,5 @@ pub fn run(
         Control { on_event: Some(&mut on_event), stop: Some(&stop), cancel: Some(&cancel), ..Control::default() };
     let answer = invoke(comm, arguments, control);
     agree(comm, "a file command", 0, raised.or_else(|| Raised::by(|py| py.check_signals())))?;
-    Ok(answer.map_err(exception)?.report.to_string())
+    Ok(answer.map_err(|error| exception(Spelling::Python.word(error)))?.report.to_string())
 }

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use vastfft::internal::Comm;
+use vastfft::internal::{Comm, Spelling};
 use vastfft::{Error, ErrorKind};
 
 /// What the other ranks raise. Where ranks differ, the last of these wins.
@@ -43,7 +43,11 @@ impl Raised {
     }
 }
 
+/// The options of jobs that plans in memory have too.
+const PLAN_KEYWORDS: [&str; 6] = ["overwrite", "grid", "threads", "axes", "norm", "eps"];
+
 pub fn exception(error: Error) -> PyErr {
+    let error = Spelling::Python.word(error.retaining_remedies(|remedy| PLAN_KEYWORDS.contains(&&*remedy.option)));
     match error.kind() {
         ErrorKind::Invalid => PyValueError::new_err(error.to_string()),
         _ if error.cause() == vastfft::Cause::OutOfMemory => PyMemoryError::new_err(error.message().to_owned()),

@@ -37,7 +37,10 @@ impl Context {
     /// Writes an array to a new HDF5 or .npy file, as the command does. The name appears only once the file is whole.
     /// In HDF5 a spectrum records its transform, which the command's inverse then undoes with no flags.
     pub fn write<V>(&self, name: impl AsRef<Path>, array: &Array<V>) -> Result<()> {
-        self.write_storage(name.as_ref(), &array.storage, false)
+        self.write_storage(name.as_ref(), &array.storage, false).map_err(|error| {
+            let error = error.retaining_remedies(|remedy| remedy.option == "overwrite");
+            error.worded(|_| "call `Context::overwrite`".to_owned())
+        })
     }
 
     /// As [`write`](Self::write), but replaces the file if it exists, unless it holds other arrays.

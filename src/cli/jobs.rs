@@ -10,7 +10,7 @@ use super::summary::{arrangement, crossed};
 use super::{Answer, Call};
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{self, Job, JobFile, Report};
+use crate::job::{self, Job, JobFile, Report, Spelling};
 use crate::service;
 
 /// An error names this many of the jobs that failed.
@@ -29,7 +29,7 @@ impl Run {
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
         let dry_run = &self.flags.dry_run;
         if let [path] = &self.files[..] {
-            return dry_run.run(&self.job(call.comm, path)?, call);
+            return dry_run.run(&self.job(call.comm, path)?, call).map_err(|error| Spelling::JobFile.word(error));
         }
         let Some(machine) = dry_run.machine(&call) else {
             let reports =
@@ -71,6 +71,7 @@ impl Run {
         }
         let mut message = format!("{} of {} jobs failed", failures.len(), results.len());
         for (path, error) in failures.iter().take(FAILURES_SHOWN) {
+            let error = Spelling::JobFile.word(Error::clone(error));
             let (path, error) = (path.display().to_string(), error.to_string().replace('\n', "\n    "));
             message += &if error.starts_with(&path) { format!("\n  {error}") } else { format!("\n  {path}: {error}") };
         }

@@ -11,7 +11,7 @@ use super::progress::{Progress, tell};
 use super::{Answer, Call};
 use crate::comm::{Comm, World, speak_for_all};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Control, Event};
+use crate::job::{Control, Event, Spelling};
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
@@ -28,7 +28,7 @@ pub fn main() -> ExitCode {
         }
     };
     world.abort_on_panic();
-    let code = match catch_unwind(AssertUnwindSafe(|| run(world.comm()))) {
+    let code = match catch_unwind(AssertUnwindSafe(|| run(world.comm()).map_err(|error| Spelling::Flags.word(error)))) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => {
             if world.comm().rank() == 0 {

@@ -36,6 +36,9 @@ pub struct Job {
     pub emit: Option<Emit>,
     /// Whether the built-in check runs.
     pub check: bool,
+    /// The job file that states the job. It is one of the files that the job reads, but no part of what the job is.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 impl Job {
@@ -54,6 +57,7 @@ impl Job {
             fill: None,
             emit: None,
             check: true,
+            file: None,
         }
     }
 }

@@ -20,6 +20,7 @@ mod report;
 mod resume;
 mod run;
 mod sink;
+mod wording;
 
 pub use cache::Cache;
 pub use control::{Activity, Control, Event};
@@ -30,3 +31,4 @@ pub use nufft::NufftOptions;
 pub use outline::{Machine, Outline};
 pub use report::{Mode, Report, Seconds};
 pub use run::{dry_run, run};
+pub use wording::Spelling;

@@ -134,8 +134,5 @@ impl<'a> Crew<'a> {
 
 /// Advice names flags, which a job file spells as keys.
 pub fn in_words_of_job_files(error: Error) -> Error {
-    match error.help().filter(|help| help.contains("--")).map(str::to_owned) {
-        Some(help) => error.with_help(format!("{help} (in a job file, a flag is a key: overwrite = true)")),
-        None => error,
-    }
+    job::Spelling::JobFile.word(error)
 }

@@ -80,6 +80,7 @@ impl JobFile {
             fill: top.optional("fill", Value::number)?,
             emit: top.optional("emit", |value| value.word(&["real", "imag", "abs", "intensity", "phase"]))?,
             check: top.optional("check", Value::switch)?.unwrap_or(true),
+            file: Some(self.path.clone()),
         })
     }
 

@@ -45,11 +45,12 @@ fn every_key_reaches_the_job_and_paths_start_at_the_file() {
         fill: Some(-1.0),
         emit: Some(Emit::Abs),
         check: false,
+        file: Some("/jobs/job.toml".into()),
     };
     assert_eq!(job, Ok(expected));
     assert_eq!(
         parse("input = 'noise:4x4:float32'\noutput = 'b.h5'"),
-        Ok(Job::new("noise:4x4:float32", "/jobs/b.h5", vec![]))
+        Ok(Job { file: Some("/jobs/job.toml".into()), ..Job::new("noise:4x4:float32", "/jobs/b.h5", vec![]) })
     );
 }
 
