@@ -4,10 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::Format;
-use super::{ArrayName, Source, h5};
 use crate::error::Result;
 use crate::geometry::Bytes;
+use crate::store::formats::detect::Format;
+use crate::store::formats::h5;
+use crate::store::{ArrayName, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {

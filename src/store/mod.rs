@@ -3,21 +3,11 @@
 //! Reading has three layers. A storage (`flat`, or `h5`'s chunks and selections) yields the stored bytes of a box,
 //! `decoding` turns them into numbers, and a [`Source`] shares the work among threads and checks the cells.
 
-mod array;
-mod cells;
-mod decoding;
-mod dtype;
-mod element;
-mod filters;
-mod flat;
-mod format;
-mod h5;
+mod decode;
+mod describe;
+mod formats;
 mod identity;
 mod listing;
-mod metadata;
-mod name;
-mod noise;
-mod npy;
 mod publish;
 mod runs;
 mod source;
@@ -26,12 +16,12 @@ mod system;
 mod tests;
 mod write;
 
-pub use dtype::Dtype;
-pub use h5::hdf5_version;
+pub use describe::dtype::Dtype;
+pub use describe::metadata::{Metadata, Record};
+pub use describe::name::ArrayName;
+pub use formats::h5::hdf5_version;
 pub use identity::Identity;
 pub use listing::{Entry, Listing, list};
-pub use metadata::{Metadata, Record};
-pub use name::ArrayName;
 pub use publish::claim::{Claim, hidden_beside, stable_hash};
 pub use publish::receipt::{Receipt, Stamp};
 pub use publish::refusal::check_output;
@@ -42,6 +32,7 @@ pub use write::convert::{CONVERT_BYTES, Converted, convert};
 pub use write::output::{Contents, Output};
 pub use write::scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, ScratchLayout, Staging, scratch_failure};
 
+use self::formats::{detect as format, h5};
 use crate::error::Error;
 
 /// The error with the name of what it is about in front.

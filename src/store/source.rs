@@ -3,19 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::array::{Array, Storage, TILE_BYTES, TILE_VALUES};
-use super::cells::{self, Flaw};
-use super::decoding::Decoding;
-use super::element::{Element, complex_of};
-use super::flat::{Flat, Segment};
-use super::format::{self, Format};
-use super::noise::Noise;
-use super::runs::{c_order, tiles};
-use super::{ArrayName, Dtype, Identity, Metadata, about, h5, npy};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Dims, Domain, Precision, Region, Tiling, View, checked_shape};
 use crate::memory::{Block, Buffer, Pool, Real};
+use crate::store::decode::array::{Array, Storage, TILE_BYTES, TILE_VALUES};
+use crate::store::decode::cells::{self, Flaw};
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::element::{Element, complex_of};
+use crate::store::decode::flat::{Flat, Segment};
+use crate::store::formats::detect::{self, Format};
+use crate::store::formats::h5;
+use crate::store::formats::noise::Noise;
+use crate::store::formats::npy;
+use crate::store::runs::{c_order, tiles};
+use crate::store::{ArrayName, Dtype, Identity, Metadata, about};
 
 /// When a bad cell is met, up to this many values before it are searched for an earlier one.
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
@@ -376,7 +378,7 @@ fn fill_imaginary_parts<T: Real>(array: &Array, block: &mut Block<'_, T>) -> Res
 }
 
 fn open_npy(path: &Path) -> Result<Found> {
-    let (file, size) = format::open(path)?;
+    let (file, size) = detect::open(path)?;
     let header = npy::Header::read(file)?;
     let (element, shape) = (header.element?, checked_shape(&header.shape)?);
     let bytes = shape.product().saturating_mul(element.bytes);

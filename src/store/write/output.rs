@@ -10,9 +10,11 @@ use crate::comm::SharedFile;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Region, View};
 use crate::memory::{Block, Buffer, Real};
+use crate::store::formats::h5;
+use crate::store::formats::npy;
 use crate::store::publish::refusal::Kind;
 use crate::store::runs::{for_each_run, run_len, tiles};
-use crate::store::{Claim, Dtype, Metadata, about, h5, npy, system};
+use crate::store::{Claim, Dtype, Metadata, about, system};
 
 const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.

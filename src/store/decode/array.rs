@@ -2,13 +2,13 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::decoding::Decoding;
-use super::flat::Flat;
-use super::h5::{Chunks, Selections};
-use super::runs::{c_order, tiles};
 use crate::error::Result;
 use crate::geometry::{Dims, Region, Tiling, View};
 use crate::memory::{Block, Buffer, Real};
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::flat::Flat;
+use crate::store::formats::h5::{Chunks, Selections};
+use crate::store::runs::{c_order, tiles};
 
 /// Values are decoded this many at a time, which a core's own cache holds.
 pub const TILE_VALUES: usize = 1 << 15;

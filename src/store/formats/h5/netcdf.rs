@@ -4,8 +4,8 @@ use super::node::{Node, split};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;
-use crate::store::decoding::Decoding;
-use crate::store::element::Element;
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::element::Element;
 
 /// What netCDF leaves in the unwritten cells of a floating-point variable that names no `_FillValue`.
 const DEFAULT_FILL: f64 = 9.969_209_968_386_869e36;

@@ -9,7 +9,7 @@ use super::node::Node;
 use super::{catalogue, types};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
-use crate::store::array::Array;
+use crate::store::decode::array::Array;
 
 const OCTAVE_MARK: &str = "OCTAVE_NEW_FORMAT";
 /// The endings of Meep's names for the real and the imaginary part.

@@ -7,7 +7,7 @@ use super::coordinates;
 use super::node::Node;
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
-use crate::store::metadata::Axis;
+use crate::store::describe::metadata::Axis;
 use crate::store::{Metadata, Record};
 
 const FORMAT: usize = 1;

@@ -11,7 +11,7 @@ use super::library::{Id, ask, c_text, call, own};
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::store::Dtype;
-use crate::store::element::{Element, Part};
+use crate::store::decode::element::{Element, Part};
 
 /// The class of HDF5 2.0's complex numbers, which earlier versions have no name for.
 const COMPLEX_CLASS: i32 = 11;

@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use super::{npy, system};
 use crate::error::{Error, Result};
+use crate::store::formats::npy;
+use crate::store::system;
 
 pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish";
 

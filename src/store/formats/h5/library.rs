@@ -7,7 +7,7 @@ use hdf5_sys::h5s::{H5S_class_t, H5S_seloper_t};
 use hdf5_sys::h5s::{H5Screate, H5Screate_simple, H5Sget_simple_extent_dims, H5Sselect_hyperslab};
 
 use crate::error::{Error, Result};
-use crate::store::format::COPY_AGAIN;
+use crate::store::formats::detect::COPY_AGAIN;
 
 /// The most axes that HDF5 allows.
 const MOST_AXES: usize = 32;
@@ -26,15 +26,15 @@ macro_rules! ask {
 /// As [`ask`], for a function that fails with a negative number. The lock is held until the cause is fetched.
 macro_rules! call {
     ($($call:tt)*) => {
-        hdf5::sync::sync(|| hdf5::h5check($crate::store::h5::library::ask!($($call)*)))
-            .map_err($crate::store::h5::library::Failure::from)
+        hdf5::sync::sync(|| hdf5::h5check($crate::store::formats::h5::library::ask!($($call)*)))
+            .map_err($crate::store::formats::h5::library::Failure::from)
     };
 }
 
 /// As [`call`], for a function that gives a new identifier.
 macro_rules! own {
     ($($call:tt)*) => {
-        $crate::store::h5::library::call!($($call)*).map($crate::store::h5::library::Id)
+        $crate::store::formats::h5::library::call!($($call)*).map($crate::store::formats::h5::library::Id)
     };
 }
 

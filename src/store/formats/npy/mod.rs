@@ -5,10 +5,10 @@ mod literal;
 use std::io::Read;
 
 use self::literal::Literal;
-use super::Dtype;
-use super::element::{Element, Part};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, MAX_VALUES};
+use crate::store::Dtype;
+use crate::store::decode::element::{Element, Part};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 64 << 10;

@@ -3,9 +3,9 @@
 //! Real number `n` of the array, counted in C order, is output `n` of a SplitMix64 generator, cut to as many bits
 //! as its type holds exactly.
 
-use super::Dtype;
 use crate::geometry::{Dims, Region, View};
 use crate::memory::{Block, Real};
+use crate::store::Dtype;
 
 const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 

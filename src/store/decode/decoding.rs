@@ -2,10 +2,10 @@
 
 use half::f16;
 
-use super::Dtype;
-use super::element::{Element, Part};
 use crate::geometry::{Domain, Precision};
 use crate::memory::Real;
+use crate::store::Dtype;
+use crate::store::decode::element::{Element, Part};
 
 /// Numbers pass through doubles on the stack, this many at a time.
 const BATCH: usize = 512;

@@ -8,7 +8,7 @@ use super::node::{Node, joined, split};
 use super::types::Reading;
 use super::variable::{PART_ENDINGS, Variable, octave_value};
 use crate::error::{Error, Result};
-use crate::store::element::complex_of;
+use crate::store::decode::element::complex_of;
 use crate::store::{Entry, Listing, about};
 
 const NAMES_SHOWN: usize = 12;

@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::memory::Buffer;
 use crate::store::about;
-use crate::store::filters::{self, Filter};
-use crate::store::format::COPY_AGAIN;
+use crate::store::decode::filters::{self, Filter};
+use crate::store::formats::detect::COPY_AGAIN;
 
 /// What the library's index takes in memory for each chunk, and at most, as its cache is bounded.
 const INDEX_BYTES: (usize, usize) = (512, 6 << 20);

@@ -17,7 +17,7 @@ use super::types::{self, Reading};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;
-use crate::store::decoding::Decoding;
+use crate::store::decode::decoding::Decoding;
 
 /// No attribute that means anything here is larger.
 const LARGEST_BYTES: usize = 1 << 20;

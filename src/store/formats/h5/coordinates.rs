@@ -6,7 +6,7 @@ use super::node::{Node, split};
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::Block;
-use crate::store::metadata::{Axis, Grid};
+use crate::store::describe::metadata::{Axis, Grid};
 
 const WINDOW_LEN: usize = 1 << 14;
 /// A longer scale than these windows cover is tested in as many, spread evenly.

@@ -5,11 +5,12 @@ use std::io::{self, IoSliceMut};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::runs::{for_each_run, run_len};
-use super::{format, system};
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Dims, Domain, Region, View};
 use crate::memory::{Block, Real};
+use crate::store::formats::detect;
+use crate::store::runs::{for_each_run, run_len};
+use crate::store::system;
 
 /// Reading a gap up to this long costs less than another call.
 const LONGEST_GAP_READ: usize = 4096;
@@ -30,14 +31,14 @@ pub struct Segment {
 impl Segment {
     /// Refuses a file that ends too soon.
     pub fn open(path: &Path, offset: usize, bytes: usize) -> Result<Self> {
-        let (file, size) = format::open(path)?;
+        let (file, size) = detect::open(path)?;
         let end = offset.saturating_add(bytes);
         if size < end {
             let (path, lack) = (path.display(), Bytes(end - size));
             return Err(Error::invalid(format!(
                 "the file is truncated: {path} has {size} bytes, {lack} too few for the array"
             ))
-            .with_help(format::COPY_AGAIN));
+            .with_help(detect::COPY_AGAIN));
         }
         Ok(Self { file, path: path.to_owned(), offset, bytes })
     }

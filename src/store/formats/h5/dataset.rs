@@ -13,12 +13,13 @@ use super::types::Reading;
 use super::{Chunks, Selections, mappings, netcdf};
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Dims, Domain, checked_shape};
-use crate::store::array::{Array, Storage};
-use crate::store::decoding::Decoding;
-use crate::store::filters::Filter;
-use crate::store::flat::{Flat, Segment};
+use crate::store::decode::array::{Array, Storage};
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::filters::Filter;
+use crate::store::decode::flat::{Flat, Segment};
+use crate::store::formats::detect;
 use crate::store::runs::c_order;
-use crate::store::{format, system};
+use crate::store::system;
 
 /// HDF5's own limit before version 2.0.
 const LARGEST_CHUNK: usize = 4 << 30;
@@ -210,7 +211,7 @@ impl Dataset {
             folders = [system::folder_of(&self.node.file), Path::new(".")].map(Path::to_owned).into();
         }
         let mut found: Vec<_> = folders.into_iter().filter(|folder| folder.join(name).exists()).collect();
-        found.dedup_by(|one, other| format::is_same_file(&one.join(name), &other.join(name)));
+        found.dedup_by(|one, other| detect::is_same_file(&one.join(name), &other.join(name)));
         match &found[..] {
             [folder] => Ok(folder.clone()),
             [] => Err(Error::invalid(format!("its values are in the file {name}, which is missing"))

@@ -18,7 +18,7 @@ pub struct Record {
 
 /// Evenly spaced coordinates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Grid {
+pub(in crate::store) struct Grid {
     pub start: f64,
     pub step: f64,
     pub units: Option<String>,
@@ -27,7 +27,7 @@ pub(super) struct Grid {
 
 /// The frequencies along a transformed axis: entry k has (k + `first`) / (`period` × the grid's step).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Spectrum {
+pub(in crate::store) struct Spectrum {
     pub period: usize,
     pub first: f64,
     /// Entries from the middle on stand a period lower, as in `fftfreq`.
@@ -35,7 +35,7 @@ pub(super) struct Spectrum {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Axis {
+pub(in crate::store) struct Axis {
     pub name: Option<String>,
     /// Of the samples, also while the axis holds their spectrum.
     pub grid: Option<Grid>,
@@ -46,7 +46,7 @@ pub(super) struct Axis {
 pub struct Metadata {
     pub record: Option<Record>,
     /// Nothing is known of axes past the end.
-    pub(super) axes: Vec<Axis>,
+    pub(in crate::store) axes: Vec<Axis>,
 }
 
 /// `1/m` for `m` and the other way round; `days since 1900` counts as `days`.

@@ -7,9 +7,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Dtype;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, checked_shape, parse_lengths};
+use crate::store::Dtype;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ArrayName {

@@ -17,7 +17,7 @@ use super::node::{Node, joined, split};
 use super::record;
 use super::types::{self, Reading};
 use crate::error::{Error, Result};
-use crate::store::metadata::{Axis, Grid};
+use crate::store::describe::metadata::{Axis, Grid};
 use crate::store::{Contents, Dtype};
 
 /// A longer axis has a start and a step, and no scale.

@@ -24,9 +24,9 @@ pub use write::{create, find_values, overhead_bytes};
 
 use self::node::Node;
 use self::variable::Variable;
-use super::about;
-use super::source::Found;
 use crate::error::Result;
+use crate::store::about;
+use crate::store::source::Found;
 
 /// The version of the library that is linked.
 pub fn hdf5_version() -> String {
@@ -35,7 +35,7 @@ pub fn hdf5_version() -> String {
 }
 
 /// The array at `dataset`, or the file's only one. `writer` is the program that the user block names.
-pub(super) fn open(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) -> Result<Found> {
+pub(in crate::store) fn open(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) -> Result<Found> {
     let root = Node::root(path).map_err(|error| about(path.display(), error))?;
     let name = match dataset {
         Some(name) => name.to_owned(),

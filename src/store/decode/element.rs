@@ -1,8 +1,8 @@
 //! How one stored value is laid out.
 
-use super::Dtype;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
+use crate::store::Dtype;
 
 /// The largest record, padding included, that may hold a complex value.
 const LARGEST_RECORD: usize = 4096;

@@ -56,12 +56,12 @@ impl Dtype {
     }
 
     /// The type with NumPy's letter `kind` and this size, if there is one.
-    pub(super) fn sized(kind: char, bytes: usize) -> Option<Self> {
+    pub(in crate::store) fn sized(kind: char, bytes: usize) -> Option<Self> {
         TYPES.iter().find(|row| (row.2, row.3) == (kind, bytes)).map(|row| row.0)
     }
 
     /// NumPy's letter: `b`, `i`, `u`, `f` or `c`.
-    pub(super) fn kind(self) -> char {
+    pub(in crate::store) fn kind(self) -> char {
         TYPES[self as usize].2
     }
 

@@ -1,0 +1,6 @@
+//! The formats: HDF5, .npy and noise.
+
+pub mod detect;
+pub mod h5;
+pub mod noise;
+pub mod npy;
