@@ -26,6 +26,8 @@ pub use publish::claim::{Claim, hidden_beside, stable_hash};
 pub use publish::receipt::{Receipt, Stamp};
 pub use publish::refusal::check_output;
 pub use runs::tiles;
+#[allow(unused_imports, reason = "for the order of jobs")]
+pub use source::files_sought;
 pub use source::{ReadObserver, Source};
 pub use system::{folder_of, free_bytes, plain_words};
 pub use write::convert::{CONVERT_BYTES, Converted, convert};

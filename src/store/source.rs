@@ -349,6 +349,14 @@ impl Source {
     }
 }
 
+/// The named file, and each that reading the array would look for, whether or not it exists yet: the targets of
+/// external links, external storage and the sources of virtual datasets, at any depth. Reads headers only.
+pub fn files_sought(name: &ArrayName) -> Vec<PathBuf> {
+    let ArrayName::File { path, dataset } = name else { return Vec::new() };
+    let is_hdf5 = matches!(Format::of(path), Ok(Format::Hdf5 { .. }));
+    [vec![path.clone()], if is_hdf5 { h5::companions(path, dataset.as_deref()) } else { Vec::new() }].concat()
+}
+
 /// The decoded type, or a wider one where that cannot hold `fill`.
 fn type_holding(decoding: &Decoding, fill: Option<f64>) -> Dtype {
     let dtype = decoding.dtype();

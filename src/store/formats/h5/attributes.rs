@@ -141,8 +141,9 @@ impl Node {
         }
         let open = |reference: *const u64| -> Result<Node> {
             let id = call!(H5Rdereference2(self.id(), H5P_DEFAULT, OBJECT_REFERENCE, reference.cast()))?;
-            let node = self.adopt(id, String::new())?;
-            Ok(Node { path: fetch_text(|name, bytes| call!(H5Iget_name(id, name, bytes)))?, ..node })
+            let mut node = self.adopt(id, String::new())?;
+            node.path = fetch_text(|name, bytes| call!(H5Iget_name(id, name, bytes)))?;
+            Ok(node)
         };
         let take = |list: hvl_t| {
             // The library gives a list of `len` references, which is ours to free.

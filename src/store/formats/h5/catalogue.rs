@@ -147,7 +147,7 @@ fn describe(root: &Node, entry: &mut Entry, writer: &mut Option<&'static str>) -
         Ok(reading) => reading.element.dtype().to_string(),
         Err(_) => "other".to_owned(),
     };
-    let arrays = variable.arrays()?.0;
+    let arrays = variable.arrays()?;
     let dtype = arrays.iter().map(|array| array.decoding.dtype()).reduce(complex_of).expect("a variable has a part");
     let shape = arrays[0].shape;
     (entry.shape, entry.dtype, entry.bytes) = (shape.to_vec(), dtype.to_string(), shape.product() * dtype.bytes());

@@ -34,7 +34,7 @@ fn grid_of(scale: &Node, len: usize) -> Result<Option<Grid>> {
     if scale.text("NAME")?.is_some_and(|name| name.starts_with(BARE_DIMENSION)) {
         return Ok(None);
     }
-    let array = Dataset::of(scale)?.array(&mut Vec::new())?;
+    let array = Dataset::of(scale)?.array()?;
     if *array.shape != [len] || array.decoding.element.domain() != Domain::Real {
         return Ok(None);
     }

@@ -121,13 +121,12 @@ impl Dataset {
         is_flat.then(|| ask!(H5Dget_offset(id)) as usize)
     }
 
-    /// The array, with netCDF's conventions applied. Adds the files that it is read from to `files`.
-    pub fn array(&self, files: &mut Vec<PathBuf>) -> Result<Array> {
+    /// The array, with netCDF's conventions applied.
+    pub fn array(&self) -> Result<Array> {
         let reading = Reading::of(self.datatype()?)?;
-        files.extend(self.node.files());
         // Without its sources a virtual dataset may look empty.
         let is_virtual = self.layout() == H5D_layout_t::H5D_VIRTUAL;
-        let sources = is_virtual.then(|| mappings::check(self, files)).transpose()?;
+        let sources = is_virtual.then(|| mappings::check(self)).transpose()?;
 
         let is_paired = reading.element.domain() == Domain::Real && netcdf::ends_in_pair(&self.node, &self.shape)?;
         let shape = checked_shape(&self.shape[..self.shape.len() - usize::from(is_paired)])?;
@@ -137,7 +136,7 @@ impl Dataset {
         let decoding = netcdf::decoding(&self.node, element, unwritten[0])?;
 
         let (chunk_bytes, stored_bytes) = (self.chunk_bytes()?, self.stored_bytes()?);
-        let (segments, folder) = self.segments(stored_bytes, files)?;
+        let (segments, folder) = self.segments(stored_bytes)?;
         let storage = if reading.verbatim && !segments.is_empty() {
             Storage::Flat(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes))
         } else if let Some(filters) = self.own_filters(is_paired)?.filter(|_| reading.verbatim) {
@@ -170,7 +169,7 @@ impl Dataset {
     }
 
     /// The stretches that hold all `bytes` of a flat dataset, and the folder from which external ones are named.
-    pub fn segments(&self, bytes: usize, files: &mut Vec<PathBuf>) -> Result<(Vec<Segment>, Option<PathBuf>)> {
+    pub fn segments(&self, bytes: usize) -> Result<(Vec<Segment>, Option<PathBuf>)> {
         let damaged = || Error::invalid("it has less storage than its shape needs, so the file is damaged");
         let count = call!(H5Pget_external_count(self.properties.0))? as usize;
         if count == 0 {
@@ -182,6 +181,7 @@ impl Dataset {
         }
         system::allow_open_files(count)?;
         let (mut segments, mut left, mut found_in) = (Vec::new(), bytes, None);
+        let mut parts = Vec::new();
         for number in 0..count as u32 {
             let (mut name, mut offset, mut size) = ([0u8; libc::PATH_MAX as usize], 0, 0);
             call!(H5Pget_external(
@@ -194,11 +194,13 @@ impl Dataset {
             ))?;
             let (name, size) = (until_nul(&name), left.min(size as usize));
             if size > 0 {
-                let folder = self.folder_holding(&name)?;
-                files.push(folder.join(&name));
-                segments.push(Segment::open(&folder.join(&name), offset as usize, size)?);
-                (left, found_in) = (left - size, Some(folder));
+                parts.push((self.folder_holding(&name), name, offset as usize, size));
+                left -= size;
             }
+        }
+        // All files are sought before one that is missing is reported.
+        for (folder, name, offset, size) in parts {
+            segments.push(Segment::open(&found_in.insert(folder?).join(name), offset, size)?);
         }
         if left > 0 { Err(damaged()) } else { Ok((segments, found_in)) }
     }
@@ -210,7 +212,7 @@ impl Dataset {
         if folders.is_empty() {
             folders = [system::folder_of(&self.node.file), Path::new(".")].map(Path::to_owned).into();
         }
-        let mut found: Vec<_> = folders.into_iter().filter(|folder| folder.join(name).exists()).collect();
+        let mut found: Vec<_> = folders.into_iter().filter(|folder| self.node.seek(&folder.join(name))).collect();
         found.dedup_by(|one, other| detect::is_same_file(&one.join(name), &other.join(name)));
         match &found[..] {
             [folder] => Ok(folder.clone()),

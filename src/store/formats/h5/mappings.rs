@@ -1,7 +1,5 @@
 //! The sources of a virtual dataset. The library reads a missing or short one as fill values, with no error.
 
-use std::path::PathBuf;
-
 use hdf5_sys::h5d::H5D_layout_t;
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5s::*;
@@ -10,7 +8,7 @@ use super::dataset::Dataset;
 use super::library::{Id, ask, call, fetch_lengths, fetch_text, own, shape_of};
 use super::node::{Node, put_beside};
 use super::types::Reading;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::store::about;
 
 const VARIABLE: &str = "HDF5_VDS_PREFIX";
@@ -30,19 +28,21 @@ pub struct Sources {
     pub chunk_bytes: usize,
 }
 
-/// Fails unless every source can be read. Adds their files to `files`.
-pub fn check(dataset: &Dataset, files: &mut Vec<PathBuf>) -> Result<Sources> {
-    check_nested(dataset, files, 0)
+/// Fails unless every source can be read. All are sought before one that is missing is reported.
+pub fn check(dataset: &Dataset) -> Result<Sources> {
+    check_nested(dataset, 0)
 }
 
-fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Result<Sources> {
+fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
     if depth == DEEPEST {
-        return Err(Error::invalid(format!("it nests more than {DEEPEST} virtual datasets, or is its own source")));
+        return Err(Error::invalid(format!("it nests more than {DEEPEST} virtual datasets, or is its own source"))
+            .with_cause(Cause::Damaged));
     }
     let (id, ndim, mut count) = (dataset.properties.0, dataset.shape.len(), 0);
     call!(H5Pget_virtual_count(id, &mut count))?;
     let members = Reading::of(dataset.datatype()?)?.members;
     let mut sources = Sources { count: 0, bounds: Some(Vec::new()), chunk_shape: vec![1; ndim], chunk_bytes: 0 };
+    let mut status = Ok(());
     for number in 0..count {
         let file = fetch_text(|text, bytes| call!(H5Pget_virtual_filename(id, number, text, bytes)))?;
         let path = fetch_text(|text, bytes| call!(H5Pget_virtual_dsetname(id, number, text, bytes)))?;
@@ -51,7 +51,7 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
             continue;
         }
         let bounds = bounds_of(&cells)?;
-        for_each_source(&dataset.node, &file, &path, |node| {
+        let checked = for_each_source(&dataset.node, &file, &path, |node| {
             let source = Dataset::of(node)?;
             if Reading::of(source.datatype()?)?.members != members {
                 return Err(Error::invalid("its members have other names than the virtual dataset's"));
@@ -59,10 +59,9 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
             if bounds.is_some() && !covers(&source, &own!(H5Pget_virtual_srcspace(id, number))?, &cells)? {
                 return Err(Error::invalid("it is not of the size that the virtual dataset takes from it"));
             }
-            files.extend(node.files());
-            source.segments(source.stored_bytes()?, files)?;
+            source.segments(source.stored_bytes()?)?;
             let is_virtual = source.layout() == H5D_layout_t::H5D_VIRTUAL;
-            let inner = is_virtual.then(|| check_nested(&source, files, depth + 1)).transpose()?;
+            let inner = is_virtual.then(|| check_nested(&source, depth + 1)).transpose()?;
             sources.count += 1 + inner.as_ref().map_or(0, |inner| inner.count);
             let (chunk, bytes) = match &inner {
                 Some(inner) => (&inner.chunk_shape[..], inner.chunk_bytes),
@@ -79,12 +78,18 @@ fn check_nested(dataset: &Dataset, files: &mut Vec<PathBuf>, depth: usize) -> Re
                 sources.chunk_bytes = bytes;
             }
             Ok(())
-        })?;
+        });
+        // Each mapping of a dataset that is its own source would descend to the limit.
+        if checked.as_ref().is_err_and(|error| error.cause() == Cause::Damaged) {
+            return checked.map(|()| sources);
+        }
+        status = status.and(checked);
         sources.bounds = sources.bounds.zip(bounds).map(|(mut all, bounds)| {
             all.push(bounds);
             all
         });
     }
+    status?;
     // Where sources begin within a grain, a whole axis is the only length that cuts no chunk.
     for axis in (0..ndim).rev() {
         let is_unaligned =

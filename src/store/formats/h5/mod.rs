@@ -15,7 +15,7 @@ mod types;
 mod variable;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use catalogue::{list, other_arrays, some_of};
 pub use chunks::Chunks;
@@ -43,15 +43,26 @@ pub(in crate::store) fn open(path: &Path, dataset: Option<&str>, writer: Option<
     };
     let read = || {
         let variable = Variable::find(&root, &name)?.ok_or_else(|| catalogue::absence(&root, &name))?;
-        let (arrays, mut companions) = variable.arrays()?;
+        let arrays = variable.arrays()?;
         let mut notes = Vec::from_iter(writer.or(variable.writer).map(|writer| reversed_axes(path, writer)));
         let metadata = record::metadata(&variable.parts[0], &arrays[0].shape, &mut notes)?;
-        companions.retain(|companion| companion != path);
-        companions.sort();
-        companions.dedup();
+        let companions = root.sought().into_iter().filter(|place| place != path && place.is_file()).collect();
         Ok(Found { arrays, dataset: Some(name.clone()), metadata, companions, notes })
     };
     read().map_err(|error| about(format_args!("{}:{name}", path.display()), error))
+}
+
+/// The other files that opening this array looks for, as far as they can be learnt. No values are read.
+pub fn companions(path: &Path, dataset: Option<&str>) -> Vec<PathBuf> {
+    let Ok(root) = Node::root(path) else { return Vec::new() };
+    let name = dataset.map_or_else(|| catalogue::only_array(&root, Some("")), |name| Ok(name.to_owned()));
+    if let Ok(Some(variable)) = name.and_then(|name| Variable::find(&root, &name)) {
+        let scales = variable.parts[0].scales().unwrap_or_default();
+        for node in variable.parts.iter().chain(scales.iter().flatten()) {
+            _ = dataset::Dataset::of(node).and_then(|dataset| dataset.array());
+        }
+    }
+    root.sought()
 }
 
 fn reversed_axes(path: &Path, writer: &str) -> String {

@@ -2,8 +2,11 @@
 //!
 //! Links are followed here and not by the library, to learn which files an array depends on and which link is broken.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use hdf5::file::MetadataCacheConfig;
 use hdf5::{Location, LocationType};
@@ -29,8 +32,8 @@ pub struct Node {
     pub file: PathBuf,
     /// Its path in that file, by hard links alone.
     pub path: String,
-    /// The files that links led through to it.
-    pub route: Vec<PathBuf>,
+    /// Every other file that was looked for, found or not, from any node that shares this one's first root.
+    sought: Rc<RefCell<BTreeSet<PathBuf>>>,
 }
 
 enum Link {
@@ -69,14 +72,14 @@ impl Node {
             outcome => outcome,
         }?;
         let root = checked(file.group("/"))?;
-        Ok(Self { object: (*root).clone(), file: path.to_owned(), path: "/".to_owned(), route: Vec::new() })
+        Ok(Self { object: (*root).clone(), file: path.to_owned(), path: "/".to_owned(), sought: Rc::default() })
     }
 
     /// Another object of the same file, whose identifier this takes over.
     pub fn adopt(&self, id: hid_t, path: String) -> Result<Self> {
         // SAFETY: the identifier is new, and has no other owner.
         let object = checked(unsafe { hdf5::from_id(id) })?;
-        Ok(Self { object, file: self.file.clone(), path, route: self.route.clone() })
+        Ok(Self { object, file: self.file.clone(), path, sought: self.sought.clone() })
     }
 
     pub fn id(&self) -> hid_t {
@@ -181,14 +184,20 @@ impl Node {
         let usual = [system::folder_of(&self.file), Path::new(""), system::folder_of(&real_file)].map(Path::to_owned);
         let elsewhere = self.folders_in(variable).into_iter().chain(usual).map(|folder| folder.join(relative));
         let mut places = name.is_absolute().then(|| name.to_owned()).into_iter().chain(elsewhere);
-        let Some(place) = places.find(|place| place.is_file()) else { return Ok(None) };
+        let Some(place) = places.find(|place| self.seek(place)) else { return Ok(None) };
         let root = Self::root(&place).map_err(|error| about(format_args!("it needs {}", place.display()), error))?;
-        Ok(Some(Self { route: self.files(), ..root }))
+        Ok(Some(Self { sought: self.sought.clone(), ..root }))
     }
 
-    /// The files that must be read to reach it.
-    pub fn files(&self) -> Vec<PathBuf> {
-        [&self.route[..], std::slice::from_ref(&self.file)].concat()
+    /// Whether there is a file at this place. Either way, what is read depends on it.
+    pub fn seek(&self, place: &Path) -> bool {
+        self.sought.borrow_mut().insert(place.to_owned());
+        place.is_file()
+    }
+
+    /// The places that were given to [`seek`](Self::seek) so far.
+    pub fn sought(&self) -> Vec<PathBuf> {
+        self.sought.borrow().iter().cloned().collect()
     }
 }
 

@@ -1,7 +1,5 @@
 //! What a name stands for in the files of programs that do not keep an array as one plain dataset.
 
-use std::path::PathBuf;
-
 use hdf5_sys::h5t::H5T_class_t;
 
 use super::dataset::Dataset;
@@ -60,8 +58,7 @@ impl Variable {
         Ok(is_string || node.text("MATLAB_class")?.as_deref() == Some("char"))
     }
 
-    /// Its arrays, and all the files that they are read from.
-    pub fn arrays(&self) -> Result<(Vec<Array>, Vec<PathBuf>)> {
+    pub fn arrays(&self) -> Result<Vec<Array>> {
         let node = &self.parts[0];
         // These datasets hold numbers that are not the variable's values.
         if node.has("MATLAB_empty")? || node.has("OCTAVE_EMPTY_MATRIX")? {
@@ -75,9 +72,7 @@ impl Variable {
         if self.writer.is_some() && self.is_text()? {
             return Err(Error::invalid("it holds strings, not numbers"));
         }
-        let mut files = Vec::new();
-        let arrays: Vec<_> =
-            self.parts.iter().map(|part| Dataset::of(part)?.array(&mut files)).collect::<Result<_>>()?;
+        let arrays: Vec<_> = self.parts.iter().map(|part| Dataset::of(part)?.array()).collect::<Result<_>>()?;
         if let [real, imaginary] = &arrays[..]
             && (real.shape != imaginary.shape
                 || arrays.iter().any(|part| part.decoding.element.domain() != Domain::Real))
@@ -86,7 +81,7 @@ impl Variable {
                 Error::invalid("its parts .r and .i are not real arrays of one shape").with_help("name one of them")
             );
         }
-        Ok((arrays, files))
+        Ok(arrays)
     }
 }
 
