@@ -8,7 +8,7 @@ use super::values::{Lengths, count, word};
 use super::{Answer, Call, sbatch, summary};
 use crate::error::Result;
 use crate::geometry::{Bytes, Precision};
-use crate::job::{self, Emit, Job, Machine, Outline, Report, Step};
+use crate::job::{self, Emit, Job, Outline, Report, Resources, Step};
 
 #[derive(Args)]
 pub struct Files {
@@ -115,11 +115,11 @@ impl DryRun {
     }
 
     /// What to plan for, if this is a dry run.
-    pub fn machine<'a>(&self, call: &Call<'a, '_>) -> Option<Machine<'a>> {
+    pub fn machine<'a>(&self, call: &Call<'a, '_>) -> Option<Resources<'a>> {
         self.dry_run.then_some(match (self.ranks, self.node_cores.zip(self.node_memory)) {
-            (Some(ranks), _) => Machine::Ranks(ranks),
-            (None, Some((cores, Bytes(memory)))) => Machine::Nodes { cores, memory },
-            (None, None) => Machine::Here(call.comm),
+            (Some(ranks), _) => Resources::Ranks(ranks),
+            (None, Some((cores, Bytes(memory)))) => Resources::Nodes { cores, memory },
+            (None, None) => Resources::Here(call.comm),
         })
     }
 

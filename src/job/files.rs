@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Job, Step, journal};
+use super::checkpoint::journal;
+use super::{Job, Step};
 use crate::error::{Error, Result};
 use crate::store::{ArrayName, Claim};
 

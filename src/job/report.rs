@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::geometry::Bytes;
+
 /// How a job keeps to its memory cap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -70,4 +72,56 @@ pub struct Report {
     /// Where the time went.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<Seconds>,
+}
+
+/// A job's plan. It prints as `--dry-run` shows it.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    /// What `--json` prints.
+    pub report: Report,
+    /// Threads in each rank.
+    pub threads: usize,
+    /// The number of nodes, if the plan is for [`Resources::Nodes`](super::Resources::Nodes).
+    pub nodes: Option<usize>,
+    /// The cap on each rank's memory, if there is one.
+    pub cap_bytes: Option<usize>,
+    /// The bytes that all ranks together send to each other.
+    pub exchanged_bytes: usize,
+    /// The bytes of the output's values.
+    pub output_bytes: usize,
+    /// A model's estimate of the time, for a batch script's limit.
+    pub seconds: f64,
+    /// The steps, one to a line.
+    pub steps: Vec<String>,
+}
+
+impl fmt::Display for Outline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))?;
+        let report = &self.report;
+        let crossed = |lengths: &[usize]| lengths.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+        let counted = |count: usize, thing: &str| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });
+        let nodes = self.nodes.map(|nodes| format!(" on {}", counted(nodes, "node"))).unwrap_or_default();
+        let cap = self.cap_bytes.map(|cap| format!(", of {} allowed", Bytes(cap))).unwrap_or_default();
+        let size = if self.output_bytes > 0 { format!(", {}", Bytes(self.output_bytes)) } else { String::new() };
+        writeln!(f, "\nmode       {}", report.mode)?;
+        writeln!(
+            f,
+            "ranks      {}{nodes}, with {} each, grid {}",
+            report.ranks,
+            counted(self.threads, "thread"),
+            crossed(&report.grid)
+        )?;
+        writeln!(f, "memory     {} per rank{cap}", Bytes(report.planned_bytes_per_rank))?;
+        writeln!(f, "exchanged  {} in {}", Bytes(self.exchanged_bytes), counted(report.exchanges, "exchange"))?;
+        writeln!(f, "scratch    {}", Bytes(report.scratch_bytes))?;
+        writeln!(f, "output     {} {}{size}", crossed(&report.shape), report.dtype)?;
+        let time = match self.seconds {
+            ..1.0 => "under a second".to_owned(),
+            ..120.0 => format!("about {:.0} s", self.seconds),
+            ..7200.0 => format!("about {:.0} min", self.seconds / 60.0),
+            _ => format!("about {:.1} h", self.seconds / 3600.0),
+        };
+        writeln!(f, "time       {time}, by a model that assumes {}", crate::machine::Machine::new(1, 1).assumptions())
+    }
 }

@@ -12,7 +12,7 @@ use super::precedence::{Earlier, Touches};
 use super::{Adjust, Backlog, Entry, Id, Outcome, doze};
 use crate::comm::{Comm, Mailbox};
 use crate::error::{Error, Result};
-use crate::job::{self, Control, Event, JobFile, Machine};
+use crate::job::{self, Control, Event, JobFile, Resources};
 
 /// This many jobs, and this many more for each rank, are planned ahead and sorted. The rest wait in their order.
 const WINDOW: usize = 256;
@@ -260,7 +260,7 @@ impl Dispatcher<'_> {
 
     fn need(&self, file: &JobFile) -> Result<Need> {
         let job = (self.adjust)(file.job()?);
-        Need::of(self.busy.len(), self.memory, |ranks| Ok(job::dry_run(&job, Machine::Ranks(ranks))?.report))
+        Need::of(self.busy.len(), self.memory, |ranks| Ok(job::dry_run(&job, Resources::Ranks(ranks))?.report))
     }
 
     fn set_stage(&mut self, id: Id, stage: Stage) {

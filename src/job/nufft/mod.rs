@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use self::plan::Plan;
 use self::problem::Problem;
-use super::budget::Budget;
-use super::monitor::Monitor;
-use super::{Cache, Control, Event, Job, Machine, Outline, Report, Step, disks};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::Precision;
+use crate::job::control::monitor::Monitor;
+use crate::job::plan::budget::Budget;
+use crate::job::plan::disks;
+use crate::job::{Cache, Control, Event, Job, Outline, Report, Resources, Step};
 use crate::nufft::Sign;
 use crate::store::{self, ArrayName, Claim};
 
@@ -60,9 +61,9 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     Ok(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report })
 }
 
-pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
+pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
     let (problem, plan, nodes) = match machine {
-        Machine::Here(comm) => {
+        Resources::Here(comm) => {
             let (mut problem, name) = (Problem::open_together(comm, job)?, ArrayName::parse(&job.output)?);
             let plan = Plan::new(&mut problem, job, Budget::here(job, comm))?;
             comm.on_first(|| {
@@ -71,12 +72,12 @@ pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
             })?;
             (problem, plan, None)
         }
-        Machine::Ranks(ranks) => {
+        Resources::Ranks(ranks) => {
             let mut problem = Problem::open(job)?;
             let plan = Plan::new(&mut problem, job, Budget::elsewhere(job, ranks))?;
             (problem, plan, None)
         }
-        Machine::Nodes { cores, memory } => {
+        Resources::Nodes { cores, memory } => {
             let mut problem = Problem::open(job)?;
             let (plan, nodes) = Plan::on_nodes(&mut problem, job, cores, memory)?;
             (problem, plan, Some(nodes))

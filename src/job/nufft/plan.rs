@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::problem::Problem;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, part};
-use crate::job::budget::{Budget, MIB};
+use crate::job::plan::budget::{Budget, MIB};
 use crate::job::plan::{MOST_RANKS, STAGING_SHARE, THREAD_BYTES, check_counts, first_that};
 use crate::job::{Job, Mode, Outline, Report};
 use crate::memory::USABLE;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, View, checked_shape};
-use crate::job::run::agree_on;
+use crate::job::driver::agree_on;
 use crate::job::{Job, Step};
 use crate::kernel::spread::MOST_POINTS;
 use crate::memory::{Block, Pool, Real};

@@ -11,7 +11,7 @@ use super::problem::Problem;
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Region};
-use crate::job::monitor::{Account, Monitor};
+use crate::job::control::monitor::{Account, Monitor};
 use crate::job::{Activity, Cache, Emit, Event, Job};
 use crate::kernel::spread::{Turns, turn_of};
 use crate::memory::{Buffer, Pool, Real};

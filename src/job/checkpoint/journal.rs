@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::budget::Budget;
-use super::compile::CompiledJob;
-use super::{Activity, Job};
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::compile::CompiledJob;
+use crate::job::plan::budget::Budget;
+use crate::job::{Activity, Job};
 use crate::store::{Claim, Identity, folder_of, hidden_beside, scratch_failure, stable_hash};
 
 /// Of this file and of the scratch that it names.

@@ -1,79 +1,24 @@
 //! A job whose array the ranks hold between them: read it, run one schedule, write it.
 
-use super::callbacks::{self, Callbacks, needed};
-use super::compile::CompiledJob;
-use super::monitor::{Account, Monitor};
-use super::sink::Sink;
-use super::{Activity, cache};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::{Domain, Region, Tiling, View};
-use crate::machine::Machine;
+use crate::job::Activity;
+use crate::job::compile::CompiledJob;
+use crate::job::control::cache;
+use crate::job::control::monitor::{Account, Monitor};
+use crate::job::plan::in_memory::{InMemory, MESSAGE_VALUES};
+use crate::job::run::callbacks::Callbacks;
+use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real};
-use crate::plan::{Layouts, PlanRequest, Schedule, schedule};
+use crate::plan::Schedule;
 use crate::store::{self, Output};
 
-/// An operand goes to the ranks that need it in messages of this many values.
-const MESSAGE_VALUES: usize = 1 << 16;
 /// The input is read in about this many pieces, so that progress can be told, and in none much smaller than this.
 const READS: usize = 32;
 const SMALLEST_READ: usize = 1 << 23;
 
-pub struct InMemory {
-    /// One for each track. An operand that is only read has none.
-    pub schedules: Vec<Option<Schedule>>,
-}
-
 impl InMemory {
-    pub fn plan(compiled: &CompiledJob, ranks: usize, threads: usize, grid: Option<&[usize]>) -> Result<Self> {
-        let request =
-            PlanRequest { layout: Layouts::Either, for_files: true, ..PlanRequest::new(Machine::new(ranks, threads)) };
-        let operands = compiled.operands.iter().map(|operand| {
-            (!operand.program.ops.is_empty())
-                .then(|| schedule(&callbacks::wired(compiled, operand), &request))
-                .transpose()
-        });
-        let mut schedules = operands.collect::<Result<Vec<_>>>()?;
-        let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), ..request };
-        schedules.push(Some(schedule(&callbacks::wired(compiled, &compiled.array), &request)?));
-        Ok(Self { schedules })
-    }
-
-    /// The schedule of the job's own array.
-    pub fn main(&self) -> &Schedule {
-        self.schedules.last().and_then(Option::as_ref).expect("the array has a schedule")
-    }
-
-    /// What a rank keeps of an operand while the array is transformed.
-    fn kept(&self, compiled: &CompiledJob, operand: usize, rank: usize) -> View {
-        let (hook, shape, array_shape) = compiled.use_of(operand);
-        View::packed(
-            &needed(&shape, &array_shape, &self.main().hook_region(hook, rank)),
-            compiled.operands[operand].domain(),
-        )
-    }
-
-    /// The most memory that arrays and executors take on a rank. Rank 0 holds the most.
-    pub fn bytes(&self, compiled: &CompiledJob) -> usize {
-        let (real, mut kept, mut most) = (compiled.precision().bytes(), 0, 0);
-        for (sequence, schedule) in self.schedules.iter().enumerate() {
-            let mut running = schedule.as_ref().map_or(0, |schedule| schedule.array_bytes() + schedule.working_bytes());
-            if sequence < compiled.operands.len() {
-                kept += self.kept(compiled, sequence, 0).span() * real;
-                running += 4 * MESSAGE_VALUES * real;
-            }
-            most = most.max(kept + running);
-        }
-        most
-    }
-
-    /// The cost model's time.
-    pub fn seconds(&self, compiled: &CompiledJob) -> f64 {
-        let operands = self.schedules[..compiled.operands.len()].iter().flatten();
-        operands.map(|schedule| schedule.seconds_with_files(false)).sum::<f64>()
-            + self.main().seconds_with_files(compiled.summary.is_none())
-    }
-
     pub fn run<T: Real>(
         &self,
         compiled: &CompiledJob,

@@ -21,7 +21,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub(super) fn pool(cache: Option<&mut Self>, threads: usize) -> Result<Arc<Pool>> {
+    pub(in crate::job) fn pool(cache: Option<&mut Self>, threads: usize) -> Result<Arc<Pool>> {
         let Some(cache) = cache else { return Pool::new(threads).map(Arc::new) };
         if cache.pool.as_ref().is_none_or(|pool| pool.threads() != threads) {
             *cache = Self { pool: Some(Arc::new(Pool::new(threads)?)), engines: Vec::new() };
@@ -30,7 +30,7 @@ impl Cache {
     }
 
     /// Frees the plans and buffers, for a job that has a cap of its own or needs the room.
-    pub(super) fn empty(&mut self) {
+    pub(in crate::job) fn empty(&mut self) {
         self.engines.clear();
         crate::memory::return_freed_memory();
     }

@@ -5,12 +5,11 @@
 //! the array lies in scratch. A transform can also be *folded*, and shared by two passes (see [`candidate`]): where one
 //! line does not fit, and where that lets both passes move whole rows of a file.
 
-mod candidate;
-mod factor;
-mod feed;
+pub mod candidate;
+pub mod factor;
+pub mod feed;
 mod route;
-mod run;
-mod unit;
+pub mod unit;
 
 use std::fmt::Write;
 
@@ -19,25 +18,25 @@ use factor::Factor;
 use feed::{Feed, Origin};
 use unit::{Room, Unit};
 
-use super::budget::Budget;
-use super::callbacks;
-use super::compile::CompiledJob;
-use super::journal::Position;
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
+use crate::job::checkpoint::journal::Position;
+use crate::job::compile::CompiledJob;
+use crate::job::plan::budget::Budget;
+use crate::job::plan::wiring;
 use crate::program::{Op, Program};
 use crate::store::{PAGE, Scratch, ScratchLayout};
 
 /// A second array of which a hook is lent a part for each unit.
 #[derive(Clone, Debug)]
-struct Lent {
-    hook: usize,
-    feed: Feed,
-    shape: Dims,
-    domain: Domain,
+pub struct Lent {
+    pub hook: usize,
+    pub feed: Feed,
+    pub shape: Dims,
+    pub domain: Domain,
 }
 
 #[derive(Clone, Debug)]
-enum Target {
+pub enum Target {
     /// Two neighbouring axes may change places on the way.
     Scratch {
         number: usize,
@@ -49,47 +48,47 @@ enum Target {
 }
 
 #[derive(Clone, Debug)]
-struct Pass {
-    sequence: usize,
-    feed: Feed,
+pub struct Pass {
+    pub sequence: usize,
+    pub feed: Feed,
     /// Of the whole array, in which a folded axis is two.
-    program: Program,
-    factors: Vec<Factor>,
-    lent: Vec<Lent>,
-    unit: Unit,
-    target: Target,
+    pub program: Program,
+    pub factors: Vec<Factor>,
+    pub lent: Vec<Lent>,
+    pub unit: Unit,
+    pub target: Target,
 }
 
 impl Pass {
     /// The units, as they are read.
-    fn units(&self) -> Tiling {
+    pub fn units(&self) -> Tiling {
         Tiling::new(&Region::whole(&self.program.shape), &self.unit.tile)
     }
 
-    fn rounds(&self, ranks: usize) -> usize {
+    pub fn rounds(&self, ranks: usize) -> usize {
         self.units().count().div_ceil(ranks)
     }
 
     /// The scratch array that the units use up one after another, if there is one.
-    fn drained(&self) -> Option<usize> {
+    pub fn drained(&self) -> Option<usize> {
         self.feed.scratch().filter(|_| self.feed.maps.is_empty())
     }
 
     /// Every scratch array that the pass reads. None is read again.
-    fn reads(&self) -> impl Iterator<Item = usize> {
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
         self.lent.iter().map(|lent| &lent.feed).chain([&self.feed]).filter_map(Feed::scratch)
     }
 
-    fn writes(&self) -> Option<usize> {
+    pub fn writes(&self) -> Option<usize> {
         if let Target::Scratch { number, .. } = self.target { Some(number) } else { None }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Passes {
-    passes: Vec<Pass>,
-    scratch: Vec<ScratchLayout>,
-    ranks: usize,
+    pub passes: Vec<Pass>,
+    pub scratch: Vec<ScratchLayout>,
+    pub ranks: usize,
 }
 
 impl Passes {
@@ -102,7 +101,7 @@ impl Passes {
             // What the next passes will read, the nearest last.
             let mut waiting = vec![Feed::of(Origin::Input(number))];
             if number == compiled.operands.len() || !sequence.program.ops.is_empty() {
-                for (candidate, unit) in route::best(compiled, number, &callbacks::wired(compiled, sequence), &room)? {
+                for (candidate, unit) in route::best(compiled, number, &wiring::wired(compiled, sequence), &room)? {
                     plan.add(compiled, number, candidate, unit, &mut waiting, &operands);
                 }
             }
@@ -257,12 +256,12 @@ impl Passes {
 }
 
 /// The shape that a program's array has at a hook.
-fn shape_at(program: &Program, hook: usize) -> Dims {
+pub fn shape_at(program: &Program, hook: usize) -> Dims {
     program.state_after(program.ops.iter().take_while(|op| **op != Op::Hook(hook)).count()).0
 }
 
 /// What a hook is shown of the unit that was read from `region`.
-fn region_at(program: &Program, hook: usize, region: &Region) -> Region {
+pub fn region_at(program: &Program, hook: usize, region: &Region) -> Region {
     let shape = shape_at(program, hook);
     program.lines().fold(*region, |region, (axis, _)| region.with(axis, 0..shape[axis]))
 }

@@ -2,11 +2,11 @@
 
 use num_complex::Complex;
 
-use super::Emit;
-use super::callbacks::Callbacks;
-use super::compile::CompiledJob;
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Tiling};
+use crate::job::Emit;
+use crate::job::compile::CompiledJob;
+use crate::job::run::callbacks::Callbacks;
 use crate::memory::{Block, Real};
 use crate::store::{self, Output};
 
@@ -62,7 +62,7 @@ impl<'a> Sink<'a> {
 
 impl Emit {
     /// Leaves the quantity in the real parts. `domain` is the array's, which a complex block may hold too.
-    pub(super) fn apply<T: Real>(self, block: &mut Block<'_, T>, domain: Domain) {
+    pub(in crate::job) fn apply<T: Real>(self, block: &mut Block<'_, T>, domain: Domain) {
         fn each<T: Real>(block: &mut Block<'_, T>, domain: Domain, quantity: impl Fn(Complex<T>) -> T) {
             let width = block.view().domain.width();
             block.for_each_row_mut(|_, row| match domain {

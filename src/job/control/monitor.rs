@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::{Activity, Cache, Control, Event, Seconds};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
+use crate::job::{Activity, Cache, Control, Event, Seconds};
 use crate::memory::{peak_resident_bytes, resident_bytes};
 
 pub struct Monitor<'a> {

@@ -1,12 +1,19 @@
 //! Choosing how a job keeps to its cap, or refusing it with the amount that would do.
 
-use super::budget::{Budget, MIB};
-use super::compile::CompiledJob;
-use super::in_memory::InMemory;
-use super::passes::Passes;
-use super::{Job, Mode, callbacks};
+pub mod budget;
+pub mod disks;
+pub mod in_memory;
+mod outline;
+pub mod passes;
+pub mod wiring;
+
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
+use crate::job::compile::CompiledJob;
+use crate::job::plan::budget::{Budget, MIB};
+use crate::job::plan::in_memory::InMemory;
+use crate::job::plan::passes::Passes;
+use crate::job::{Job, Mode};
 use crate::memory::USABLE;
 use crate::store::{CONVERT_BYTES, Output, stable_hash};
 
@@ -49,7 +56,7 @@ impl Overhead {
             .chain([&mut compiled.array])
             .for_each(|sequence| sequence.source.limit_staging(staging));
         let reading: usize = compiled.sequences().map(|sequence| sequence.source.working_bytes(budget.threads)).sum();
-        let (kept, making) = callbacks::bytes(compiled, budget.threads);
+        let (kept, making) = wiring::bytes(compiled, budget.threads);
         let writing = if compiled.summary.is_some() { 0 } else { Output::WORKING_BYTES };
         Self {
             lasting: budget.baseline + budget.threads * THREAD_BYTES + reading + writing + kept,

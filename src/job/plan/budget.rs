@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Job;
 use crate::comm::Comm;
+use crate::job::Job;
 use crate::memory::{Limits, resident_bytes};
 
 pub const MIB: usize = 1 << 20;

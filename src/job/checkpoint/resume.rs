@@ -1,12 +1,13 @@
 //! Whether a job goes on from an earlier run's checkpoint, or clears its remains and starts afresh.
 
-use super::budget::Budget;
-use super::compile::CompiledJob;
-use super::journal::{self, Entry, Journal, Position, Subject};
-use super::monitor::Monitor;
-use super::plan::{Plan, Route};
-use super::{Event, Job, callbacks};
 use crate::error::Result;
+use crate::job::checkpoint::journal::{self, Entry, Journal, Position, Subject};
+use crate::job::compile::CompiledJob;
+use crate::job::control::monitor::Monitor;
+use crate::job::plan::budget::Budget;
+use crate::job::plan::wiring;
+use crate::job::plan::{Plan, Route};
+use crate::job::{Event, Job};
 use crate::memory::USABLE;
 use crate::store::{Claim, Output};
 
@@ -84,7 +85,7 @@ fn resumed(
             Route::InMemory(_) => false,
         })
     })?;
-    if sums.len() != callbacks::sums(compiled) {
+    if sums.len() != wiring::sums(compiled) {
         return Ok(Err("its journal cannot be read"));
     }
     if !is_whole {

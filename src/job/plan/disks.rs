@@ -3,11 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::compile::CompiledJob;
-use super::journal;
-use super::plan::{Plan, Route};
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
+use crate::job::checkpoint::journal;
+use crate::job::compile::CompiledJob;
+use crate::job::plan::{Plan, Route};
 use crate::store::{folder_of, free_bytes};
 
 const ELSEWHERE: &str = "make room, or write elsewhere";

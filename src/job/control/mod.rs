@@ -1,8 +1,11 @@
 //! How a caller follows a running job and steers it. A job itself prints nothing and handles no signals.
 
+pub mod cache;
+pub mod monitor;
+
 use std::sync::atomic::AtomicBool;
 
-use super::{Cache, Outline};
+use crate::job::{Cache, Outline};
 use crate::store::Receipt;
 
 /// What a job is busy with.

@@ -2,20 +2,21 @@
 //!
 //! A round is synced only once the next has been computed, so the disk works while the cores do.
 
-use super::candidate::Unfolding;
-use super::factor::{FIRST_FACTOR, Factor};
-use super::feed::{Reader, scale};
-use super::{Pass, Passes, Target, region_at, shape_at};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::exec::{Executor, Hooks, Roots};
 use crate::geometry::{Region, View};
 use crate::job::Activity;
-use crate::job::callbacks::{Callbacks, needed};
+use crate::job::checkpoint::journal::{Journal, Position};
 use crate::job::compile::CompiledJob;
-use crate::job::journal::{Journal, Position};
-use crate::job::monitor::{Account, Monitor};
-use crate::job::sink::Sink;
+use crate::job::control::monitor::{Account, Monitor};
+use crate::job::plan::passes::candidate::Unfolding;
+use crate::job::plan::passes::factor::{FIRST_FACTOR, Factor};
+use crate::job::plan::passes::{Pass, Passes, Target, region_at, shape_at};
+use crate::job::plan::wiring::needed;
+use crate::job::run::callbacks::Callbacks;
+use crate::job::run::feed::{Reader, scale};
+use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
 use crate::plan::segments;
 use crate::store::{Output, Scratch, Staging};

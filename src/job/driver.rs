@@ -3,22 +3,39 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::budget::Budget;
-use super::callbacks::Callbacks;
-use super::compile::{CompiledJob, compile};
-use super::journal::{self, Journal, Position};
-use super::monitor::{Account, Monitor};
-use super::plan::{Plan, Route};
-use super::resume::{self, Start};
-use super::{Activity, Cache, Control, Event, Job, Machine, Outline, Report, disks, nufft};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Precision;
+use crate::job::checkpoint::journal::{self, Journal, Position};
+use crate::job::checkpoint::resume::{self, Start};
+use crate::job::compile::{CompiledJob, compile};
+use crate::job::control::monitor::{Account, Monitor};
+use crate::job::plan::budget::Budget;
+use crate::job::plan::disks;
+use crate::job::plan::{Plan, Route};
+use crate::job::run::callbacks::Callbacks;
+use crate::job::{Activity, Cache, Control, Event, Job, Outline, Report, nufft};
 use crate::memory::{Pool, Real};
 use crate::store::{self, ArrayName, Claim, Converted, Output};
 
 /// A conversion's rounds are short, so not each of them ends with a checkpoint.
 const CONVERSION_CHECKPOINTS: Duration = Duration::from_secs(2);
+
+/// What a dry run plans for.
+#[derive(Clone, Copy)]
+pub enum Resources<'a> {
+    /// These ranks, with the memory, cores and disks that they have now. The dry run is then collective.
+    Here(&'a Comm),
+    /// This many ranks, with no limit but the job's own `memory`.
+    Ranks(usize),
+    /// The fewest nodes of one size that hold the job in memory.
+    Nodes {
+        /// Cores in a node.
+        cores: usize,
+        /// Bytes of memory in a node.
+        memory: usize,
+    },
+}
 
 /// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
 pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
@@ -62,19 +79,19 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
 }
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
-pub fn dry_run(job: &Job, machine: Machine<'_>) -> Result<Outline> {
+pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
     if nufft::takes(job) {
         return nufft::dry_run(job, machine);
     }
-    let mut compiled = if let Machine::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
+    let mut compiled = if let Resources::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
     let (plan, nodes) = match machine {
-        Machine::Here(comm) => (Plan::new(&mut compiled, job, Budget::here(job, comm))?, None),
-        Machine::Ranks(ranks) => (Plan::new(&mut compiled, job, Budget::elsewhere(job, ranks))?, None),
-        Machine::Nodes { cores, memory } => {
+        Resources::Here(comm) => (Plan::new(&mut compiled, job, Budget::here(job, comm))?, None),
+        Resources::Ranks(ranks) => (Plan::new(&mut compiled, job, Budget::elsewhere(job, ranks))?, None),
+        Resources::Nodes { cores, memory } => {
             Plan::on_nodes(&mut compiled, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
         }
     };
-    if let Machine::Here(comm) = machine {
+    if let Resources::Here(comm) = machine {
         comm.on_first(|| {
             let name = ArrayName::parse(&job.output)?;
             if compiled.summary.is_none() {

@@ -1,0 +1,56 @@
+//! A job's plan, as it is shown before the job starts.
+
+use crate::job::compile::CompiledJob;
+use crate::job::plan::in_memory::InMemory;
+use crate::job::plan::{Plan, Route};
+use crate::job::{Outline, Report};
+use crate::store::Dtype;
+
+impl Outline {
+    pub(in crate::job) fn of(compiled: &CompiledJob, plan: &Plan, nodes: Option<usize>) -> Self {
+        let (ranks, contents) = (plan.budget.ranks, compiled.contents());
+        let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
+        let report = Report {
+            shape: compiled.summary.as_ref().map_or(compiled.array.shape().to_vec(), |summary| summary.shape.clone()),
+            dtype: contents.map_or(Dtype::Float64, |contents| contents.dtype).to_string(),
+            ranks,
+            grid: vec![ranks],
+            mode: plan.mode(),
+            exchanges: 0,
+            planned_bytes_per_rank: plan.bytes,
+            scratch_bytes: 0,
+            peak_bytes_per_rank: None,
+            estimated_error: None,
+            resumed: None,
+            seconds: None,
+        };
+        let (threads, cap_bytes, steps) = (plan.budget.threads, plan.budget.cap, Vec::new());
+        let mut outline =
+            Self { report, threads, nodes, cap_bytes, exchanged_bytes: 0, output_bytes, seconds: 0.0, steps };
+        match &plan.route {
+            Route::Convert => {
+                outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
+                outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / crate::machine::Rates::ASSUMED.file;
+            }
+            Route::InMemory(route) => outline.add_schedules(compiled, route),
+            Route::Passes(passes) => {
+                (outline.steps, outline.seconds) = (passes.describe(compiled), passes.seconds());
+                outline.report.scratch_bytes = passes.scratch_bytes();
+            }
+        }
+        let hooks = compiled.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
+        outline.steps.extend(hooks);
+        outline
+    }
+
+    fn add_schedules(&mut self, compiled: &CompiledJob, route: &InMemory) {
+        for (sequence, schedule) in compiled.sequences().zip(&route.schedules) {
+            self.steps.push(format!("read {}", sequence.describe()));
+            let Some(schedule) = schedule else { continue };
+            self.steps.extend(schedule.to_string().lines().map(str::to_owned));
+            self.report.exchanges += schedule.exchanges();
+            self.exchanged_bytes += schedule.bytes_sent();
+        }
+        (self.report.grid, self.seconds) = (route.main().grid(), route.seconds(compiled));
+    }
+}

@@ -1,0 +1,47 @@
+//! Where a job's hooks and the check's probes stand in its programs, and what they need.
+//!
+//! In a [`wired`] program a step's hook keeps its number, and the probe at place p has the number `hooks + p`.
+
+use crate::check;
+use crate::geometry::{Dims, Region};
+use crate::job::compile::{CompiledJob, StepSequence};
+use crate::program::{Op, Program};
+
+/// A track's program with the probes that neither the reading nor the writing of the array can serve.
+pub fn wired(compiled: &CompiledJob, sequence: &StepSequence) -> Program {
+    let ops = &sequence.program.ops;
+    let is_written = std::ptr::eq(sequence, &compiled.array) && compiled.summary.is_none();
+    let mut program = sequence.program.clone();
+    let places = if compiled.is_checked { check::places(&program) } else { Vec::new() };
+    for place in places.into_iter().rev().filter(|&place| place > 0 && (place < ops.len() || !is_written)) {
+        program.ops.insert(place, Op::Hook(compiled.hooks.len() + place));
+    }
+    program
+}
+
+/// The memory that the hooks and probes keep, and what they take beside that while they are made.
+pub fn bytes(compiled: &CompiledJob, threads: usize) -> (usize, usize) {
+    // Sums are kept by each thread, by the job, for a checkpoint, and on their way through MPI and to the journal.
+    let sums = |count: usize| (threads + 5) * count * size_of::<f64>();
+    let hooks =
+        compiled.hooks.iter().map(|step| step.hook.bytes(compiled.precision(), threads) + sums(step.hook.sums()));
+    let checks =
+        compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::bytes(&sequence.program, threads));
+    checks.fold((hooks.sum(), 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+}
+
+/// The number of a job's sums.
+pub fn sums(compiled: &CompiledJob) -> usize {
+    let checks = compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::sums(&sequence.program));
+    checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum()
+}
+
+/// The part of an operand of `shape` that a hook needs for `region` of an array of `array_shape`.
+pub fn needed(shape: &Dims, array_shape: &Dims, region: &Region) -> Region {
+    let whole = Region::whole(shape);
+    if region.is_empty() {
+        return whole.with(0, 0..0);
+    }
+    let shared = (0..shape.len()).filter(|&axis| shape[axis] == array_shape[axis]);
+    shared.fold(whole, |part, axis| part.with(axis, region.range(axis)))
+}
