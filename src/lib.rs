@@ -26,7 +26,7 @@ pub mod internal {
     pub use crate::api::{Direction, Engine, Storage, foreign};
     pub use crate::cli::{Answer, invoke, main};
     pub use crate::comm::{Comm, World, fingerprint, guest, mpi_version};
-    pub use crate::error::Remedy;
+    pub use crate::error::ShownLine;
     pub use crate::exec::{AnyDirect, Strided};
     pub use crate::geometry::{Domain, MAX_DIMS, Precision};
     pub use crate::job::{Control, Event, Mode, Spelling};

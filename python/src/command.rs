@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, Control, Event, Mode, Spelling, invoke};
+use vastfft::internal::{Comm, Control, Event, Mode, ShownLine, Spelling, invoke};
 
 use crate::failure::{Raised, agree, exception};
 
@@ -41,7 +41,7 @@ pub fn run(
                     (Event::Progress(activity, done), Some(hear), _) => {
                         _ = hear.call1(py, (activity.to_string(), done))?
                     }
-                    (Event::Note(text), _, Some(hear)) => _ = hear.call1(py, (text,))?,
+                    (Event::Note(text), _, Some(hear)) => _ = hear.call1(py, (ShownLine(text).to_string(),))?,
                     _ => {}
                 }
                 Ok(())

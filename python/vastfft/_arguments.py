@@ -39,13 +39,13 @@ def threads(value: Any) -> int | None:
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
+    if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return value
+    return value.lower()
 
 
 def dtype(value: DTypeLike, codes: str) -> np.dtype[Any]:
-    found = np.dtype(value)
+    found = np.dtype(value.lower() if isinstance(value, str) and value[2:].isalnum() else value)  # "F" is not "f"
     if found.char not in codes or not found.isnative:
         raise TypeError(f"dtype must be one of {', '.join(np.dtype(code).name for code in codes)}, not {found}")
     return found

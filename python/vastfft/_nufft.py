@@ -130,7 +130,7 @@ class NufftPlan:
 
     def _run(self, to_modes: bool, given: ArrayLike, sign: str, out: NDArray[Any] | None) -> NDArray[Any]:
         with Checks(self.ranks):
-            _arguments.choice("sign", sign, ("plus", "minus"))
+            sign = _arguments.choice("sign", sign, ("plus", "minus"))
             if self._points is None:
                 raise ValueError("the plan has no points: call set_points first")
             sides = [("values", (self._points,)), ("modes", self._local_shape)]

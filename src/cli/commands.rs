@@ -174,7 +174,7 @@ fn parse(arguments: &[String]) -> Result<Parsed> {
             Ok(Parsed::Answered(about::version(), Printing { json, quiet: false }))
         }
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            Err(Error::invalid(format!("no command is given\n\n{}", text.trim_end())))
+            Err(Error::invalid("no command is given").with_details(text.lines().map(str::to_owned).collect()))
         }
         _ => Err(wrong_usage(&error, &text)),
     }
@@ -185,9 +185,9 @@ fn wrong_usage(error: &clap::Error, text: &str) -> Error {
     let cause = text.split("\n\n").next().unwrap_or(text).trim_start_matches("error: ").trim_end();
     let mut advice: Vec<_> = text.lines().filter_map(|line| line.trim().strip_prefix("tip: ")).collect();
     let usage = match error.get(ContextKind::Usage) {
-        Some(ContextValue::StyledStr(usage)) => usage.to_string().replace("Usage: ", "usage: "),
+        Some(ContextValue::StyledStr(usage)) => usage.to_string().replace("Usage: ", "usage: ").replace('\n', " "),
         _ => String::new(),
     };
     advice.extend([usage.as_str(), "--help lists the options"].into_iter().filter(|part| !part.is_empty()));
-    Error::invalid(cause).with_help(advice.join("; "))
+    Error::invalid(cause.lines().map(str::trim).collect::<Vec<_>>().join(" ")).with_help(advice.join("; "))
 }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::Answer;
 use crate::comm::Comm;
-use crate::error::Result;
+use crate::error::{Result, ShownLine};
 use crate::store::{self, ArrayName};
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct Info {
 impl Info {
     pub fn run(self, comm: &Comm) -> Result<Answer> {
         let listing = comm.on_first(|| store::list(&ArrayName::parse(&self.file)?))?;
-        let notes: String = listing.notes.iter().map(|note| format!("\nnote: {note}")).collect();
+        let notes: String = listing.notes.iter().map(|note| format!("\nnote: {}", ShownLine(note))).collect();
         Ok(Answer::new(&listing, format!("{listing}{notes}")))
     }
 }

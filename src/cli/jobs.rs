@@ -9,7 +9,7 @@ use super::flags::JobFlags;
 use super::summary::{arrangement, crossed};
 use super::{Answer, Call};
 use crate::comm::Comm;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Shown};
 use crate::job::{self, Job, JobFile, Report, Spelling};
 use crate::service;
 
@@ -57,7 +57,7 @@ impl Run {
             let mut report = json!(report);
             report["file"] = json!(path);
             reports.push(report);
-            text += &format!("{}:{words}\n", path.display());
+            text += &format!("{}:{words}\n", Shown(path.display()));
         }
         Answer::new(&json!({ "jobs": reports }), text)
     }
@@ -69,16 +69,18 @@ impl Run {
         if failures.is_empty() {
             return results.into_iter().collect();
         }
-        let mut message = format!("{} of {} jobs failed", failures.len(), results.len());
+        let mut details = Vec::new();
         for (path, error) in failures.iter().take(FAILURES_SHOWN) {
             let error = Spelling::JobFile.word(Error::clone(error));
-            let (path, error) = (path.display().to_string(), error.to_string().replace('\n', "\n    "));
-            message += &if error.starts_with(&path) { format!("\n  {error}") } else { format!("\n  {path}: {error}") };
+            let (path, message) = (path.display().to_string(), error.message());
+            details.push(if message.starts_with(&path) { message.to_owned() } else { format!("{path}: {message}") });
+            details.extend(error.help().map(|help| format!("  help: {help}")));
         }
         if failures.len() > FAILURES_SHOWN {
-            message += &format!("\n  and {} more", failures.len() - FAILURES_SHOWN);
+            details.push(format!("and {} more", failures.len() - FAILURES_SHOWN));
         }
+        let message = format!("{} of {} jobs failed", failures.len(), results.len());
         let is_usage = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Invalid);
-        Err(Error::new(if is_usage { ErrorKind::Invalid } else { ErrorKind::Failed }, message))
+        Err(Error::new(if is_usage { ErrorKind::Invalid } else { ErrorKind::Failed }, message).with_details(details))
     }
 }

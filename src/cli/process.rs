@@ -10,7 +10,7 @@ use super::commands::{Printing, parse_together};
 use super::progress::{Progress, tell};
 use super::{Answer, Call};
 use crate::comm::{Comm, World, speak_for_all};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, steers_terminal};
 use crate::job::{Control, Event, Spelling};
 
 static STOP: AtomicBool = AtomicBool::new(false);
@@ -68,7 +68,7 @@ fn arguments() -> Result<Vec<String>> {
 
 fn print(answer: &Answer, printing: Printing) -> Result<()> {
     let text = match printing {
-        Printing { json: true, .. } => answer.report.to_string(),
+        Printing { json: true, .. } => inert_json(&answer.report),
         Printing { quiet: true, .. } if answer.is_summary => return Ok(()),
         _ => answer.text.trim_end().to_owned(),
     };
@@ -79,6 +79,13 @@ fn print(answer: &Answer, printing: Printing) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// The same value, with an escape for each character that JSON would let through to steer a terminal.
+fn inert_json(value: &serde_json::Value) -> String {
+    let inert =
+        |letter: char| if steers_terminal(letter) { format!("\\u{:04x}", letter as u32) } else { letter.into() };
+    value.to_string().chars().map(inert).collect()
 }
 
 fn exit_code(error: &Error) -> u8 {

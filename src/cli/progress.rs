@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::summary::{Time, arrangement, counted};
 use crate::comm::launcher_has_terminal;
+use crate::error::ShownLine;
 use crate::geometry::Bytes;
 use crate::job::{Activity, Event};
 
@@ -68,6 +69,7 @@ impl Progress {
     }
 
     fn say(&self, line: String) {
+        let line = ShownLine(line);
         match &self.display {
             Display::Bar(Some(bar)) => bar.suspend(|| tell(line)),
             _ => tell(line),

@@ -2,7 +2,7 @@
 
 use super::summary::{Time, arrangement, crossed};
 use crate::comm::srun_plugin;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, steers_terminal};
 use crate::geometry::Bytes;
 use crate::job::Outline;
 
@@ -113,7 +113,9 @@ fn quoted(word: &str) -> String {
     for character in word.chars() {
         match character {
             '\'' => text.push_str(r"'\''"),
-            _ if character.is_ascii_control() => text.push_str(&format!(r"'$'\x{:02x}''", character as u8)),
+            _ if steers_terminal(character) => {
+                text.extend(character.to_string().bytes().map(|byte| format!(r"'$'\x{byte:02x}''")));
+            }
             _ => text.push(character),
         }
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::summary::{Time, arrangement, counted};
 use super::values::count;
 use super::{Answer, Call};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Shown};
 use crate::geometry::Bytes;
 use crate::job::{Event, Job};
 use crate::service::{self, Id, Queue, State};
@@ -165,7 +165,8 @@ fn report(job: &service::Status) -> serde_json::Value {
 }
 
 fn row(job: &service::Status) -> String {
-    let mut row = format!("{:>6}  {:<9}  {}", job.id, job.state.name(), job.file.clone().unwrap_or_default().display());
+    let mut row =
+        format!("{:>6}  {:<9}  {}", job.id, job.state.name(), Shown(job.file.clone().unwrap_or_default().display()));
     if let Some(report) = &job.report {
         row += &format!("  {}, {}", Time(report.seconds.unwrap_or_default().total), arrangement(report));
     }

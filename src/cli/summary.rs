@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::error::Shown;
 use crate::geometry::Bytes;
 use crate::job::Report;
 
@@ -39,7 +40,7 @@ pub fn arrangement(report: &Report) -> String {
 pub fn of_job(output: &str, report: &Report) -> String {
     let resumed = if report.resumed == Some(true) { ", resumed" } else { "" };
     let mut lines = vec![
-        format!("wrote {output}: {} {}", crossed(&report.shape), report.dtype),
+        format!("wrote {}: {} {}", Shown(output), crossed(&report.shape), report.dtype),
         format!("  run      {}{resumed}", arrangement(report)),
     ];
     lines.extend(report.seconds.map(|seconds| {

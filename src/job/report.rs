@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::ShownLine;
 use crate::geometry::Bytes;
 
 /// How a job keeps to its memory cap.
@@ -97,7 +98,7 @@ pub struct Outline {
 
 impl fmt::Display for Outline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))?;
+        self.steps.iter().try_for_each(|step| writeln!(f, "{}", ShownLine(step)))?;
         let report = &self.report;
         let crossed = |lengths: &[usize]| lengths.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
         let counted = |count: usize, thing: &str| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });

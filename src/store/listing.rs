@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Result, Shown, ShownLine};
 use crate::geometry::Bytes;
 use crate::store::formats::detect::Format;
 use crate::store::formats::h5;
@@ -58,13 +58,13 @@ impl fmt::Display for Listing {
         let mut rows = vec![["path", "shape", "type", "size", "chunks", "filters", " "].map(String::from)];
         rows.extend(self.arrays.iter().map(|entry| {
             [
-                entry.path.clone(),
+                Shown(&entry.path).to_string(),
                 lengths(&entry.shape),
-                entry.dtype.clone(),
+                Shown(&entry.dtype).to_string(),
                 Bytes(entry.bytes).to_string(),
                 lengths(entry.chunks.as_deref().unwrap_or_default()),
-                entry.filters.join(","),
-                entry.problem.as_ref().map_or(" ".to_owned(), |problem| format!("({problem})")),
+                Shown(entry.filters.join(",")).to_string(),
+                entry.problem.as_ref().map_or(" ".to_owned(), |problem| format!("({})", ShownLine(problem))),
             ]
         }));
         let widths: [usize; 7] =

@@ -1,8 +1,13 @@
 //! The one error type. It is plain data, so that the rank that met a failure can hand it to all the others.
 
+mod shown;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+#[doc(hidden)]
+pub use self::shown::{Shown, ShownLine, steers_terminal};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -65,6 +70,8 @@ pub struct Error {
     #[serde(default)]
     cause: Cause,
     message: String,
+    #[serde(default)]
+    details: Vec<String>,
     help: Option<String>,
     #[serde(default)]
     remedies: Vec<Remedy>,
@@ -73,7 +80,14 @@ pub struct Error {
 impl Error {
     /// An error of the given kind, for a program's own failures inside `vastfft::run`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, cause: Cause::Other, message: message.into(), help: None, remedies: Vec::new() }
+        Self {
+            kind,
+            cause: Cause::Other,
+            message: message.into(),
+            details: Vec::new(),
+            help: None,
+            remedies: Vec::new(),
+        }
     }
 
     #[doc(hidden)]
@@ -95,6 +109,12 @@ impl Error {
     #[doc(hidden)]
     pub fn with_cause(self, cause: Cause) -> Self {
         Self { cause, ..self }
+    }
+
+    /// Lines that are listed under the message, which is itself one line.
+    #[doc(hidden)]
+    pub fn with_details(self, details: Vec<String>) -> Self {
+        Self { details, ..self }
     }
 
     /// Adds a [`Remedy`]. The message and the help name no option.
@@ -146,10 +166,12 @@ impl Error {
     }
 }
 
+/// Control characters in names are escaped, and very long names are cut.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+        ShownLine(&self.message).fmt(f)?;
+        self.details.iter().try_for_each(|line| write!(f, "\n  {}", ShownLine(line)))?;
+        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {}", ShownLine(help)))
     }
 }
 

@@ -93,7 +93,7 @@ impl FromStr for Dtype {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        TYPES.iter().find(|row| row.1 == name).map(|row| row.0).ok_or_else(|| {
+        TYPES.iter().find(|row| row.1.eq_ignore_ascii_case(name)).map(|row| row.0).ok_or_else(|| {
             Error::invalid(format!("'{name}' is not a type"))
                 .with_help("use NumPy's names: float32, float64, complex64 or complex128")
         })

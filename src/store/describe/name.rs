@@ -48,6 +48,11 @@ impl ArrayName {
     }
 }
 
+fn after_noise(text: &str) -> Option<&str> {
+    let (word, rest) = text.split_once(':')?;
+    word.eq_ignore_ascii_case("noise").then_some(rest)
+}
+
 fn parse_noise(text: &str) -> Result<ArrayName> {
     let misspelt = || {
         Error::invalid(format!("'noise:{text}' is not noise:SHAPE:DTYPE[:SEED]"))
@@ -70,7 +75,7 @@ impl FromStr for ArrayName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (path, dataset) = match (text.rfind(":/"), text.strip_prefix("noise:")) {
+        let (path, dataset) = match (text.rfind(":/"), after_noise(text)) {
             (Some(colon), _) => (&text[..colon], Some(&text[colon + 1..])),
             (None, Some(noise)) => return parse_noise(noise),
             (None, None) => (text, None),
@@ -94,7 +99,7 @@ impl fmt::Display for ArrayName {
             Self::File { path, dataset: Some(dataset) } => write!(f, "{}:{dataset}", path.display()),
             Self::File { path, dataset: None } => {
                 let path = path.to_string_lossy();
-                write!(f, "{path}{}", if path.contains(":/") || path.starts_with("noise:") { ":/" } else { "" })
+                write!(f, "{path}{}", if path.contains(":/") || after_noise(&path).is_some() { ":/" } else { "" })
             }
             Self::Noise { shape, dtype, seed: 0 } => write!(f, "noise:{shape}:{dtype}"),
             Self::Noise { shape, dtype, seed } => write!(f, "noise:{shape}:{dtype}:{seed}"),

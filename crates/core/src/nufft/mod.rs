@@ -23,8 +23,9 @@ pub use design::{Design, Tolerance};
 pub use executor::NufftExecutor;
 
 /// The sign in a non-uniform transform's exponent, exp(±i k·x).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Sign {
     /// exp(+i k·x), which is usual for type 1.
     Plus,

@@ -7,8 +7,11 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, MAX_VALUES, checked_shape};
 
 /// Which direction of a transform is scaled, as in SciPy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Norm {
     /// The inverse is divided by the length.
