@@ -4,6 +4,8 @@
 //! precision by other code than the job's. Both sides are summed block by block wherever the values happen to be.
 //! A program is checked in legs: runs of transforms that no hook interrupts. A *place* is a number of ops done.
 
+mod level;
+pub mod rounding;
 #[cfg(test)]
 mod tests;
 mod waves;
@@ -14,18 +16,17 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use crate::comm::Comm;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Tiling};
 use crate::kernel::weighted_sum;
 use crate::memory::{Block, PerThread, Pool, Real};
 use crate::program::{Core, LineOp, Program};
+pub use level::Level;
+use level::{add_squares, root_mean_square};
 use weights::{Recent, Weights};
 
 /// A probe's sums: the real and imaginary part of ⟨w, x⟩, what rounding has lost of each, and ‖x‖² in three ranges.
 const SUMS: usize = 7;
-/// Squares of doubles can overflow or vanish. Outside these bounds they are summed apart, scaled by `RESCALE`.
-const PLAIN_SQUARES: Range<f64> = 1e-200..1e200;
-const RESCALE: f64 = 1e180;
 /// The values in one thread's task.
 const TASK_VALUES: usize = 1 << 15;
 
@@ -77,33 +78,41 @@ pub fn bytes(program: &Program, threads: usize) -> (usize, usize) {
     each.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
 
-/// The estimate above which a result is wrong.
-pub fn tolerance(precision: Precision) -> f64 {
-    match precision {
+/// Fails unless the estimate is one that sound memory and disks can give.
+pub fn judge(estimate: f64, precision: Precision) -> Result<f64> {
+    let tolerance = match precision {
         Precision::Single => 1e-4,
         Precision::Double => 1e-11,
-    }
-}
-
-/// Fails unless the estimate is within the tolerance.
-pub fn judge(estimate: f64, precision: Precision) -> Result<f64> {
-    let tolerance = tolerance(precision);
+    };
     if estimate <= tolerance {
         return Ok(estimate);
     }
-    Err(if estimate.is_finite() {
-        Error::failed(format!("the built-in check failed: the estimated error is {estimate:.1e}, over {tolerance:.0e}"))
-            .with_help("run it again; if it fails again on sound memory and disks, please report it as a bug")
-    } else {
-        let wider = if precision == Precision::Single { ", or pass --precision double" } else { "" };
-        Error::failed("the built-in check failed: the result has values that are infinite or not a number")
-            .with_help(format!("scale the input down if its values are huge{wider}"))
-    })
+    Err(Error::failed(format!(
+        "the built-in check failed: the estimated error is {estimate:.1e}, over {tolerance:.0e}"
+    ))
+    .with_cause(Cause::Inexact)
+    .with_help("run it again; if it fails again on sound memory and disks, please report it as a bug"))
+}
+
+/// What the check has found in a whole program.
+pub struct Findings {
+    /// The worst leg's error, relative to its result if nothing had cancelled. Infinite if a value was not finite.
+    pub error: f64,
+    /// Each probe's place, and the root mean square of the values there.
+    levels: Vec<(usize, f64)>,
+}
+
+impl Findings {
+    pub fn level_at(&self, place: usize) -> Option<f64> {
+        self.levels.iter().find(|level| level.0 == place).map(|level| level.1)
+    }
 }
 
 /// One side of a leg.
 struct Probe {
     place: usize,
+    /// The values of the array there.
+    count: f64,
     weights: Vec<Weights>,
     threads: PerThread<Tally>,
 }
@@ -138,21 +147,26 @@ impl Check {
             let (before, after): (Vec<_>, Vec<_>) = pairs.unzip();
             let probe = |place: usize, weights: Vec<Weights>| -> Result<Probe> {
                 let tally = || Ok(Tally { sums: [0.0; SUMS], recent: weights.iter().map(Weights::recent).collect() });
-                Ok(Probe { place, threads: PerThread::new(threads, tally)?, weights })
+                let count = program.state_after(place).0.product() as f64;
+                Ok(Probe { place, count, threads: PerThread::new(threads, tally)?, weights })
             };
             let gain: f64 =
                 lines().map(|line| line.scale.abs() * (line.core.period(line.length) as f64).sqrt()).product();
-            let smallest =
-                if program.precision == Precision::Single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-            let count = program.state_after(leg.start).0.product().max(program.state_after(leg.end).0.product());
-            let floor = smallest * (count as f64).sqrt() * gain.max(1.0);
-            Ok(Leg { probes: [probe(leg.start, before)?, probe(leg.end, after)?], is_real, gain, floor })
+            let probes = [probe(leg.start, before)?, probe(leg.end, after)?];
+            let smallest_normal = rounding::smallest(program.precision) / rounding::epsilon(program.precision);
+            let floor = smallest_normal * probes[0].count.max(probes[1].count).sqrt() * gain.max(1.0);
+            Ok(Leg { probes, is_real, gain, floor })
         };
         Ok(Self { legs: legs(program).into_iter().map(leg).collect::<Result<_>>()? })
     }
 
     fn probes(&self) -> impl Iterator<Item = &Probe> {
         self.legs.iter().flat_map(|leg| &leg.probes)
+    }
+
+    /// Whether it looks at the array as it is at a place.
+    pub fn looks_at(&self, place: usize) -> bool {
+        self.probes().any(|probe| probe.place == place)
     }
 
     /// Takes in a block of the array as it is at a place.
@@ -184,20 +198,22 @@ impl Check {
         2 * SUMS * self.legs.len()
     }
 
-    /// Adds to `sums` what this rank has looked at since the last call.
-    pub fn drain(&self, threads: usize, sums: &mut [f64]) {
+    /// The sums of what this rank has looked at since the last call.
+    pub fn drain(&self, threads: usize) -> Vec<f64> {
+        let mut sums = vec![0.0; self.sums()];
         for (probe, sums) in self.probes().zip(sums.chunks_exact_mut(SUMS)) {
             for thread in 0..threads {
                 let part = std::mem::take(&mut probe.threads.get(thread).sums);
                 sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
             }
         }
+        sums
     }
 
-    /// The relative error of the worst leg, from the sums of all ranks. Infinite if a value was not finite.
-    pub fn estimate(&self, sums: &[f64]) -> f64 {
+    /// From the sums of all ranks.
+    pub fn findings(&self, sums: &[f64]) -> Findings {
         let product = |sums: &[f64]| Complex64::new(sums[0] + sums[2], sums[1] + sums[3]);
-        let norm = |sums: &[f64]| (sums[4].sqrt() / RESCALE).hypot(sums[5].sqrt()).hypot(sums[6].sqrt() * RESCALE);
+        let norm = |sums: &[f64]| root_mean_square(&sums[4..], 1.0);
         let errors = self.legs.iter().zip(sums.chunks_exact(2 * SUMS)).map(|(leg, sums)| {
             let (before, after) = sums.split_at(SUMS);
             let difference = product(after) - product(before);
@@ -205,15 +221,18 @@ impl Check {
             let error = difference / norm(after).max(leg.gain * norm(before)).max(leg.floor);
             if error.is_nan() { f64::INFINITY } else { error }
         });
-        errors.fold(0.0, f64::max)
+        let level = |(probe, sums): (&Probe, &[f64])| (probe.place, root_mean_square(&sums[4..], probe.count));
+        Findings {
+            error: errors.fold(0.0, f64::max),
+            levels: self.probes().zip(sums.chunks_exact(SUMS)).map(level).collect(),
+        }
     }
 
     /// Collective: the estimate, once every place has been shown all its values.
     pub fn estimated_error(&self, comm: &Comm, threads: usize) -> f64 {
-        let mut sums = vec![0.0; self.sums()];
-        self.drain(threads, &mut sums);
+        let mut sums = self.drain(threads);
         comm.sum(&mut sums);
-        self.estimate(&sums)
+        self.findings(&sums).error
     }
 }
 
@@ -248,12 +267,7 @@ fn add<T: Real>(sums: &mut [f64; SUMS], term: Complex64, squares: f64, piece: &[
         sums[part + 2] += (sums[part] - (total - taken)) + (term - taken);
         sums[part] = total;
     }
-    let scaled = |scale: f64| piece.iter().map(|&real| (real.into() * scale).powi(2)).sum::<f64>();
-    if T::PRECISION == Precision::Single || PLAIN_SQUARES.contains(&squares) {
-        sums[5] += squares;
-    } else if squares >= PLAIN_SQUARES.end {
-        sums[6] += scaled(RESCALE.recip());
-    } else if term != Complex64::ZERO {
-        sums[4] += scaled(RESCALE);
+    if squares != 0.0 || term != Complex64::ZERO {
+        add_squares(&mut sums[4..], squares, piece.iter());
     }
 }

@@ -138,11 +138,7 @@ fn a_block_with_one_value_that_is_not_finite_is_declined_and_leaves_no_trace() {
     fn assert_declines<T: Real>(domain: Domain) {
         let program = program_of(&[3, 21], domain, &[Transform::new(Family::Complex, false)]);
         let (check, view) = (Check::new(&program, 1).unwrap(), View::packed(&Region::whole(&program.shape), domain));
-        let drained = || {
-            let mut sums = vec![0.0; check.sums()];
-            check.drain(1, &mut sums);
-            sums
-        };
+        let drained = || check.drain(1);
         let sound: Vec<T> = (0..view.span()).map(|at| T::nearest(at as f64)).collect();
         Block::lend(&sound, view, |block| check.look(0, 0, block));
         let truth = drained();

@@ -14,8 +14,9 @@ use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
 use crate::job::plan::{Plan, Route};
 use crate::job::run::callbacks::Callbacks;
+use crate::job::run::verdict::{self, Verdict};
 use crate::job::{Activity, Cache, Control, Event, Job, Outline, Report, nufft};
-use crate::memory::{Pool, Real};
+use crate::memory::Real;
 use crate::store::{self, ArrayName, Claim, Converted, Output};
 
 /// A conversion's rounds are short, so not each of them ends with a checkpoint.
@@ -52,19 +53,38 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     if job.memory.is_some() {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
-    let Start { plan, mut journal, output } =
-        resume::start(&mut compiled, job, &claims[0], Budget::here(job, comm), &mut monitor)?;
-    let (outline, resumed) = (Outline::of(&compiled, &plan, None), journal.has_work());
-    comm.on_first(|| {
-        disks::check(&compiled, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass)
-    })?;
+    let budget = Budget::here(job, comm);
     compiled.sequences().flat_map(|sequence| sequence.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
+    loop {
+        if let Some(report) = attempt(&mut compiled, job, &claims, budget, &mut monitor)? {
+            return Ok(report);
+        }
+        monitor.tell(Event::Note(
+            "the result is so small that single precision loses it in rounding, so the work is done again in double precision",
+        ));
+        monitor.cache().into_iter().for_each(Cache::empty);
+        compiled.widen();
+    }
+}
+
+/// None if the work must be done again in double precision.
+fn attempt(
+    compiled: &mut CompiledJob,
+    job: &Job,
+    claims: &[Claim],
+    budget: Budget,
+    monitor: &mut Monitor<'_>,
+) -> Result<Option<Report>> {
+    let comm = monitor.comm;
+    let Start { plan, mut journal, output } = resume::start(compiled, job, &claims[0], budget, monitor)?;
+    let (outline, resumed) = (Outline::of(compiled, &plan, None), journal.has_work());
+    comm.on_first(|| disks::check(compiled, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass))?;
     monitor.tell(Event::Planned(&outline));
 
     monitor.start();
     let outcome = match compiled.precision() {
-        Precision::Single => execute::<f32>(&compiled, &plan, &claims, output, &mut journal, &mut monitor),
-        Precision::Double => execute::<f64>(&compiled, &plan, &claims, output, &mut journal, &mut monitor),
+        Precision::Single => execute::<f32>(compiled, &plan, claims, output, &mut journal, monitor),
+        Precision::Double => execute::<f64>(compiled, &plan, claims, output, &mut journal, monitor),
     };
     // An unusable input will be changed, and its work dropped then anyway.
     let can_go_on = |error: &Error| journal.has_work() && (error.kind() != ErrorKind::Invalid || journal.is_finished());
@@ -72,10 +92,11 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     {
         journal.remove();
     }
-    let estimated_error = outcome?;
+    let Verdict::Sound(error) = outcome? else { return Ok(None) };
+    let estimated_error = job.check.then_some(error);
     let (seconds, peak) = monitor.readings();
     let (peak_bytes_per_rank, resumed, seconds) = (Some(peak), Some(resumed), Some(seconds));
-    Ok(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report })
+    Ok(Some(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report }))
 }
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
@@ -138,7 +159,7 @@ fn claim(comm: &Comm, job: &Job, compiled: &CompiledJob) -> Result<Vec<Claim>> {
     paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
 }
 
-/// Goes on from the journal's position, with the earlier run's output if there is one. Returns the check's estimate.
+/// Goes on from the journal's position, with the earlier run's output if there is one.
 fn execute<T: Real>(
     compiled: &CompiledJob,
     plan: &Plan,
@@ -146,7 +167,7 @@ fn execute<T: Real>(
     mut output: Option<Output>,
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
-) -> Result<Option<f64>> {
+) -> Result<Verdict> {
     let comm = monitor.comm;
     let callbacks =
         Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
@@ -164,20 +185,24 @@ fn execute<T: Real>(
         (Route::Passes(passes), output) => passes.run(compiled, &callbacks, output, journal, monitor)?,
         (Route::Convert, _) if journal.is_finished() => {}
         (Route::Convert, output) => {
-            convert(compiled, &callbacks.pool, output.expect("a conversion writes an array"), journal, monitor)?;
+            convert(compiled, &callbacks, output.expect("a conversion writes an array"), journal, monitor)?;
         }
     }
-    let judged = callbacks.judge(&journal.sums).map_err(|error| error.about(compiled.array.source.name()));
-    let estimate = monitor.together(judged).inspect_err(|_| journal.disown())?;
+    let sums = callbacks.split(&journal.sums);
     drop(callbacks);
-    publish(compiled, output, &journal.sums, claims, comm)?;
+    let verdict = verdict::judge(compiled, &sums).map_err(|error| error.about(compiled.array.source.name()));
+    let verdict = monitor.together(verdict);
+    match verdict {
+        Ok(Verdict::Sound(_)) => publish(compiled, output, sums.last_hook, claims, comm)?,
+        _ => journal.disown(),
+    }
     monitor.book(Account::Write);
-    Ok(estimate)
+    verdict
 }
 
-fn convert(
+fn convert<T: Real>(
     compiled: &CompiledJob,
-    pool: &Pool,
+    callbacks: &Callbacks<T>,
     output: &mut Output,
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
@@ -186,6 +211,7 @@ fn convert(
     let mut last_checkpoint = Instant::now();
     let mut ended = |output: &mut Output, [done, rounds]: [usize; 2], copied: Result<Converted>| {
         let times = monitor.together(copied)?;
+        journal.add(callbacks.drain());
         let (must_stop, fraction) = (monitor.must_stop(), done as f64 / rounds as f64);
         let is_due = comm.largest((last_checkpoint.elapsed() > CONVERSION_CHECKPOINTS).into()) > 0;
         let is_wanted = if done < rounds { must_stop || is_due } else { journal.has_work() };
@@ -199,13 +225,12 @@ fn convert(
         monitor.progress(activity, fraction);
         if must_stop && done < rounds { Err(journal.stopped(activity, fraction)) } else { Ok(()) }
     };
-    store::convert(&compiled.array.source, output, comm, pool, first, &mut ended)
+    store::convert(&compiled.array.source, output, comm, &callbacks.pool, &callbacks.meter(0), first, &mut ended)
 }
 
 fn publish(compiled: &CompiledJob, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {
     let Some(summary) = &compiled.summary else { return output.map_or(Ok(()), Output::publish) };
-    let own = &sums[sums.len() - compiled.hooks.last().map_or(0, |step| step.hook.sums())..];
-    let files = comm.together(if comm.rank() == 0 { (summary.render)(own) } else { Ok(Vec::new()) })?;
+    let files = comm.together(if comm.rank() == 0 { (summary.render)(sums) } else { Ok(Vec::new()) })?;
     // The output's own name appears last, so that it stands for the whole job.
     let mut claims = claims.iter().enumerate().rev();
     claims.try_for_each(|(number, claim)| claim.publish_bytes(files.get(number).map_or(&[], |bytes| bytes)))

@@ -111,6 +111,13 @@ impl Shells {
         sums.as_chunks().0.iter().map(row)
     }
 
+    /// The root mean square of δ in all shells, and in the weakest.
+    pub fn levels(sums: &[f64]) -> [Option<f64>; 2] {
+        let rows = || sums.as_chunks::<SUMS_PER_ROW>().0.iter();
+        let [power, modes] = [1, 2].map(|column| rows().map(|row| row[column]).sum::<f64>());
+        [Some((power / modes).sqrt()), rows().map(|row| (row[1] / row[2]).sqrt()).reduce(f64::min)]
+    }
+
     pub fn csv(&self, sums: &[f64]) -> Result<Vec<u8>> {
         let mut text = String::with_capacity((self.rows + 1) * ROW_BYTES);
         text.push_str("k,power,modes\n");

@@ -38,6 +38,11 @@ pub trait Hook: 'static {
         0
     }
 
+    /// About the root mean square of what it multiplies by, if its operand's is 1. Earlier rounding grows by as much.
+    fn gain(&self) -> f64 {
+        1.0
+    }
+
     fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>>;
 }
 
@@ -79,6 +84,9 @@ impl dyn AnyHook {
 /// From the sums of a job's last hook to the bytes of its output, and then of each extra file. Runs on rank 0.
 pub type Render = Box<dyn Fn(&[f64]) -> Result<Vec<Vec<u8>>>>;
 
+/// From the same sums to the root mean square of the values that they cover, and of those behind the weakest entry.
+pub type Levels = Box<dyn Fn(&[f64]) -> [Option<f64>; 2]>;
+
 /// The output of a job that writes no array.
 pub struct Summary {
     /// Of the table, for the report.
@@ -87,5 +95,6 @@ pub struct Summary {
     pub extra_files: Vec<PathBuf>,
     /// The most memory that rendering takes. The array is gone by then.
     pub bytes: usize,
+    pub levels: Levels,
     pub render: Render,
 }

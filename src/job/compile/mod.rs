@@ -76,6 +76,7 @@ impl StepSequence {
 pub(in crate::job) struct Attached {
     pub hook: Box<dyn AnyHook>,
     pub operand: Option<usize>,
+    pub gain: f64,
 }
 
 /// A job as its steps build it up.
@@ -91,6 +92,8 @@ pub struct CompiledJob {
     pub(in crate::job) forwards: Vec<Record>,
     pub(in crate::job) emit: Option<Emit>,
     pub(in crate::job) is_checked: bool,
+    /// It works in double precision for an output in single.
+    pub(in crate::job) is_widened: bool,
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
@@ -114,7 +117,8 @@ impl CompiledJob {
     /// Shows the values, as they are after the ops so far, to a hook. The operand is transformed first, in any mode.
     pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
         self.array.program.ops.push(Op::Hook(self.hooks.len()));
-        self.hooks.push(Attached { hook: Box::new(hook), operand: operand.is_some().then_some(self.operands.len()) });
+        let place = operand.is_some().then_some(self.operands.len());
+        self.hooks.push(Attached { gain: hook.gain(), hook: Box::new(hook), operand: place });
         self.operands.extend(operand);
     }
 
@@ -137,6 +141,18 @@ impl CompiledJob {
         self.array.program.precision
     }
 
+    pub(in crate::job) fn output_precision(&self) -> Precision {
+        if self.is_widened { Precision::Single } else { self.precision() }
+    }
+
+    /// Has a job in single precision do its work in double. Its output stays as it was.
+    pub(in crate::job) fn widen(&mut self) {
+        self.is_widened = true;
+        for sequence in self.operands.iter_mut().chain([&mut self.array]) {
+            sequence.program.precision = Precision::Double;
+        }
+    }
+
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
     pub(in crate::job) fn use_of(&self, operand: usize) -> (usize, Dims, Dims) {
         let hook = self.hooks.iter().position(|step| step.operand == Some(operand)).expect("an operand has a hook");
@@ -148,15 +164,15 @@ impl CompiledJob {
     }
 
     pub(in crate::job) fn only_converts(&self) -> bool {
-        self.is_conversion && self.emit.is_none()
+        self.is_conversion && self.emit.is_none() && !self.is_widened
     }
 
     /// The array that the job writes, unless it writes a summary.
     pub(in crate::job) fn contents(&self) -> Option<Contents> {
         let dtype = match self.emit {
             _ if self.only_converts() && !self.precision_is_given => self.array.source.dtype(),
-            Some(_) => Dtype::of(Domain::Real, self.precision()),
-            None => Dtype::of(self.array.domain(), self.precision()),
+            Some(_) => Dtype::of(Domain::Real, self.output_precision()),
+            None => Dtype::of(self.array.domain(), self.output_precision()),
         };
         self.summary.is_none().then(|| Contents { shape: self.array.shape(), dtype, metadata: self.metadata.clone() })
     }
@@ -204,6 +220,7 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
         summary: None,
         emit: job.emit,
         is_checked: job.check,
+        is_widened: false,
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
         precision_is_given: job.precision.is_some(),

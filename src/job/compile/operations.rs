@@ -2,6 +2,7 @@
 
 use super::hook::{Apply, Hook, Visit};
 use super::{CompiledJob, StepSequence};
+use crate::check::rounding::noise_gain;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::kernel;
@@ -47,7 +48,7 @@ pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result
         resized(compiled, axis);
         compiled.array.line(axis, line)?;
     }
-    compiled.hook(Product { what: name, last: None }, Some(factor));
+    compiled.hook(Product { what: name, last: None, gain: 1.0 }, Some(factor));
     Ok(())
 }
 
@@ -59,7 +60,7 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
     if axes.is_empty() && domain == Domain::Complex {
         compiled.array.make_complex();
     }
-    let mut last = None;
+    let (mut last, mut gain) = (None, 1.0);
     for (number, along) in (1..).zip(&axes) {
         let forward =
             |sequence: &StepSequence| along.frequencies.forward(sequence.shape()[along.axis], sequence.domain());
@@ -69,9 +70,11 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
             .filter(|_| number == axes.len());
         if last.is_none() {
             kernel.line(along.axis, line)?;
+        } else {
+            gain = noise_gain(&line);
         }
     }
-    compiled.hook(Product { what: format!("the spectrum of {}", kernel.source().name()), last }, Some(kernel));
+    compiled.hook(Product { what: format!("the spectrum of {}", kernel.source().name()), last, gain }, Some(kernel));
     for along in axes.into_iter().rev() {
         if along.kept.len() != shape[along.axis] {
             compiled.metadata = compiled.metadata.shifted(along.axis, along.shift);
@@ -86,6 +89,7 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
 struct Product {
     what: String,
     last: Option<LastTransform>,
+    gain: f64,
 }
 
 impl Hook for Product {
@@ -95,6 +99,10 @@ impl Hook for Product {
 
     fn bytes(&self, precision: Precision, threads: usize) -> usize {
         self.last.as_ref().map_or(0, |last| last.bytes(precision, threads))
+    }
+
+    fn gain(&self) -> f64 {
+        self.gain
     }
 
     fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>> {

@@ -16,6 +16,7 @@ pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
         shape: vec![shells.rows(), 3],
         extra_files: options.plot.iter().cloned().collect(),
         bytes: shells.rendering_bytes(),
+        levels: Box::new(Shells::levels),
         render: Box::new(move |sums| {
             Ok([shells.csv(sums)?].into_iter().chain(title.iter().map(|title| shells.plot(title, sums))).collect())
         }),

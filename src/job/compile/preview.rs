@@ -10,10 +10,12 @@ pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
     let reduction = Reduction::new(options, &compiled.array.shape())?;
     compiled.hook(reduction.clone(), None);
     let title = format!("{} ({})", compiled.array.source().name(), compiled.array.shape());
+    let count = compiled.array.shape().product() as f64;
     compiled.summarize(Summary {
         shape: reduction.pixels(),
         extra_files: Vec::new(),
         bytes: DRAWING_BYTES,
+        levels: Box::new(move |sums| [Some((sums.iter().sum::<f64>() / count).sqrt()), None]),
         render: Box::new(move |sums| Ok(vec![reduction.png(&title, sums)?])),
     });
     Ok(())

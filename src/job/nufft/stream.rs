@@ -153,7 +153,13 @@ impl<'a, T: Real> Worker<'a, T> {
             NufftDirection::ToPoints => (&points, &mut self.values),
         };
         let mut block = self.problem.block::<T>(self.batch.clone(), region, cast_slice_mut(planes));
-        self.emit.into_iter().for_each(|emit| emit.apply(&mut block, Domain::Complex));
+        crate::job::run::finish::Finish {
+            emit: self.emit,
+            domain: Domain::Complex,
+            working: T::PRECISION,
+            output: T::PRECISION,
+        }
+        .apply(&mut block);
         output.write(&block)
     }
 

@@ -2,12 +2,12 @@
 //!
 //! In a [`wired`] program a step's hook keeps its number, and the probe at place p has the number `hooks + p`.
 
-use crate::check;
+use crate::check::{self, Level};
 use crate::geometry::{Dims, Region};
 use crate::job::compile::{CompiledJob, StepSequence};
 use crate::program::{Op, Program};
 
-/// A track's program with the probes that neither the reading nor the writing of the array can serve.
+/// A sequence's program with the probes that neither the reading nor the writing of the array can serve.
 pub fn wired(compiled: &CompiledJob, sequence: &StepSequence) -> Program {
     let ops = &sequence.program.ops;
     let is_written = std::ptr::eq(sequence, &compiled.array) && compiled.summary.is_none();
@@ -33,7 +33,12 @@ pub fn bytes(compiled: &CompiledJob, threads: usize) -> (usize, usize) {
 /// The number of a job's sums.
 pub fn sums(compiled: &CompiledJob) -> usize {
     let checks = compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::sums(&sequence.program));
-    checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum()
+    checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum::<usize>() + levels(compiled) * Level::SUMS
+}
+
+/// The levels that a job measures: of each input, of the result and of the output.
+pub fn levels(compiled: &CompiledJob) -> usize {
+    compiled.sequences().count() + 2
 }
 
 /// The part of an operand of `shape` that a hook needs for `region` of an array of `array_shape`.

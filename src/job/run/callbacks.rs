@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::check::{self, Check};
+use super::finish::Finish;
+use crate::check::{Check, Findings, Level};
 use crate::error::Result;
 use crate::exec::Hooks;
+use crate::geometry::Domain;
 use crate::job::compile::CompiledJob;
 use crate::job::compile::hook::{Apply, Visit};
+use crate::job::plan::wiring;
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
 use crate::store::{ReadObserver, Source};
 
@@ -18,9 +21,25 @@ struct Prepared<T> {
 
 pub struct Callbacks<T> {
     pub pool: Arc<Pool>,
-    /// One for each track, or none.
+    /// One for each sequence, or none.
     checks: Vec<Check>,
     hooks: Vec<Prepared<T>>,
+    /// Of each input, of the result and of the output. One that is known from elsewhere stays empty.
+    levels: PerThread<Vec<Level>>,
+    finish: Finish,
+    /// The sequence and the place of the result.
+    end: (usize, usize),
+}
+
+/// The sums of a whole job, told apart.
+pub struct Sums<'a> {
+    pub are_finite: bool,
+    pub checks: Vec<Findings>,
+    pub last_hook: &'a [f64],
+    pub inputs: Vec<Level>,
+    pub result: Level,
+    pub written: Level,
+    pub finish: Finish,
 }
 
 impl<T: Real> Callbacks<T> {
@@ -39,15 +58,39 @@ impl<T: Real> Callbacks<T> {
         });
         let hooks = hooks.collect::<Result<_>>()?;
         crate::memory::return_freed_memory();
-        Ok(Self { pool, checks, hooks })
+        let levels = PerThread::new(threads, || Ok(vec![Level::default(); wiring::levels(compiled)]))?;
+        let (domain, output) = (compiled.array.domain(), compiled.output_precision());
+        let finish = Finish { emit: compiled.emit, domain, working: T::PRECISION, output };
+        let end = (compiled.operands.len(), compiled.array.program.ops.len());
+        Ok(Self { pool, checks, hooks, levels, finish, end })
     }
 
-    /// Shows a block of a track, as it is after `place` ops, to the check.
-    pub fn look(&self, sequence: usize, place: usize, thread: usize, block: &Block<'_, T>) {
+    /// Shows a block of a sequence, as it is after `place` ops, to the check.
+    fn look(&self, sequence: usize, place: usize, thread: usize, block: &Block<'_, T>) {
         self.checks.get(sequence).into_iter().for_each(|check| check.look(place, thread, block));
     }
 
-    /// Fills a block from a track's input, and shows it to the check. The block may have extra leading axes.
+    /// Makes a tile of the result one of the output, and measures both while they are in cache.
+    pub fn finish(&self, thread: usize, tile: &mut Block<'_, T>) {
+        let ((sequence, place), levels) = (self.end, &mut *self.levels.get(thread));
+        let check = self.check_at(sequence, place);
+        check.into_iter().for_each(|check| check.look(place, thread, tile));
+        if check.is_none() || self.finish.takes_a_part() {
+            levels[sequence + 1].add(&Level::of(tile, self.finish.domain));
+        }
+        levels[sequence + 2].add(&self.finish.apply(tile));
+    }
+
+    fn check_at(&self, sequence: usize, place: usize) -> Option<&Check> {
+        self.checks.get(sequence).filter(|check| check.looks_at(place))
+    }
+
+    /// Measures an input as it is read.
+    pub fn meter(&self, sequence: usize) -> Meter<'_> {
+        Meter { levels: &self.levels, sequence }
+    }
+
+    /// Fills a block from a sequence's input, and shows it to the check. The block may have extra leading axes.
     pub fn read(&self, sequence: usize, source: &Source, block: &mut Block<'_, T>) -> Result<()> {
         if block.region().is_empty() {
             return Ok(());
@@ -55,42 +98,65 @@ impl<T: Real> Callbacks<T> {
         if block.region().ndim() > source.shape().len() {
             return self.read(sequence, source, &mut block.without_axis(0));
         }
-        match self.checks.get(sequence) {
+        match self.check_at(sequence, 0) {
             Some(check) => source.read_with(block, &self.pool, check),
-            None => source.read(block, &self.pool),
+            None => source.read_with(block, &self.pool, &self.meter(sequence)),
         }
     }
 
-    /// The hooks of a track's wired program. `operands` has an entry for each of the steps' hooks that needs one.
+    /// The hooks of a sequence's wired program. `operands` has an entry for each of the steps' hooks that needs one.
     pub fn hooks<'a>(&'a self, sequence: usize, operands: &'a [(usize, Block<'a, T>)]) -> impl Hooks<T> + 'a {
         Wiring { callbacks: self, sequence, operands }
     }
 
-    /// The number of sums: those of the checks, and then those of the hooks.
-    pub fn sums(&self) -> usize {
-        self.checks.iter().map(Check::sums).chain(self.hooks.iter().map(|hook| hook.count)).sum()
-    }
-
-    /// What this rank has summed since the last call.
+    /// What this rank has summed since the last call: for the checks, for the hooks, and the levels.
     pub fn drain(&self) -> Vec<f64> {
-        let (mut all, threads) = (vec![0.0; self.sums()], self.pool.threads());
-        let mut rest = &mut all[..];
-        let mut next = |count: usize| rest.split_off_mut(..count).expect("the counts add up");
-        self.checks.iter().for_each(|check| check.drain(threads, next(check.sums())));
+        let (mut all, threads) = (Vec::new(), self.pool.threads());
+        self.checks.iter().for_each(|check| all.extend(check.drain(threads)));
         for hook in &self.hooks {
-            let sums = next(hook.count);
+            let first = all.len();
+            all.resize(first + hook.count, 0.0);
             for thread in 0..threads {
-                sums.iter_mut().zip(&mut **hook.sums.get(thread)).for_each(|(sum, part)| *sum += std::mem::take(part));
+                let parts = &mut **hook.sums.get(thread);
+                all[first..].iter_mut().zip(parts).for_each(|(sum, part)| *sum += std::mem::take(part));
             }
+        }
+        for number in 0..=self.end.0 + 2 {
+            let mut level = Level::default();
+            (0..threads).for_each(|thread| level.add(&std::mem::take(&mut self.levels.get(thread)[number])));
+            all.extend(level.0);
         }
         all
     }
 
-    /// From the sums of the whole job: the check's estimate, if it ran. Fails if that is too large.
-    pub fn judge(&self, mut sums: &[f64]) -> Result<Option<f64>> {
+    pub fn split<'a>(&self, mut sums: &'a [f64]) -> Sums<'a> {
+        let (all, written) = sums.split_last_chunk().expect("the output's level comes last");
+        let are_finite = all.iter().all(|sum| sum.is_finite());
         let mut next = |count: usize| sums.split_off(..count).expect("the counts add up");
-        let worst = self.checks.iter().map(|check| check.estimate(next(check.sums()))).reduce(f64::max);
-        worst.map(|estimate| check::judge(estimate, T::PRECISION)).transpose()
+        let checks = self.checks.iter().map(|check| check.findings(next(check.sums()))).collect();
+        let last_hook = self.hooks.iter().fold(&[][..], |_, hook| next(hook.count));
+        let mut level = || Level(next(Level::SUMS).try_into().expect("it has that length"));
+        let inputs = (0..=self.end.0).map(|_| level()).collect();
+        Sums { are_finite, checks, last_hook, inputs, result: level(), written: Level(*written), finish: self.finish }
+    }
+}
+
+pub struct Meter<'a> {
+    levels: &'a PerThread<Vec<Level>>,
+    sequence: usize,
+}
+
+impl<T: Real> ReadObserver<T> for Meter<'_> {
+    fn takes_unchecked(&self, thread: usize, piece: &Block<'_, T>) -> bool {
+        let level = Level::of(piece, Domain::Complex);
+        if level.is_finite() {
+            self.levels.get(thread)[self.sequence].add(&level);
+        }
+        level.is_finite()
+    }
+
+    fn take(&self, thread: usize, piece: &Block<'_, T>) {
+        self.takes_unchecked(thread, piece);
     }
 }
 

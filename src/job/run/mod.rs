@@ -2,6 +2,8 @@
 
 pub mod callbacks;
 mod feed;
+pub mod finish;
 mod in_memory;
 mod passes;
 mod sink;
+pub mod verdict;

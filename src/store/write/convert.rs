@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::geometry::{Dims, Precision, Region, Tiling, View};
 use crate::memory::{Block, Buffer, Pool, Real};
 use crate::store::runs::{c_order, tiles};
-use crate::store::{Dtype, Output, Source};
+use crate::store::{Dtype, Output, ReadObserver, Source};
 
 const UNIT_BYTES: usize = 4 << 20;
 /// The memory that [`convert`] takes, beside the source's and the output's own.
@@ -26,6 +26,7 @@ pub struct Converted {
 type RoundEnded<'a> = dyn FnMut(&mut Output, [usize; 2], Result<Converted>) -> Result<()> + 'a;
 
 /// Collective. The output has the source's shape, and its type or a floating-point one of its domain.
+/// `observer` is shown the values that are read as singles.
 ///
 /// It begins with round `first`. After each round, `ended` is given the rounds that are done, their whole number, and
 /// the round's times or its failure on this rank. It is to make the ranks agree.
@@ -34,6 +35,7 @@ pub fn convert(
     output: &mut Output,
     comm: &Comm,
     pool: &Pool,
+    observer: &dyn ReadObserver<f32>,
     first: usize,
     ended: &mut RoundEnded<'_>,
 ) -> Result<()> {
@@ -42,7 +44,7 @@ pub fn convert(
     assert!(is_computed || dtype == source.dtype(), "{} does not convert to {dtype}", source.dtype());
     let values = UNIT_BYTES / if is_computed { dtype.bytes() } else { size_of::<f64>() };
     let buffers = comm.together(Buffer::zeroed(UNIT_BYTES).and_then(|main| Ok((main, Buffer::zeroed(UNIT_BYTES)?))))?;
-    let mut copier = Copier { source, output, pool, buffers, times: Converted::default() };
+    let mut copier = Copier { source, output, pool, observer, buffers, times: Converted::default() };
 
     // A share is whole chunks, so that none is decoded by two ranks; one that is too large is copied in parts.
     let (whole, chunk_shape) = (Region::whole(source.shape()), source.chunk_shape());
@@ -65,6 +67,7 @@ struct Copier<'a> {
     source: &'a Source,
     output: &'a mut Output,
     pool: &'a Pool,
+    observer: &'a dyn ReadObserver<f32>,
     buffers: (Buffer<u8>, Buffer<u8>),
     times: Converted,
 }
@@ -89,7 +92,7 @@ impl Copier<'_> {
         let ((packed, doubles), view) = (&mut self.buffers, View::packed(unit, dtype.domain()));
         match dtype {
             _ if dtype == Dtype::of(dtype.domain(), Precision::Single) => {
-                return source.read(&mut block::<f32>(packed, &view), pool);
+                return source.read_with(&mut block::<f32>(packed, &view), pool, self.observer);
             }
             _ if dtype == Dtype::of(dtype.domain(), Precision::Double) => {
                 return source.read(&mut block::<f64>(packed, &view), pool);

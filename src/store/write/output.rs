@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::direct::DirectWriter;
 use crate::comm::SharedFile;
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, Domain, Region, View};
+use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Buffer, Real};
 use crate::store::formats::h5;
 use crate::store::formats::npy;
@@ -126,21 +126,30 @@ impl Output {
     }
 
     /// Local, and for the rank's main thread. A real output takes the real parts of a complex block.
+    /// Doubles are rounded for an output in single precision.
     pub fn write<T: Real>(&mut self, block: &Block<'_, T>) -> Result<()> {
         let (region, domain) = (*block.region(), self.dtype.domain());
-        assert_eq!(self.dtype, Dtype::of(domain, T::PRECISION), "a block has the precision of its output");
+        let narrows = self.dtype != Dtype::of(domain, T::PRECISION);
+        assert!(!narrows || self.dtype == Dtype::of(domain, Precision::Single), "{} is not computed", self.dtype);
         assert!(self.layout.region.contains(&region), "{region:?} is outside the output");
         if region.is_empty() {
             return Ok(());
         }
         self.reserve(&region)?;
-        if let Some(reals) = block.as_packed().filter(|_| block.view().domain == domain) {
+        if let Some(reals) = block.as_packed().filter(|_| block.view().domain == domain && !narrows) {
             return self.write_packed(&region, bytemuck::cast_slice(reals));
         }
         let mut staging = self.staging.take().map_or_else(|| Buffer::zeroed(STAGING_BYTES), Ok)?;
-        let (ones, values) = (Dims::filled(region.ndim(), 1), STAGING_BYTES / self.dtype.bytes());
+        let (ones, values) = (Dims::filled(region.ndim(), 1), STAGING_BYTES / (size_of::<T>() * domain.width()));
         for tile in tiles(&region, &ones, &self.layout.order, block.view().dense_axis(), values).tiles() {
             Block::new(bytemuck::cast_slice_mut(&mut staging), View::packed(&tile, domain)).copy_from(block);
+            if narrows {
+                // In place, from the front: a single never lands on a double that is still to be read.
+                for at in 0..tile.count() * domain.width() {
+                    let double: f64 = bytemuck::pod_read_unaligned(&staging[8 * at..][..8]);
+                    staging[4 * at..][..4].copy_from_slice(&(double as f32).to_ne_bytes());
+                }
+            }
             self.write_packed(&tile, &staging)?;
         }
         self.staging = Some(staging);
