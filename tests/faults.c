@@ -4,6 +4,7 @@
  * the process dies (kill) or panics (panic), or it makes the file "paused" and waits until that is removed (pause).
  * A $ at the end of NAME stands for the end of the path.
  * Reads and writes of under 8 KiB are headers, and pass unless FAULT_ON_ANY_SIZE is set.
+ * FLOCK=local makes flock always succeed, as it does for two nodes of GPFS; with FLOCK=fails it always fails.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -15,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/file.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -60,6 +62,13 @@ WRAP_VECTOR(preadv, "read")
 WRAP_VECTOR(pwritev, "write")
 int fsync(int file) { return fails("sync", file, -1) ? -1 : REAL(fsync)(file); }
 int fdatasync(int file) { return fails("sync", file, -1) ? -1 : REAL(fdatasync)(file); }
+
+int flock(int file, int operation) {
+    const char *effect = getenv("FLOCK");
+    if (!effect) return REAL(flock)(file, operation);
+    errno = ENOSYS;
+    return strcmp(effect, "local") ? -1 : 0;
+}
 
 /* Rust's Instant::now panics if the clock fails. It fails once, and only for the program itself, not for MPI. */
 int clock_gettime(clockid_t clock, struct timespec *time) {

@@ -65,9 +65,8 @@ def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, command, r
         return running
 
     def claims(running):
-        with contextlib.suppress(OSError):
-            files = [file for rank in running.ranks() for file in Path(f"/proc/{rank}/fd").iterdir()]
-            return any("vastfft-lock" in os.readlink(file) for file in files)
+        holders = [holder.name for holder in Path().glob(".out.h5.vastfft-lock/*")]
+        return any(f"-{rank}-" in holder for rank in running.ranks() for holder in holders)
 
     unbroken = begun().finish().report
     assert unbroken["mode"] != "in-memory"

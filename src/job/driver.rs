@@ -116,7 +116,7 @@ pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
         comm.on_first(|| {
             let name = ArrayName::parse(&job.output)?;
             if compiled.summary.is_none() {
-                store::check_output(&name, job.overwrite, &compiled.files())?;
+                store::check_output(&name, job.overwrite, &job.protected_files(compiled.files()))?;
             }
             name.path().map_or(Ok(()), |path| disks::check(&compiled, &plan, path, job.scratch.as_deref(), 0))
         })?;
@@ -145,16 +145,11 @@ pub(super) fn agree_on<V>(comm: &Comm, job: &Job, opened: Result<V>) -> Result<V
 
 /// Collective: the output, and then a summary's extra files.
 fn claim(comm: &Comm, job: &Job, compiled: &CompiledJob) -> Result<Vec<Claim>> {
-    let inputs = compiled.files();
+    let inputs = job.protected_files(compiled.files());
     let Some(summary) = &compiled.summary else {
         return Ok(vec![Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &inputs)?]);
     };
     let output = Path::new(&job.output);
-    if summary.extra_files.iter().any(|extra| extra == output) {
-        return Err(
-            Error::invalid(format!("{} is named for two outputs", job.output)).with_help("give each its own name")
-        );
-    }
     let paths = [output].into_iter().chain(summary.extra_files.iter().map(|path| &**path));
     paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
 }

@@ -5,21 +5,50 @@ use std::path::{Path, PathBuf};
 use super::checkpoint::journal;
 use super::{Job, Step};
 use crate::error::{Error, Result};
-use crate::store::{ArrayName, Claim};
+use crate::store::{ArrayName, Claim, files_sought, folder_of};
 
-fn file_of(name: &str) -> Option<PathBuf> {
-    ArrayName::parse(name).ok()?.path().map(Path::to_owned)
+/// Linux follows no more symbolic links in one path.
+const MOST_LINKS: usize = 40;
+
+/// The one name of a file, behind any symbolic links. Neither the file nor its folder need exist yet.
+pub fn true_name(path: &Path) -> PathBuf {
+    resolve(path, &mut 0)
+}
+
+fn resolve(path: &Path, links: &mut usize) -> PathBuf {
+    if let Ok(whole) = path.canonicalize() {
+        return whole;
+    }
+    match (path.read_link(), path.file_name()) {
+        (Ok(target), _) if *links < MOST_LINKS => {
+            *links += 1;
+            resolve(&folder_of(path).join(target), links)
+        }
+        (_, Some(name)) => resolve(folder_of(path), links).join(name),
+        (_, None) => path.to_owned(),
+    }
 }
 
 impl Job {
-    pub(crate) fn input_files(&self) -> Vec<PathBuf> {
+    /// The arrays that the job reads, the input first.
+    pub(crate) fn input_arrays(&self) -> Vec<ArrayName> {
         let others = self.steps.iter().filter_map(|step| match step {
             Step::Convolve(options) => Some(&options.with),
             Step::Multiply(options) => Some(&options.with),
             Step::Nufft1(options) | Step::Nufft2(options) => Some(&options.points),
             _ => None,
         });
-        [&self.input].into_iter().chain(others).filter_map(|name| file_of(name)).collect()
+        [&self.input].into_iter().chain(others).filter_map(|name| ArrayName::parse(name).ok()).collect()
+    }
+
+    /// The files of those arrays, and all that their links and virtual datasets point to, which may not exist yet.
+    pub(crate) fn input_files(&self) -> Vec<PathBuf> {
+        self.input_arrays().iter().flat_map(files_sought).collect()
+    }
+
+    /// What no output may replace: the files of the opened arrays, and the job's own.
+    pub(super) fn protected_files(&self, opened: Vec<PathBuf>) -> Vec<PathBuf> {
+        opened.into_iter().chain(self.file.clone()).collect()
     }
 
     /// The output first.
@@ -28,17 +57,25 @@ impl Job {
             Step::Power(options) => options.plot.clone(),
             _ => None,
         });
-        file_of(&self.output).into_iter().chain(plots).collect()
+        let array = ArrayName::parse(&self.output).ok();
+        array.as_ref().and_then(ArrayName::path).map(Path::to_owned).into_iter().chain(plots).collect()
     }
 
-    /// Refuses to write a table or a picture under a name that promises another format.
+    /// Refuses to write a table or a picture under a name that promises another format, or both under one name.
     pub(super) fn check_extensions(&self) -> Result<()> {
         let is_table = match self.steps.last() {
             Some(Step::Power(_)) => true,
             Some(Step::Preview(_)) => false,
             _ => return Ok(()),
         };
-        for (number, path) in self.output_files().iter().enumerate() {
+        let outputs = self.output_files();
+        if let [table, picture] = &outputs[..]
+            && true_name(table) == true_name(picture)
+        {
+            let message = format!("{} is named for two outputs", self.output);
+            return Err(Error::invalid(message).with_help("give each its own name"));
+        }
+        for (number, path) in outputs.iter().enumerate() {
             let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
             let (what, wanted) = match (is_table && number == 0, extension.as_str()) {
                 (true, "h5" | "hdf5" | "nc" | "npy" | "npz" | "png") => ("a table of text", "csv"),

@@ -18,7 +18,7 @@ pub use control::{Activity, Control, Event};
 pub use description::{Emit, Job, Step, TransformOptions};
 pub use driver::{Resources, dry_run, run};
 pub use file::JobFile;
-pub use files::discard;
+pub use files::{discard, true_name};
 pub use nufft::NufftOptions;
 pub use report::{Mode, Outline, Report, Seconds};
 pub use wording::Spelling;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::job::Job;
+use crate::job::{Job, true_name};
 
 /// The files of a job, each under its one true name.
 #[derive(Default)]
@@ -17,14 +17,6 @@ impl Touches {
         let resolved = |paths: Vec<PathBuf>| paths.iter().map(|path| true_name(path)).collect();
         Self { reads: resolved(job.input_files()), writes: resolved(job.output_files()) }
     }
-}
-
-/// The file need not exist yet.
-fn true_name(path: &Path) -> PathBuf {
-    let in_folder =
-        |path: &Path| Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?));
-    let linked = || in_folder(&path.parent()?.join(path.read_link().ok()?));
-    path.canonicalize().ok().or_else(linked).or_else(|| in_folder(path)).unwrap_or_else(|| path.to_owned())
 }
 
 /// The files of all earlier jobs that have not ended.

@@ -23,10 +23,10 @@ pub use formats::h5::hdf5_version;
 pub use identity::Identity;
 pub use listing::{Entry, Listing, list};
 pub use publish::claim::{Claim, hidden_beside, stable_hash};
+pub use publish::liveness;
 pub use publish::receipt::{Receipt, Stamp};
 pub use publish::refusal::check_output;
 pub use runs::tiles;
-#[allow(unused_imports, reason = "for the order of jobs")]
 pub use source::files_sought;
 pub use source::{ReadObserver, Source};
 pub use system::{folder_of, free_bytes, plain_words};

@@ -5,7 +5,6 @@
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -243,29 +242,22 @@ impl Journal {
     /// Collective. All that was written up to this position is on the disks, and its sums have been added.
     pub fn commit(&mut self, position: Position) -> Result<()> {
         let entry = Entry { position, ..self.entry.clone() };
-        self.comm.on_first(|| self.write(&entry).map_err(|cause| self.claim.failure(&cause)))?;
+        self.comm.on_first(|| self.write(&entry))?;
         self.entry = entry;
         Ok(())
     }
 
-    fn write(&self, entry: &Entry) -> io::Result<()> {
-        let mut bytes = serde_json::to_vec(entry)?;
+    fn write(&self, entry: &Entry) -> Result<()> {
+        let mut bytes = serde_json::to_vec(entry).expect("an entry is plain data");
         bytes.push(b'\n');
         bytes.extend(self.sums.iter().flat_map(|sum| sum.to_le_bytes()));
-        let (next, path) = (next_path(self.claim.path()), path(self.claim.path()));
-        _ = fs::remove_file(&next);
-        let mut file = File::create_new(&next)?;
-        file.write_all(&bytes).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(&next))?;
-        fs::rename(next, &path)?;
-        // Scratch that the old journal needs is removed next.
-        _ = File::open(folder_of(&path)).and_then(|folder| folder.sync_all());
-        Ok(())
+        self.claim.store("journal", &bytes)
     }
 
     /// Collective: removes the journal, the scratch and the unfinished output.
     pub fn remove(&self) {
         self.comm.barrier();
-        if self.comm.rank() == 0 {
+        if self.comm.rank() == 0 && self.claim.confirm().is_ok() {
             remove(self.claim.path(), Some(folder_of(self.scratch())));
             self.claim.remove_partial();
         }

@@ -43,7 +43,9 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     let receipt = control.receipt;
     let mut monitor = Monitor::new(comm, control);
     let mut problem = Problem::open_together(comm, job)?;
-    let claim = Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &problem.files())?.against(receipt);
+    let claim =
+        Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &job.protected_files(problem.files()))?
+            .against(receipt);
     monitor.cache().into_iter().for_each(Cache::empty);
     let plan = Plan::new(&mut problem, job, Budget::here(job, comm))?;
     let outline = plan.outline(&problem, None);
@@ -67,7 +69,7 @@ pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
             let (mut problem, name) = (Problem::open_together(comm, job)?, ArrayName::parse(&job.output)?);
             let plan = Plan::new(&mut problem, job, Budget::here(job, comm))?;
             comm.on_first(|| {
-                store::check_output(&name, job.overwrite, &problem.files())?;
+                store::check_output(&name, job.overwrite, &job.protected_files(problem.files()))?;
                 name.path().map_or(Ok(()), |path| disks::check_room(path, problem.contents.file_bytes()))
             })?;
             (problem, plan, None)

@@ -1,72 +1,57 @@
 //! Telling a living service from a dead one.
 //!
-//! Every rank of a service holds a shared lock on its lease, which the system drops however the rank ends. That is
-//! proof on the service's own host. Some cluster file systems keep locks within a node, or have none; so rank 0 also
-//! rewrites the lease now and then, and from another host it must have grown old as well.
+//! A service's lease names the boot of rank 0's host, and then each rank on that host, a line each: a rank can outlive
+//! rank 0 for a moment, and publish an output in it. On other hosts the lease's time serves as a heartbeat.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
 
-use super::{make_folder, unique_name};
+use super::make_folder;
+use crate::store::liveness::{self, Heartbeat};
 
 const NAME: &str = "lease";
-const RENEWAL: Duration = Duration::from_secs(3);
-/// How long a lease holds without being renewed.
-pub const TERM: Duration = Duration::from_secs(60);
-
-/// Tells this boot of this machine from all others, where a host's name may not. Empty if unknown.
-fn host() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
-}
-
-fn open(service: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).open(service.join(NAME))
-}
-
-/// Holds the lease for as long as the file is open.
-pub fn share(service: &Path) -> io::Result<File> {
-    // A file system with no locks leaves the lease's age.
-    open(service).inspect(|file| _ = file.try_lock_shared())
-}
 
 pub struct Lease {
     pub folder: PathBuf,
-    renewer: Option<(Sender<()>, JoinHandle<()>)>,
+    _heartbeat: Heartbeat,
 }
 
 impl Lease {
     /// The service's folder appears with the lease already held.
     pub fn new(queue: &Path) -> io::Result<Self> {
-        let name = unique_name();
+        let name = liveness::unique_name();
         let (draft, folder) = (queue.join("new").join(&name), queue.join("running").join(&name));
-        let text = format!("{}\n", host().trim());
         make_folder(&draft)?;
-        fs::write(draft.join(NAME), &text)?;
-        let file = share(&draft)?;
+        fs::write(draft.join(NAME), format!("{}\n{}\n", liveness::boot_id(), liveness::this_process()))?;
         fs::rename(draft, &folder)?;
-        let (sender, ending) = mpsc::channel();
-        let thread = std::thread::Builder::new().spawn(move || {
-            while ending.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-                _ = file.write_all_at(text.as_bytes(), 0).and_then(|()| file.sync_data());
-            }
-        })?;
-        Ok(Self { folder, renewer: Some((sender, thread)) })
+        Ok(Self { _heartbeat: Heartbeat::start(folder.join(NAME))?, folder })
+    }
+
+    /// It is not, once another process has taken this service for dead.
+    pub fn is_held(&self) -> bool {
+        self.folder.join(NAME).try_exists().unwrap_or(true)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.renewer.take() {
-            drop(sender);
-            _ = thread.join();
-        }
         remove(&self.folder);
     }
+}
+
+/// Whether a process of the lease is alive, for each that is on this host.
+fn lives_here(lease: &str) -> Vec<bool> {
+    lease.lines().skip(1).filter_map(liveness::is_alive).collect()
+}
+
+/// Enters a further rank in the lease, if it is on rank 0's host.
+pub fn join(service: &Path) -> io::Result<()> {
+    let path = service.join(NAME);
+    if lives_here(&fs::read_to_string(&path)?).is_empty() {
+        return Ok(());
+    }
+    File::options().append(true).open(path)?.write_all(format!("{}\n", liveness::this_process()).as_bytes())
 }
 
 /// The folder stays if a job is left in it.
@@ -76,28 +61,18 @@ pub fn remove(service: &Path) {
 }
 
 pub fn has_lapsed(service: &Path) -> bool {
-    let file = match open(service) {
-        Ok(file) => file,
-        Err(cause) => return cause.kind() == io::ErrorKind::NotFound,
+    let path = service.join(NAME);
+    let text = match fs::read_to_string(&path) {
+        Ok(text) => text,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return true,
+        Err(_) => String::new(),
     };
-    let is_here =
-        || io::read_to_string(&file).is_ok_and(|text| !text.trim().is_empty() && text.trim() == host().trim());
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => false,
-        Ok(()) if is_here() => true,
-        _ => is_old(&file, service).unwrap_or(false),
+    let lives = lives_here(&text);
+    if !lives.is_empty() {
+        return !lives.contains(&true);
     }
-}
-
-fn is_old(lease: &File, service: &Path) -> io::Result<bool> {
-    let renewed = lease.metadata()?.modified()?;
-    let is_past = |now: SystemTime| now.duration_since(renewed).is_ok_and(|age| age > TERM);
-    if !is_past(SystemTime::now()) {
-        return Ok(false);
-    }
-    // This host's clock may be ahead. A new file shows the file system's.
-    let probe = service.join(format!("clock-{}", unique_name()));
-    let now = File::create_new(&probe).and_then(|file| file.metadata()?.modified());
-    _ = fs::remove_file(probe);
-    now.map(is_past)
+    // The first release names only the boot, and its ranks hold the file under `flock`.
+    let is_first_releases = !text.trim().is_empty() && text.trim() == liveness::boot_id();
+    let is_unlocked = || File::options().write(true).open(&path).is_ok_and(|file| file.try_lock().is_ok());
+    (is_first_releases && is_unlocked()) || liveness::has_lapsed(&path)
 }

@@ -22,7 +22,6 @@ mod serving;
 mod tests;
 
 use std::fs::{self, DirBuilder, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind::NotFound, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -34,6 +33,7 @@ use self::record::Record;
 pub use self::serving::serve;
 use super::Id;
 use crate::error::{Error, Result};
+use crate::store::liveness::unique_name;
 use crate::store::{Receipt, plain_words};
 
 const MARK: &str = "vastfft-queue";
@@ -68,11 +68,6 @@ pub struct Queue {
     folder: PathBuf,
 }
 
-/// A name that no other process will choose.
-fn unique_name() -> String {
-    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
-}
-
 /// The names in a folder; none if it is gone.
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     let names = fs::read_dir(folder).and_then(|entries| {
@@ -102,7 +97,11 @@ impl Queue {
         }
         let queue = Self::open(folder)?;
         if !queue.folder.join(MARK).exists() {
-            fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).map_err(unusable)?;
+            // The setgid bit stays: it books the files to a project's quota.
+            let mode = folder.metadata().map_err(unusable)?.mode();
+            if mode & 0o777 != 0o700 {
+                fs::set_permissions(folder, fs::Permissions::from_mode(mode & 0o7000 | 0o700)).map_err(unusable)?;
+            }
             // Now that no one else can add to it, it must still be empty.
             queue.check()?;
             let draft = queue.folder.join(format!("{MARK}.{}", unique_name()));
@@ -138,8 +137,7 @@ impl Queue {
         if !facts.is_dir() || self.folder.to_str().is_none() {
             return Err(refusal("cannot be a queue", "name a folder, by a UTF-8 path; the queue comes before the job"));
         }
-        // SAFETY: the call has no arguments and cannot fail.
-        if facts.uid() != unsafe { libc::geteuid() } {
+        if facts.uid() != rustix::process::geteuid().as_raw() {
             return Err(refusal("belongs to another user", "a queue is private: name a folder of your own"));
         }
         // Listed first: whoever makes a queue marks it before adding anything else.
@@ -221,8 +219,9 @@ impl Queue {
         }
     }
 
-    fn receipt(&self, id: Id) -> Receipt {
-        Receipt::at(self.path("receipts", id))
+    /// Whether the file of this name is one that the job has published.
+    fn has_published(&self, id: Id, output: &Path) -> bool {
+        Receipt::names(&self.path("receipts", id), output)
     }
 
     /// Moves a job to the folder of `state`, unless another process has moved it first.
@@ -238,7 +237,7 @@ impl Queue {
     fn state_due(&self, id: Id, record: &Record) -> State {
         let is_published = || {
             let outputs = record.job().map(|job| job.output_files());
-            outputs.is_ok_and(|outputs| !outputs.is_empty() && outputs.iter().all(|path| self.receipt(id).names(path)))
+            outputs.is_ok_and(|outputs| !outputs.is_empty() && outputs.iter().all(|path| self.has_published(id, path)))
         };
         match record.ending() {
             Some(state) => state,

@@ -8,10 +8,12 @@ use super::lease::{self, Lease};
 use super::record::{Line, Record, state_after};
 use super::{Queue, State};
 use crate::comm::Comm;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::{Control, Event};
 use crate::service::dispatch::{Tally, work_through};
 use crate::service::{Adjust, Backlog, Entry, Id, Outcome, Survey, Ticket};
+use crate::store::Receipt;
+use crate::store::liveness::TERM;
 
 /// A job that was running at the death of this many services may be what killed them.
 const SUSPICIOUS: usize = 3;
@@ -34,19 +36,15 @@ pub fn serve(
     let mut serving = None;
     let own =
         world.on_first(|| Ok(serving.insert(Serving::new(Queue::create(folder)?, idle_exit)?).lease.folder.clone()))?;
-    // A rank can outlive rank 0 for a moment, and publish an output in it.
-    let held = world.together(lease::share(&own).map_err(|cause| {
-        crate::Error::invalid(format!("rank {} cannot open the queue {}: {cause}", world.rank(), folder.display()))
+    let joined = if world.rank() == 0 { Ok(()) } else { lease::join(&own) };
+    world.together(joined.map_err(|cause| {
+        Error::invalid(format!("rank {} cannot open the queue {}: {cause}", world.rank(), folder.display()))
             .with_help("put the queue on a file system that all nodes share")
     }))?;
     if let Some(hear) = &mut control.on_event {
         hear(Event::Milestone(&format!("serving {}", folder.display())));
     }
-    let tally = work_through(world, serving.as_mut().map(|serving| serving as &mut dyn Backlog), adjust, control);
-    // NFS cannot remove a folder in which a file is open.
-    drop(held);
-    world.barrier();
-    tally
+    work_through(world, serving.as_mut().map(|serving| serving as &mut dyn Backlog), adjust, control)
 }
 
 impl Serving {
@@ -57,10 +55,19 @@ impl Serving {
     fn own(&self, id: Id) -> PathBuf {
         self.lease.folder.join(id.to_string())
     }
+
+    fn confirm(&self) -> Result<()> {
+        if self.lease.is_held() {
+            return Ok(());
+        }
+        Err(Error::failed(format!("this service has lost its place in the queue {}", self.queue.folder.display()))
+            .with_help("if it was stalled for so long that it was taken for dead, its jobs are queued: start it again"))
+    }
 }
 
 impl Backlog for Serving {
     fn survey(&mut self) -> Result<Survey> {
+        self.confirm()?;
         let queue = &self.queue;
         queue.recover(Some(&self.lease.folder))?;
         // A listing may show a job that came while it was made and miss an earlier one, which that job may need.
@@ -95,20 +102,20 @@ impl Backlog for Serving {
             State::Queued => {}
             state => return queue.settle(id, &own, state, &record).map(|_| None),
         }
-        let receipt = queue.receipt(id);
         if record.starts > 0 {
             // A job that died between its two outputs would now be refused for the first.
             let outputs = record.job().map(|job| job.output_files()).unwrap_or_default();
             outputs
                 .iter()
-                .filter(|path| receipt.names(path))
+                .filter(|path| queue.has_published(id, path))
                 .for_each(|path| _ = path.canonicalize().and_then(fs::remove_file));
         }
         queue.io(Line::Started.append_to(&own))?;
-        Ok(Some(Ticket { receipt: Some(receipt) }))
+        Ok(Some(Ticket { receipt: Some(Receipt { path: queue.path("receipts", id), warrant: own }) }))
     }
 
     fn finish(&mut self, id: Id, outcome: &Outcome) -> Result<()> {
+        self.confirm()?;
         let own = self.own(id);
         self.queue.io(Line::Ended(outcome.clone()).append_to(&own))?;
         self.queue.file_under(state_after(outcome), id, &own).map(drop)
@@ -120,6 +127,6 @@ impl Backlog for Serving {
 
     fn patience(&self) -> Duration {
         // The other service may be dead, and its lease not yet lapsed.
-        if self.others_have_jobs { self.idle_exit.max(lease::TERM + lease::TERM / 4) } else { self.idle_exit }
+        if self.others_have_jobs { self.idle_exit.max(TERM + TERM / 4) } else { self.idle_exit }
     }
 }

@@ -7,6 +7,7 @@ use super::*;
 use crate::comm::Comm;
 use crate::service::{Backlog, Outcome};
 use crate::store::Claim;
+use crate::store::liveness::{Heartbeat, TERM};
 
 const POWER: &str = "input = 'a.h5'\noutput = 'p.csv'\n[[step]]\nop = 'power'\nbox = 1\nplot = 'p.png'";
 
@@ -95,19 +96,22 @@ fn a_job_is_cancelled_even_if_its_service_dies_first() {
 }
 
 #[test]
-fn an_unlocked_lease_from_another_host_holds_until_it_is_old() {
+fn a_lease_from_another_host_holds_while_it_is_renewed() {
     let (_folder, queue) = queue_of(1);
-    let theirs = queue.folder.join("running/theirs");
+    let (theirs, lease) = (queue.folder.join("running/theirs"), queue.folder.join("running/theirs/lease"));
     make_folder(&theirs).unwrap();
-    fs::write(theirs.join("lease"), "another host\n").unwrap();
+    fs::write(&lease, "another host\n").unwrap();
     fs::rename(queue.path("queued", 1), theirs.join("1")).unwrap();
     let mut mine = service(&queue);
     assert_eq!(mine.survey().unwrap().elsewhere, [1]);
-    assert!(mine.patience() > lease::TERM);
+    assert!(mine.patience() > TERM);
 
-    let lease = lease::share(&theirs).unwrap();
-    lease.set_modified(SystemTime::now() - 2 * lease::TERM).unwrap();
+    // As after a stall of the file system.
+    let heartbeat = Heartbeat::start(lease.clone()).unwrap();
+    let make_old = || File::open(&lease).unwrap().set_modified(SystemTime::now() - 2 * TERM).unwrap();
+    make_old();
     assert_eq!(mine.survey().unwrap().elsewhere, [1]);
-    drop(lease);
+    drop(heartbeat);
+    make_old();
     assert_eq!(mine.survey().unwrap().waiting, [1]);
 }

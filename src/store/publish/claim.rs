@@ -1,67 +1,40 @@
-//! The sole right to write an output, and the step that gives a finished file its name.
+//! The sole right to write an output and the hidden files beside it, and the step that gives the output its name.
 //!
-//! Rank 0 locks `.NAME.vastfft-lock` beside the output. The system drops the lock when the process ends, however
-//! it ends, so a dead job never blocks the next.
+//! Rank 0 holds the lock `.NAME.vastfft-lock`. It makes, replaces and removes the hidden files by way of its own
+//! folder in the lock, so that it can do none of this once another job has taken the lock over.
 
-use std::fs::{self, File, TryLockError};
-use std::hash::{BuildHasher, RandomState};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::access::{self, OWNER_READS_AND_WRITES};
+use super::lock::Lock;
+use super::receipt::Receipt;
 use super::refusal::{Kind, Target};
 use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::store::{ArrayName, Receipt, system};
+use crate::error::{Cause, Error, Result};
+use crate::store::{ArrayName, system};
 
 /// A killed job's ranks take a moment to end, and a new file takes one to show on another node.
 const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
 /// Leaves room for a prefix and a suffix within the 255 bytes of a name.
 const LONGEST_STEM: usize = 200;
-
-struct Lock {
-    file: File,
-    path: PathBuf,
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.path);
-    }
-}
+const PARTIAL: &str = "partial";
 
 /// Clones are the same claim, which ends with the last of them.
 #[derive(Clone)]
 pub struct Claim {
     pub(in crate::store) comm: Comm,
     pub(in crate::store) target: Target,
+    /// On rank 0.
     lock: Option<Rc<Lock>>,
+    /// The holder's folder in the lock.
+    folder: PathBuf,
     receipt: Option<Receipt>,
-}
-
-/// Tries until `attempt` gives something or patience ends.
-fn patiently<V>(mut attempt: impl FnMut() -> io::Result<Option<V>>) -> io::Result<Option<V>> {
-    let start = Instant::now();
-    loop {
-        match attempt()? {
-            None if start.elapsed() < PATIENCE => std::thread::sleep(PAUSE),
-            outcome => return Ok(outcome),
-        }
-    }
-}
-
-fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    // Any other failure says that the file system has no locks, which must not stop a job.
-    if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        return Ok(None);
-    }
-    // The last holder removes the file, perhaps after it was opened here.
-    let inode = file.metadata()?.ino();
-    Ok(path.metadata().is_ok_and(|facts| facts.ino() == inode).then(|| Lock { file, path: path.to_owned() }))
 }
 
 /// FNV-1a, for what is stored and so must not change with the compiler.
@@ -79,6 +52,11 @@ pub fn hidden_beside(path: &Path, role: &str) -> PathBuf {
     path.with_file_name(format!(".{stem}.vastfft-{role}"))
 }
 
+/// Not every file system can sync a folder, and a file is whole under either name.
+fn sync_folder_of(path: &Path) {
+    _ = File::open(system::folder_of(path)).and_then(|folder| folder.sync_all());
+}
+
 impl Claim {
     /// Collective. Applies the rules for outputs, shuts other jobs out, and proves that all ranks see the folder.
     pub fn new(comm: &Comm, name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
@@ -92,9 +70,8 @@ impl Claim {
 
     /// A claim for clearing up after a dead job, if no living one holds it. Local.
     pub fn of_remains(path: &Path) -> Option<Self> {
-        let target = Target::new(path, Kind::Plain, false, &[]);
-        let lock = try_lock(&hidden_beside(&target.path, "lock")).ok()??;
-        Some(Self { comm: Comm::alone(), target, lock: Some(Rc::new(lock)), receipt: None })
+        let mut claim = Self::unlocked(&Comm::alone(), Target::new(path, Kind::Plain, false, &[]));
+        claim.lock(Duration::ZERO).ok().map(|()| claim)
     }
 
     /// The output will be entered in this receipt before it gets its name.
@@ -102,47 +79,63 @@ impl Claim {
         Self { receipt: receipt.cloned(), ..self }
     }
 
+    fn unlocked(comm: &Comm, target: Target) -> Self {
+        Self { comm: comm.clone(), target, lock: None, folder: PathBuf::new(), receipt: None }
+    }
+
     fn of(comm: &Comm, target: Target) -> Result<Self> {
-        let mut claim = Self { comm: comm.clone(), target, lock: None, receipt: None };
-        let token = comm.on_first(|| claim.lock())?;
-        comm.together(if comm.rank() == 0 { Ok(()) } else { claim.find(&token) })?;
+        let mut claim = Self::unlocked(comm, target);
+        let holder = comm.on_first(|| {
+            claim.target.check()?;
+            claim.lock(PATIENCE)?;
+            // The job that was waited for may have published.
+            claim.target.check()?;
+            Ok(claim.folder.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        })?;
+        claim.folder = claim.sibling("lock").join(holder);
+        comm.together(claim.find_folder())?;
         Ok(claim)
     }
 
-    /// Returns what it wrote in the lock file.
-    fn lock(&mut self) -> Result<String> {
-        self.target.check()?;
-        let path = self.sibling("lock");
-        let Some(mut lock) = patiently(|| try_lock(&path)).map_err(|cause| self.failure(&cause))? else {
+    fn lock(&mut self, patience: Duration) -> Result<()> {
+        // A job that died as it was publishing has its work in its own folder.
+        let salvage = |folder: &Path| _ = fs::rename(folder.join(PARTIAL), self.partial());
+        let taken = Lock::take(&self.sibling("lock"), access::folder_mode(self.path()), patience, salvage);
+        let Some(lock) = taken.map_err(|cause| self.failure(&cause))? else {
             return Err(Error::invalid(format!("another job is writing {}", self.path().display()))
+                .with_cause(Cause::OutputBusy)
                 .with_help("wait for it to end, or choose another output"));
         };
-        // The job that was waited for may have published.
-        self.target.check()?;
-        let token = format!("{:016x}\n", RandomState::new().hash_one(std::process::id()));
-        if self.comm.size() > 1 {
-            let written = lock.file.write_all(token.as_bytes()).and_then(|()| lock.file.sync_data());
-            written.map_err(|cause| self.failure(&cause))?;
-        }
+        self.folder = lock.folder.clone();
         self.lock = Some(Rc::new(lock));
-        Ok(token)
+        Ok(())
     }
 
-    fn find(&self, token: &str) -> Result<()> {
-        let (path, folder) = (self.sibling("lock"), system::folder_of(self.path()));
-        let look = || {
-            let found = fs::read(&path).is_ok_and(|text| text.starts_with(token.as_bytes()));
-            if !found {
-                // Opening the folder makes NFS forget that the name was missing.
-                _ = fs::read_dir(folder);
+    fn find_folder(&self) -> Result<()> {
+        let began = Instant::now();
+        while !self.folder.exists() {
+            if began.elapsed() > PATIENCE {
+                let (rank, output) = (self.comm.rank(), self.path().display());
+                let message = format!("rank {rank} does not see the same folder as rank 0 for the output {output}");
+                return Err(Error::invalid(message).with_help("write to a file system that all nodes share"));
             }
-            Ok(found.then_some(()))
-        };
-        patiently(look).ok().flatten().ok_or_else(|| {
-            let (rank, output) = (self.comm.rank(), self.path().display());
-            Error::invalid(format!("rank {rank} does not see the same folder as rank 0 for the output {output}"))
-                .with_help("write to a file system that all nodes share")
-        })
+            std::thread::sleep(PAUSE);
+            // Opening a folder makes NFS forget that a name in it was missing.
+            _ = (fs::read_dir(system::folder_of(self.path())), fs::read_dir(self.sibling("lock")));
+        }
+        Ok(())
+    }
+
+    /// Local. Fails if this job was silent for so long that another process took it for dead.
+    pub fn confirm(&self) -> Result<()> {
+        // Opening makes NFS ask the server afresh.
+        let is_gone = |path: &Path| File::open(path).is_err() && !path.exists();
+        if !is_gone(&self.folder) && !self.receipt.as_ref().is_some_and(|receipt| is_gone(&receipt.warrant)) {
+            return Ok(());
+        }
+        Err(Error::failed(format!("this job has lost its claim on {}, and leaves it alone", self.path().display()))
+            .with_cause(Cause::OutputBusy)
+            .with_help("it was stalled for so long that another job took over; if none did, run it again"))
     }
 
     pub fn path(&self) -> &Path {
@@ -155,18 +148,70 @@ impl Claim {
     }
 
     pub(in crate::store) fn partial(&self) -> PathBuf {
-        self.sibling("partial")
+        self.sibling(PARTIAL)
     }
 
-    /// Removes the unfinished output, this job's or a dead one's. Only rank 0's call does anything.
-    pub fn remove_partial(&self) {
-        if self.lock.is_some() {
-            _ = fs::remove_file(self.partial());
+    /// On rank 0: replaces a hidden file whole, by one that only its owner can read. Returns once it is on the disk.
+    pub fn store(&self, role: &str, bytes: &[u8]) -> Result<()> {
+        let draft = self.folder.join(role);
+        let stored = write_synced(&draft, bytes, OWNER_READS_AND_WRITES);
+        stored.and_then(|()| fs::rename(draft, self.sibling(role))).map_err(|cause| self.failure(&cause))?;
+        sync_folder_of(self.path());
+        Ok(())
+    }
+
+    /// Removes a hidden file, this job's or a dead one's. Only rank 0's call does anything.
+    pub fn remove(&self, role: &str) {
+        if self.lock.is_none() {
+            return;
         }
+        let (path, bin) = (self.sibling(role), self.folder.join("removed"));
+        match fs::rename(&path, &bin) {
+            Ok(()) => _ = fs::remove_file(bin),
+            // A full disk may have no room for the new name.
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound && self.confirm().is_ok() => {
+                _ = fs::remove_file(path);
+            }
+            Err(_) => {}
+        }
+    }
+
+    pub fn remove_partial(&self) {
+        self.remove(PARTIAL);
+    }
+
+    /// On rank 0: clears the way for a new partial file. One that will replace a file is made now, and is private.
+    pub(in crate::store) fn renew_partial(&self) -> Result<()> {
+        self.remove_partial();
+        if !self.path().exists() {
+            return Ok(());
+        }
+        let draft = self.folder.join(PARTIAL);
+        let made = access::create_private(&draft).and_then(|()| fs::rename(draft, self.partial()));
+        made.map_err(|cause| self.failure(&cause))
+    }
+
+    /// On rank 0: does `work` on the partial file, under a name that no other job's file can have.
+    /// The file is then as open as the one that it will replace.
+    pub(in crate::store) fn with_partial<V>(&self, work: impl FnOnce(&Path) -> Result<V>) -> Result<V> {
+        let own = self.folder.join(PARTIAL);
+        fs::rename(self.partial(), &own).map_err(|cause| self.failure(&cause))?;
+        let outcome = work(&own).map_err(|error| self.confirm().err().unwrap_or(error));
+        // Unless the work has given it the output's name.
+        if own.exists() {
+            access::inherit(&own, self.path(), OWNER_READS_AND_WRITES);
+            fs::rename(own, self.partial()).map_err(|cause| self.failure(&cause))?;
+        }
+        outcome
     }
 
     /// The error for a failed write, under the name that the user knows.
     pub fn failure(&self, cause: &io::Error) -> Error {
+        if self.lock.is_some()
+            && let Err(lost) = self.confirm()
+        {
+            return lost;
+        }
         let error = Error::failed(format!("cannot write {}: {}", self.path().display(), system::plain_words(cause)));
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -179,19 +224,23 @@ impl Claim {
         }
     }
 
-    /// On rank 0: gives the partial file, which is whole and synced, the output's name.
-    pub(in crate::store) fn rename_partial(&self) -> Result<()> {
+    /// On rank 0: gives a file in the holder's folder, which is whole and synced, the output's name.
+    pub(in crate::store) fn publish(&self, finished: &Path) -> Result<()> {
         // Hours may have passed since the claim.
+        self.confirm()?;
         self.target.check()?;
-        let (from, to) = (self.partial(), self.path());
-        self.receipt.iter().try_for_each(|receipt| receipt.add(&from))?;
-        let renamed = if self.target.overwrite { fs::rename(from, to) } else { system::rename_new(&from, to) };
+        if let Some(receipt) = &self.receipt {
+            receipt.add(finished)?;
+        }
+        let output = self.path();
+        access::inherit(finished, output, 0);
+        let renamed =
+            if self.target.overwrite { fs::rename(finished, output) } else { system::rename_new(finished, output) };
         renamed.map_err(|cause| match cause.kind() {
             io::ErrorKind::AlreadyExists => self.target.exists_already(),
             _ => self.failure(&cause),
         })?;
-        // The file is whole under either name, so a folder that cannot be synced is no failure.
-        _ = File::open(system::folder_of(to)).and_then(|folder| folder.sync_all());
+        sync_folder_of(output);
         Ok(())
     }
 
@@ -199,12 +248,15 @@ impl Claim {
     pub fn publish_bytes(&self, bytes: &[u8]) -> Result<()> {
         self.comm.on_first(|| {
             self.remove_partial();
-            let written = File::create_new(self.partial())
-                .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_data()));
-            written
-                .map_err(|cause| self.failure(&cause))
-                .and_then(|()| self.rename_partial())
-                .inspect_err(|_| self.remove_partial())
+            let draft = self.folder.join("partial-bytes");
+            let mode = if self.path().exists() { OWNER_READS_AND_WRITES } else { 0o666 };
+            write_synced(&draft, bytes, mode).map_err(|cause| self.failure(&cause))?;
+            self.publish(&draft)
         })
     }
+}
+
+fn write_synced(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_data())
 }

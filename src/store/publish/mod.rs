@@ -1,5 +1,8 @@
 //! The right to write an output, and the step that gives a finished file its name.
 
+mod access;
 pub mod claim;
+pub mod liveness;
+mod lock;
 pub mod receipt;
 pub mod refusal;

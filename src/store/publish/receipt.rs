@@ -11,11 +11,15 @@ use crate::error::{Error, Result};
 use crate::store::system;
 
 /// What tells a file from any other that has had its name. A rename keeps it.
+/// Receipts and the marks of finished jobs store it, under these keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
+    #[serde(rename = "inode")]
     inode: u64,
+    #[serde(rename = "bytes")]
     bytes: u64,
     /// Seconds and nanoseconds.
+    #[serde(rename = "modified")]
     modified: (i64, i64),
 }
 
@@ -36,28 +40,28 @@ impl Stamp {
 
 /// A file that gets a finished output's stamp, as a line of JSON, before the output gets its name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receipt(PathBuf);
+pub struct Receipt {
+    pub path: PathBuf,
+    /// The job may publish only while this file exists.
+    pub warrant: PathBuf,
+}
 
 impl Receipt {
-    pub fn at(path: PathBuf) -> Self {
-        Self(path)
-    }
-
     /// Returns once the line is on the disk.
     pub(in crate::store) fn add(&self, finished: &Path) -> Result<()> {
         let written = Stamp::read(finished).and_then(|stamp| {
-            let mut file = File::options().append(true).create(true).open(&self.0)?;
+            let mut file = File::options().append(true).create(true).open(&self.path)?;
             file.write_all(format!("\n{}", serde_json::to_string(&stamp)?).as_bytes())?;
             file.sync_data()
         });
         written.map_err(|cause| {
-            Error::failed(format!("cannot write {}: {}", self.0.display(), system::plain_words(&cause)))
+            Error::failed(format!("cannot write {}: {}", self.path.display(), system::plain_words(&cause)))
         })
     }
 
-    /// Whether the file that now has this name is one that was published against this receipt.
-    pub fn names(&self, output: &Path) -> bool {
-        let text = fs::read_to_string(&self.0).unwrap_or_default();
+    /// Whether the file that now has this name is one that was published against the receipt at `path`.
+    pub fn names(path: &Path, output: &Path) -> bool {
+        let text = fs::read_to_string(path).unwrap_or_default();
         Stamp::of(output).is_some_and(|now| text.lines().any(|line| serde_json::from_str(line).ok() == Some(now)))
     }
 }

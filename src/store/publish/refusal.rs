@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::store::format::{self, Format};
 use crate::store::{ArrayName, h5, system};
 
@@ -67,7 +67,8 @@ impl Target {
     }
 
     pub fn exists_already(&self) -> Error {
-        self.refusal("exists already", "pass --overwrite to replace it, or choose another name")
+        let error = self.refusal("exists already", "choose another name").with_cause(Cause::OutputExists);
+        error.with_remedy("overwrite", "", "to replace it")
     }
 
     pub fn check(&self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -76,18 +77,19 @@ impl Output {
 
     /// Collective. Replaces the partial file of a dead job.
     pub fn create(claim: &Claim, contents: &Contents) -> Result<Self> {
-        claim.remove_partial();
-        claim.comm.barrier();
+        claim.comm.on_first(|| claim.renew_partial())?;
         let partial = Partial { claim: claim.clone(), keep: false };
         // MPI makes the file, so that it is striped.
         let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
-        let offset = claim.comm.on_first(|| write_header(claim, contents))?;
+        let offset = claim.comm.on_first(|| claim.with_partial(|path| write_header(claim, path, contents)))?;
         Self::join(shared, partial, contents, offset)
     }
 
     /// Collective. Goes on with the partial file of an earlier run, if there is one with these contents.
     pub fn reopen(claim: &Claim, contents: &Contents) -> Result<Option<Self>> {
         let Some(offset) = claim.comm.on_first(|| Ok(find_values(claim, contents)))? else { return Ok(None) };
+        // The file that it will replace may have been made private since.
+        claim.comm.on_first(|| claim.with_partial(|_| Ok(())))?;
         let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
         let mut output = Self::join(shared, Partial { claim: claim.clone(), keep: true }, contents, offset)?;
         output.keep(false);
@@ -102,6 +104,8 @@ impl Output {
         let layout = View::packed(&Region::whole(&contents.shape), Domain::Real);
         let direct = DirectWriter::open(&claim.partial());
         let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
+        // What was opened is this job's file, if the claim has held until now.
+        claim.comm.on_first(|| claim.confirm())?;
         let direct = direct.filter(|_| is_everywhere);
         Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, partial })
     }
@@ -202,21 +206,20 @@ impl Output {
         drop((shared, local, direct));
         // `on_first` lets rank 0 start at once, and NFS renames badly what another client has open.
         partial.claim.comm.barrier();
-        partial.claim.comm.on_first(|| partial.claim.rename_partial())
+        partial.claim.comm.on_first(|| partial.claim.with_partial(|path| partial.claim.publish(path)))
     }
 }
 
 /// Returns where the values begin. The file then has its full length, and no disk space for them.
-fn write_header(claim: &Claim, contents: &Contents) -> Result<usize> {
-    let open = || File::options().write(true).open(claim.partial());
+fn write_header(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize> {
     // A file system that cannot take the file says so here, in plainer words than HDF5's.
-    let file = open().and_then(|file| {
+    let file = File::options().write(true).open(path).and_then(|file| {
         file.set_len((npy::WRITTEN_BYTES + contents.array_bytes()) as u64)?;
         file.write_all_at(&npy::write_header(&contents.shape, contents.dtype), 0).map(|()| file)
     });
     drop(file.map_err(|cause| claim.failure(&cause))?);
     match &claim.target.kind {
-        Kind::Hdf5(dataset) => h5::create(&claim.partial(), dataset, contents)
+        Kind::Hdf5(dataset) => h5::create(path, dataset, contents)
             .map_err(|error| about(format_args!("cannot write {}", claim.path().display()), error)),
         Kind::Npy | Kind::Plain => Ok(npy::WRITTEN_BYTES),
     }
