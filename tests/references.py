@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.fft
 import scipy.signal
+import scipy.special
 from harness import widened
 
 WINDOWS = [None, "ngp", "cic", "tsc", "pcs"]
@@ -25,17 +26,39 @@ def resample(array, shape, axes=None):
     return array
 
 
-def propagate(field, wavelength, pitch, distance, pad=2, band_limit=True):
-    rows, columns = field.shape[-2:]
-    padded = [int(pad * length + 0.5) for length in (rows, columns)]
+def critical_distance(length, wavelength, pitch):
+    cosine = np.sqrt(max(1 - (wavelength / (2 * pitch)) ** 2, 0))
+    return max(2 * length * pitch**2 / wavelength * cosine, 4 * pitch) if length > 1 else np.inf
+
+
+def transfer_function(padded, wavelength, pitch, distance):
     fy, fx = np.meshgrid(*(scipy.fft.fftfreq(length, pitch) for length in padded), indexing="ij", sparse=True)
-    square = wavelength**-2 - fx**2 - fy**2
-    root = 2 * np.pi * np.sqrt(abs(square))
-    transfer = np.where(square >= 0, np.exp(1j * distance * root), np.exp(-abs(distance) * root))
-    for f, length in zip((fy, fx), padded, strict=True):
-        if band_limit:
-            transfer *= abs(f) <= 1 / (wavelength * np.hypot(2 * distance / (length * pitch), 1))
-    return scipy.fft.ifft2(scipy.fft.fft2(widened(field), padded) * transfer)[..., :rows, :columns]
+    return np.exp(2j * np.pi * distance * np.emath.sqrt(wavelength**-2 - fx**2 - fy**2))
+
+
+def propagate(field, wavelength, pitch, distance, pad=2, band_limit=True):
+    """The three regimes of docs/optics.md, with the whole padded kernel."""
+    shape, k, z = field.shape[-2:], 2 * np.pi / wavelength, abs(distance)
+    critical = np.array([critical_distance(length, wavelength, pitch) for length in shape])
+    is_free = band_limit and pad > 1
+    if is_free and z > min(critical) * (pad - 1):
+        pad = max(pad, 2)
+    past = z > critical * pad / 2 if is_free else [False, False]
+    padded = [int(pad * length + 0.5) if length > 1 else 1 for length in shape]
+    offsets = [scipy.fft.fftfreq(length) * length * pitch for length in padded]
+    if all(past):
+        r = np.sqrt(offsets[0][:, None] ** 2 + offsets[1] ** 2 + z**2)
+        spectrum = scipy.fft.fft2(pitch**2 * z * (1 / r - 1j * k) * np.exp(1j * k * r) / (2 * np.pi * r**2))
+    elif any(past):
+        short = int(past[1])
+        rho = np.hypot(offsets[short], z)[:, None]
+        kappa = np.sqrt(k**2 - (2 * np.pi * scipy.fft.fftfreq(padded[1 - short], pitch)) ** 2)
+        spectrum = scipy.fft.fft(pitch * 1j * kappa * z * scipy.special.hankel1(1, kappa * rho) / (2 * rho), axis=0)
+        spectrum = spectrum.T if short else spectrum
+    else:
+        spectrum = transfer_function(padded, wavelength, pitch, z)
+    spectrum = spectrum.conj() if distance < 0 else spectrum
+    return scipy.fft.ifft2(scipy.fft.fft2(widened(field), padded) * spectrum)[..., : shape[0], : shape[1]]
 
 
 def power(field, box, window=None):

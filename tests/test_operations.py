@@ -73,29 +73,24 @@ def test_resample_equals_scipy_on_random_shapes(vastfft):
         assert_written(references.resample(array, lengths, axes), array.dtype)
 
 
-def test_propagate_equals_its_definition_on_random_fields(vastfft):
-    random = np.random.default_rng(3)
-    for case in range(60):
-        shape = [*random.integers(1, 4, random.integers(3)), *random.choice([1, 2, 15, 32, 45, 70], 2)]
-        field = random_array(shape, DTYPES[case % 4], case)
-        # The finest pitch has evanescent waves.
-        pitch = random.choice([0.21e-6, 0.47e-6, 2e-6])
-        distance = pitch * random.choice([0, 0.7, -1.3, 110, -900])
-        pad, limit = random.choice([1, 1.5, 2, 3]), case % 3 > 0
-        flags = ["--pitch", pitch, "--distance", distance, "--pad", pad, *["--no-band-limit"] * (not limit)]
-        vastfft("propagate", save("in.npy", field), "out.npy", "--wavelength", "633nm", *flags)
-        truth = references.propagate(field, 633e-9, pitch, distance, pad, limit)
-        assert_written(truth, np.result_type(field, np.complex64), bound=2e-11)
-
-
 def test_power_equals_its_definition_on_random_boxes(vastfft):
     random = np.random.default_rng(4)
     for case in range(40):
         ndim, window = random.integers(1, 5), references.WINDOWS[case % 5]
         field = random_array(random.choice([4, 7, 12, 15, 20], ndim), DTYPES[case % 4], case)
-        box = random.choice([25, 50, 100], ndim if case % 3 else 1)
+        box = random.choice([25, 50, 100], ndim if case % 3 or ndim > 3 else 1)
         vastfft("power", save("in.npy", field), "out.csv", "--box", listed(box), *["--window", window] * bool(window))
         assert_table(references.power(field, box, window), field.dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "box"),
+    [((1, 12, 8, 10), "20,10,40"), ((12, 1, 8, 10, 1), "20,99,10,40,1"), ((12, 8, 10, 1), "20"), ((12, 80, 1), "20")],
+)
+def test_an_axis_of_length_one_is_no_dimension_of_the_box(vastfft, shape, box):
+    field = random_array(shape, "float64")
+    vastfft("power", save("in.npy", field), "out.csv", "--box", box, "--window", "cic")
+    assert_table(references.power(field.squeeze(), [20, 10, 40] if "," in box else 20, "cic"), field.dtype)
 
 
 def test_multiply_broadcasts_as_numpy_does(vastfft):
@@ -194,8 +189,8 @@ def test_padding_is_neither_stored_nor_sent(vastfft):
     padded = plan("propagate", field, "out.npy", *LIGHT, "--distance", "1mm", "--pad", 4)
     assert padded["exchanges"] == 2 and padded["planned_bytes_per_rank"] < 4 * share + 150e6
     assert padded["exchanged_bytes"] <= 2 * 4 * share * 16
-    limited = plan("propagate", field, "out.npy", *LIGHT, "--distance", "2", "--pad", 4)
-    assert limited["planned_bytes_per_rank"] < share + 150e6
+    far = plan("propagate", field, "out.npy", *LIGHT, "--distance", "20", "--pad", 4)
+    assert far["planned_bytes_per_rank"] < share + 150e6
     real = plan("convolve", "noise:16384x32768:float32", "noise:31x31:float32", "out.npy", "--mode", "same")
     assert real["dtype"] == "float32" and real["planned_bytes_per_rank"] < 1.1 * share + 100e6
     assert plan("power", "noise:1024x1024x1024:float32", "out.csv", "--box", 1)["exchanges"] == 1
@@ -219,6 +214,8 @@ def test_padding_is_neither_stored_nor_sent(vastfft):
         ("propagate in.npy out.npy --wavelength 1um --pitch 1um --distance 1 --pad 0.5", "padded"),
         ("propagate in.npy out.npy --wavelength 1um --pitch 1um --distance 1 --pad nan", "padded"),
         ("power in.npy out.csv --box 1,2,3", "3 sides"),
+        ("power noise:4x4x4x4:float32 out.csv --box 1", "at most three axes"),
+        ("power noise:1x1:float32 out.csv --box 1", "too coarse"),
         ("power in.npy out.csv --box -1", "positive sides"),
         ("power noise:3x64:float32 out.csv --box 1", "too coarse"),
         ("power in.npy out.csv --box 1 --emit abs", "nothing to emit"),

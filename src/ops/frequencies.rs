@@ -30,22 +30,22 @@ impl Frequencies {
 
     /// The stored index of the first negative frequency.
     #[inline]
-    pub fn turn(&self) -> usize {
+    pub fn first_negative(&self) -> usize {
         if self.is_half { self.stored } else { self.stored.div_ceil(2) }
     }
 
     /// The frequency at a stored index, in cycles per length.
     #[inline]
     pub fn at(&self, index: usize) -> f64 {
-        if index < self.turn() { index as f64 } else { -((self.stored - index) as f64) }
+        if index < self.first_negative() { index as f64 } else { -((self.stored - index) as f64) }
     }
 
     fn side(&self) -> Side {
-        let (turn, negative) = (self.turn(), self.stored - self.turn());
+        let (rising, negative) = (self.first_negative(), self.stored - self.first_negative());
         if self.stored == self.length {
             return Side::plain(self.length, self.length, Domain::Complex);
         }
-        Side::of_runs(self.stored, Domain::Complex, [(0, 0, turn), (turn, self.length - negative, negative)])
+        Side::of_runs(self.stored, Domain::Complex, [(0, 0, rising), (rising, self.length - negative, negative)])
     }
 
     /// The unscaled transform of `len` values, which are cropped or padded to the length.

@@ -2,6 +2,7 @@
 
 mod convolve;
 mod frequencies;
+mod last_transform;
 mod options;
 mod picture;
 mod power;
@@ -9,8 +10,9 @@ mod preview;
 mod propagate;
 mod resample;
 
-pub use convolve::{LastTransform, broadcasting, convolution};
+pub use convolve::{broadcasting, convolution};
 use frequencies::Frequencies;
+pub use last_transform::LastTransform;
 pub use options::{
     ConvolveMode, ConvolveOptions, Metres, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
     ResampleOptions, Sides, Window,
@@ -18,5 +20,5 @@ pub use options::{
 pub use picture::DRAWING_BYTES;
 pub use power::Shells;
 pub use preview::Reduction;
-pub use propagate::Transfer;
+pub use propagate::{Multiplier, Propagation, SampledKernel, Transfer};
 pub use resample::resampling;

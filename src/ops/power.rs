@@ -4,7 +4,7 @@ use std::f64::consts::{PI, TAU};
 use std::fmt::Write;
 
 use super::picture::{self, Axis, DRAWING_BYTES, Scale};
-use super::{Frequencies, Metres, PowerOptions};
+use super::{Frequencies, PowerOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
 use crate::memory::{Block, Real};
@@ -21,55 +21,70 @@ const ROW_BYTES: usize = 72;
 #[derive(Clone, Debug)]
 pub struct Shells {
     frequencies: Vec<Frequencies>,
-    sides: Vec<f64>,
+    /// Each axis's own fundamental.
+    steps: Vec<f64>,
     longest: f64,
+    volume: f64,
     /// The power of sinc by which the field was smoothed.
     window: i32,
     rows: usize,
 }
 
+/// Each axis that is a dimension of the box, with its side. An axis of length 1 is none.
+fn dimensions(options: &PowerOptions, shape: &Dims) -> Result<Vec<(usize, f64)>> {
+    let (given, axes) = (&options.sides.0, Vec::from_iter((0..shape.len()).filter(|&axis| shape[axis] > 1)));
+    let sides: Vec<f64> = match given.len() {
+        1 if axes.len() > 3 => {
+            return Err(Error::invalid(format!(
+                "its shape is {shape}, and a box with one side has at most three axes"
+            ))
+            .with_help("give one field at a time, or a side for each axis if all are directions in space"));
+        }
+        1 => vec![given[0].0; axes.len()],
+        count if count == axes.len() => given.iter().map(|side| side.0).collect(),
+        count if count == shape.len() => axes.iter().map(|&axis| given[axis].0).collect(),
+        count => {
+            return Err(Error::invalid(format!("the box has {count} sides, and the array the shape {shape}"))
+                .with_help("give one side for all axes, or one for each"));
+        }
+    };
+    if !sides.iter().all(|side| side.is_normal() && *side > 0.0) || !sides.iter().product::<f64>().is_normal() {
+        return Err(Error::invalid(format!(
+            "the box needs positive sides and a finite volume, and has the sides {sides:?}"
+        )));
+    }
+    Ok(axes.into_iter().zip(sides).collect())
+}
+
 impl Shells {
     pub fn new(options: &PowerOptions, shape: &Dims, domain: Domain) -> Result<Self> {
-        let sides: Vec<f64> = match options.sides.0[..] {
-            [Metres(side)] => vec![side; shape.len()],
-            ref sides if sides.len() == shape.len() => sides.iter().map(|side| side.0).collect(),
-            ref sides => {
-                return Err(Error::invalid(format!(
-                    "the box has {} sides, and the array {} axes",
-                    sides.len(),
-                    shape.len()
-                ))
-                .with_help("give one side for all axes, or one for each"));
-            }
-        };
-        if !sides.iter().all(|side| side.is_normal() && *side > 0.0) || !sides.iter().product::<f64>().is_normal() {
-            return Err(Error::invalid(format!(
-                "the box needs positive sides and a finite volume, and has the sides {sides:?}"
-            )));
-        }
-        let longest = sides.iter().copied().fold(0.0, f64::max);
-        let nyquist = |axis: usize| (shape[axis] as f64 / 2.0 * longest / sides[axis] * NUDGE) as usize;
-        let coarsest = (0..shape.len()).min_by_key(|&axis| nyquist(axis)).unwrap_or(0);
-        let edge = nyquist(coarsest);
+        let dimensions = dimensions(options, shape)?;
+        let sides = || dimensions.iter().map(|dimension| dimension.1);
+        let longest = sides().fold(0.0, f64::max);
+        let nyquist =
+            |&(axis, side): &(usize, f64)| ((shape[axis] as f64 / 2.0 * longest / side * NUDGE) as usize, axis);
+        let (edge, coarsest) = dimensions.iter().map(nyquist).min().unwrap_or_default();
         if edge < 2 {
             return Err(Error::invalid(format!(
                 "axis {coarsest} of shape {shape} is too coarse for even one row of a power spectrum"
             ))
             .with_help("no cell may be longer than a quarter of the box's longest side"));
         }
-        let frequencies = (0..shape.len()).map(|axis| {
-            let reach = ((edge as f64 * sides[axis] / longest) as usize).min((shape[axis] - 1) / 2);
-            Frequencies::within(reach, shape[axis], domain == Domain::Real && axis + 1 == shape.len())
-        });
+        let (mut frequencies, mut steps) = (vec![Frequencies::all(1, false); shape.len()], vec![0.0; shape.len()]);
+        for (&(axis, side), number) in dimensions.iter().zip(1..) {
+            let reach = ((edge as f64 * side / longest) as usize).min((shape[axis] - 1) / 2);
+            let is_half = domain == Domain::Real && number == dimensions.len();
+            (frequencies[axis], steps[axis]) = (Frequencies::within(reach, shape[axis], is_half), longest / side);
+        }
         let window = options.window.map_or(0, |window| window as i32);
-        Ok(Self { frequencies: frequencies.collect(), sides, longest, window, rows: edge - 1 })
+        Ok(Self { frequencies, steps, longest, volume: sides().product(), window, rows: edge - 1 })
     }
 
-    /// The transforms that give δ from an array of `domain`.
-    pub fn lines(&self, domain: Domain) -> impl Iterator<Item = (usize, LineOp)> {
-        self.frequencies.iter().enumerate().rev().map(move |(axis, frequencies)| {
-            let domain = if axis + 1 == self.frequencies.len() { domain } else { Domain::Complex };
-            let length = frequencies.length;
+    /// The transforms that give δ.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, LineOp)> {
+        self.frequencies.iter().enumerate().rev().filter(|axis| axis.1.length > 1).map(|(axis, frequencies)| {
+            let (length, domain) =
+                (frequencies.length, if frequencies.is_half { Domain::Real } else { Domain::Complex });
             (axis, LineOp { scale: (length as f64).recip(), ..frequencies.forward(length, domain) })
         })
     }
@@ -91,12 +106,12 @@ impl Shells {
     }
 
     pub fn binning(&self) -> Binning {
-        let modes = self.frequencies.iter().zip(&self.sides).map(|(axis, side)| {
+        let modes = self.frequencies.iter().zip(&self.steps).map(|(axis, step)| {
             let mode = |index: usize| {
                 let (n, angle) = (axis.at(index), PI * axis.at(index) / axis.length as f64);
                 let count = if axis.is_half && n > 0.0 { 2.0 } else { 1.0 };
                 let sharpening = if n == 0.0 { 1.0 } else { (angle / angle.sin()).powi(2 * self.window) };
-                Mode { square: (n * self.longest / side).powi(2), weight: count * sharpening, count }
+                Mode { square: (n * step).powi(2), weight: count * sharpening, count }
             };
             (0..axis.stored).map(mode).collect()
         });
@@ -105,7 +120,7 @@ impl Shells {
 
     /// k, power and modes. No row is empty: row b holds frequency b of the longest side.
     fn table(&self, sums: &[f64]) -> impl ExactSizeIterator<Item = [f64; 3]> {
-        let (fundamental, volume) = (TAU / self.longest, self.sides.iter().product::<f64>());
+        let (fundamental, volume) = (TAU / self.longest, self.volume);
         let row =
             move |&[k, power, modes]: &[f64; SUMS_PER_ROW]| [k / modes * fundamental, power / modes * volume, modes];
         sums.as_chunks().0.iter().map(row)
@@ -124,7 +139,7 @@ impl Shells {
         for [k, power, modes] in self.table(sums) {
             if !power.is_finite() {
                 return Err(Error::failed(format!("the power at k = {k:?} is too large to compute"))
-                    .with_help("scale the field or the box down, or pass --precision double"));
+                    .with_help("scale the field or the box down"));
             }
             _ = writeln!(text, "{k:?},{power:?},{modes}");
         }

@@ -32,7 +32,10 @@ pub(super) struct Found {
     pub notes: Vec<String>,
 }
 
+type Formula = Box<dyn Fn(&Dims) -> num_complex::Complex64 + Send + Sync>;
+
 enum Values {
+    Computed(Formula),
     Noise(Box<Noise>),
     Stored(Vec<Array>),
 }
@@ -70,18 +73,24 @@ impl Source {
         }
         match name {
             ArrayName::File { path, dataset } => Self::open_file(path, dataset.as_deref(), fill),
-            &ArrayName::Noise { shape, dtype, seed } => Ok(Self {
-                name: name.clone(),
+            &ArrayName::Noise { shape, dtype, seed } => Self::without_files(
+                name.clone(),
                 shape,
                 dtype,
-                fill: None,
-                values: Values::Noise(Box::new(Noise::new(&shape, dtype, seed))),
-                metadata: Metadata::default(),
-                notes: Vec::new(),
-                files: Vec::new(),
-                identity: Identity::new(name.to_string(), &[])?,
-            }),
+                Values::Noise(Box::new(Noise::new(&shape, dtype, seed))),
+            ),
         }
+    }
+
+    /// An array that a step computes from each index. `title` stands for it in messages.
+    pub fn computed(title: &str, shape: Dims, value: Formula) -> Result<Self> {
+        let name = ArrayName::File { path: title.into(), dataset: None };
+        Self::without_files(name, shape, Dtype::Complex128, Values::Computed(value))
+    }
+
+    fn without_files(name: ArrayName, shape: Dims, dtype: Dtype, values: Values) -> Result<Self> {
+        let (identity, metadata) = (Identity::new(name.to_string(), &[])?, Metadata::default());
+        Ok(Self { name, shape, dtype, fill: None, values, metadata, notes: Vec::new(), files: Vec::new(), identity })
     }
 
     fn open_file(path: &Path, dataset: Option<&str>, fill: Option<f64>) -> Result<Self> {
@@ -152,7 +161,7 @@ impl Source {
 
     fn arrays(&self) -> &[Array] {
         match &self.values {
-            Values::Noise(_) => &[],
+            Values::Computed(_) | Values::Noise(_) => &[],
             Values::Stored(arrays) => arrays,
         }
     }
@@ -292,6 +301,17 @@ impl Source {
 
     fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
         match &self.values {
+            Values::Computed(formula) => {
+                let dense = piece.view().dense_axis();
+                piece.for_each_row_mut(|first, row| {
+                    let mut at = *first;
+                    for parts in row.as_chunks_mut().0 {
+                        let value = formula(&at);
+                        *parts = [value.re, value.im].map(T::nearest);
+                        at[dense] += 1;
+                    }
+                });
+            }
             Values::Noise(noise) => noise.fill(piece),
             Values::Stored(arrays) => {
                 arrays[0].fill(&arrays[0].decoding, piece)?;

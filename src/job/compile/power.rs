@@ -9,7 +9,7 @@ use crate::ops::{PowerOptions, Shells};
 
 pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
     let shells = Shells::new(options, &compiled.array.shape(), compiled.array.domain())?;
-    shells.lines(compiled.array.domain()).try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
+    shells.lines().try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
     compiled.hook(shells.clone(), None);
     let title = options.plot.is_some().then(|| format!("power spectrum of {}", compiled.array.source().name()));
     compiled.summarize(Summary {

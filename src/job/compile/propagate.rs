@@ -1,33 +1,69 @@
 //! The step `propagate`.
 
-use super::CompiledJob;
 use super::hook::{Apply, Hook};
+use super::{CompiledJob, StepSequence};
 use crate::error::Result;
+use crate::geometry::{Domain, Precision, checked_shape};
+use crate::machine::Machine;
 use crate::memory::Real;
-use crate::ops::{PropagateOptions, Transfer};
+use crate::ops::{Multiplier, PropagateOptions, Propagation, SampledKernel, Transfer};
+use crate::program::Program;
+use crate::store::Source;
 
 pub fn add(compiled: &mut CompiledJob, options: &PropagateOptions) -> Result<()> {
-    let shape = compiled.array.shape();
-    let transfer = Transfer::new(options, &shape)?;
-    let axes = || (shape.len() - 2..shape.len()).zip(transfer.frequencies);
-    for (axis, frequencies) in axes().rev() {
+    let (shape, longest_line) = (compiled.array.shape(), Machine::new(1, 1).longest_line);
+    let Some(Propagation { axes, multiplier }) = Propagation::new(options, &shape, longest_line)? else {
+        compiled.array.make_complex();
+        return Ok(());
+    };
+    for &(axis, frequencies) in &axes {
         compiled.array.line(axis, frequencies.forward(shape[axis], compiled.array.domain()))?;
     }
-    compiled.hook(transfer, None);
-    axes().try_for_each(|(axis, frequencies)| compiled.array.line(axis, frequencies.backward(0..shape[axis])))
+    // A single sample has no transform.
+    compiled.array.make_complex();
+    match multiplier {
+        Multiplier::Transfer(transfer) => compiled.hook(transfer, None),
+        Multiplier::Kernel(kernel) => {
+            let operand = operand(&kernel, compiled.precision())?;
+            compiled.hook(kernel, operand);
+        }
+    }
+    axes.iter()
+        .rev()
+        .try_for_each(|&(axis, frequencies)| compiled.array.line(axis, frequencies.backward(0..shape[axis])))
+}
+
+fn operand(kernel: &SampledKernel, precision: Precision) -> Result<Option<StepSequence>> {
+    let Some(operand) = kernel.operand() else { return Ok(None) };
+    let source = Source::computed("the propagation kernel", checked_shape(&operand.shape)?, operand.value)?;
+    let mut sequence = StepSequence { source, program: Program::new(operand.shape, Domain::Complex, precision) };
+    operand.lines.into_iter().try_for_each(|(axis, line)| sequence.line(axis, line))?;
+    Ok(Some(sequence))
 }
 
 impl Hook for Transfer {
     fn describe(&self) -> String {
-        let [down, across] = self.frequencies;
-        let (kept, all) = (format!("{}x{}", down.stored, across.stored), format!("{}x{}", down.length, across.length));
-        let limit =
-            if kept == all { String::new() } else { format!(", whose band limit keeps {kept} of {all} frequencies") };
-        format!("multiply by the transfer function{limit}")
+        "multiply by the transfer function".to_owned()
     }
 
     fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
         let transfer = *self;
         Ok(Box::new(move |visit| transfer.apply(visit.block)))
+    }
+}
+
+impl Hook for SampledKernel {
+    fn describe(&self) -> String {
+        let axes = if self.is_spherical() { "both axes" } else { "one axis" };
+        format!("multiply by the spectrum of the kernel, sampled along {axes}")
+    }
+
+    fn bytes(&self, precision: Precision, threads: usize) -> usize {
+        SampledKernel::bytes(self, precision, threads)
+    }
+
+    fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>> {
+        let multiply = self.multiplication(threads)?;
+        Ok(Box::new(move |visit| multiply(visit.thread, visit.block, visit.operand)))
     }
 }

@@ -1,0 +1,163 @@
+//! The spectrum of a kernel that is sampled along y. Its transform along y is made where it is multiplied in, a strip
+//! of columns at a time, from a closed form or from the few rows that the job has transformed along x.
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+
+use super::cylindrical::Cylindrical;
+use super::panels::Panels;
+use super::spherical::Spherical;
+use crate::error::Result;
+use crate::geometry::{Dims, Domain, Precision, Region, View};
+use crate::memory::{Block, Real};
+use crate::ops::last_transform::LANES;
+use crate::ops::{Frequencies, LastTransform};
+use crate::program::LineOp;
+
+#[derive(Clone, Copy)]
+pub enum Wave {
+    Cylindrical(Cylindrical),
+    Spherical(Spherical),
+}
+
+impl Wave {
+    /// Along x.
+    pub fn frequencies(&self) -> Frequencies {
+        match self {
+            Self::Cylindrical(wave) => wave.frequencies,
+            Self::Spherical(wave) => wave.frequencies,
+        }
+    }
+}
+
+#[derive(Clone)]
+enum Columns {
+    ClosedForm(Cylindrical),
+    Interpolated(Arc<Panels>),
+    /// They are too few to fill a strip, or so long that a job cuts them. The operand is the whole spectrum.
+    Stored,
+}
+
+/// An array that the job computes, transforms, and lends to the multiplication.
+pub struct KernelOperand {
+    pub shape: Dims,
+    pub value: Box<dyn Fn(&Dims) -> Complex64 + Send + Sync>,
+    pub lines: Vec<(usize, LineOp)>,
+}
+
+#[derive(Clone)]
+pub struct SampledKernel {
+    wave: Wave,
+    columns: Columns,
+    y: usize,
+    x: usize,
+    /// The field's samples along y.
+    len: usize,
+    along_y: Frequencies,
+}
+
+impl SampledKernel {
+    /// For a field of `shape`, which is padded to `length` along y.
+    pub(super) fn new(wave: Wave, shape: &Dims, [y, x]: [usize; 2], length: usize, longest_line: usize) -> Self {
+        let columns = match wave {
+            _ if length > longest_line || wave.frequencies().stored < LANES => Columns::Stored,
+            Wave::Cylindrical(wave) => Columns::ClosedForm(wave),
+            Wave::Spherical(wave) => Columns::Interpolated(Arc::new(Panels::new(wave, shape[y]))),
+        };
+        Self { wave, columns, y, x, len: shape[y], along_y: Frequencies::all(length, false) }
+    }
+
+    /// Whether the kernel is sampled along x too.
+    pub fn is_spherical(&self) -> bool {
+        matches!(self.wave, Wave::Spherical(_))
+    }
+
+    fn ndim(&self) -> usize {
+        self.x.max(self.y) + 1
+    }
+
+    pub fn operand(&self) -> Option<KernelOperand> {
+        let (&Self { wave, y, x, .. }, length) = (self, self.along_y.length);
+        let forward = |axis: usize, all: Frequencies| (axis, all.forward(all.length, Domain::Complex));
+        let (along_x, along_y) = (forward(x, wave.frequencies()), forward(y, self.along_y));
+        let shape = |rows: usize| Dims::filled(self.ndim(), 1).with(y, rows).with(x, wave.frequencies().length);
+        let offset = move |at: &Dims| at[y].min(length - at[y]);
+        Some(match (self.columns.clone(), wave) {
+            (Columns::ClosedForm(_), _) => return None,
+            (Columns::Interpolated(panels), _) => KernelOperand {
+                shape: shape(panels.nodes.len()),
+                value: Box::new(move |at| panels.at(at[y], at[x])),
+                lines: vec![along_x],
+            },
+            (Columns::Stored, Wave::Spherical(wave)) => KernelOperand {
+                shape: shape(length),
+                value: Box::new(move |at| wave.at(at[x], (offset(at) as f64).powi(2), 0.0)),
+                lines: vec![along_x, along_y],
+            },
+            (Columns::Stored, Wave::Cylindrical(wave)) => KernelOperand {
+                shape: shape(length),
+                value: Box::new(move |at| wave.at(at[x], offset(at))),
+                lines: vec![along_y],
+            },
+        })
+    }
+
+    fn last_transform(&self) -> Option<LastTransform> {
+        let line = self.along_y.forward(self.along_y.length, Domain::Complex);
+        (!matches!(self.columns, Columns::Stored)).then(|| LastTransform::along(self.y, self.ndim(), line))
+    }
+
+    /// The memory of [`multiplication`](Self::multiplication).
+    pub fn bytes(&self, precision: Precision, threads: usize) -> usize {
+        let weights = if let Columns::Interpolated(panels) = &self.columns { panels.weight_count() } else { 0 };
+        weights * precision.bytes() + self.last_transform().map_or(0, |last| last.bytes(precision, threads))
+    }
+
+    /// What multiplies a block of the spectrum, given a thread's number and the transformed operand.
+    pub fn multiplication<T: Real>(
+        &self,
+        threads: usize,
+    ) -> Result<impl Fn(usize, &mut Block<'_, T>, Option<&Block<'_, T>>) + Send + Sync + use<T>> {
+        let strips = self.last_transform().map(|last| last.prepare::<T>(threads)).transpose()?;
+        let weights = if let Columns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() };
+        let kernel = self.clone();
+        Ok(move |thread: usize, block: &mut Block<'_, T>, operand: Option<&Block<'_, T>>| {
+            let Some(strips) = &strips else {
+                return crate::kernel::multiply(block, operand.expect("a stored spectrum is an operand"));
+            };
+            let lines = Region::whole(&Dims::filled(kernel.ndim(), 1)).with(kernel.x, block.region().range(kernel.x));
+            strips.multiply_by(thread, block, &lines, |reals, view| kernel.fill(reals, view, &weights, operand));
+        })
+    }
+
+    /// Fills a strip, whose rows follow one another. The kernel is even in y, and offsets past the field's are zero.
+    fn fill<T: Real>(&self, reals: &mut [T], view: View, weights: &[T], operand: Option<&Block<'_, T>>) {
+        let (columns, length) = (view.region.range(self.x), self.along_y.length);
+        let width = columns.len();
+        let (rising, rest) = reals.split_at_mut(2 * self.len * width);
+        if let Some(operand) = operand {
+            // The nodes are no more than the rows, so they can wait where the mirror image will be.
+            let region = view.region.with(self.y, operand.region().range(self.y));
+            Block::new(rest, View { region, ..view }).copy_from(operand);
+        }
+        let (rising, rest) = (rising.as_chunks_mut::<2>().0, rest.as_chunks_mut::<2>().0);
+        for first in (0..width).step_by(LANES) {
+            let take = |row: usize, values: &[[T; 2]; LANES]| {
+                let target = &mut rising[row * width..][first..width];
+                match target.first_chunk_mut() {
+                    Some(vector) => *vector = *values,
+                    None => target.copy_from_slice(&values[..width - first]),
+                }
+            };
+            match &self.columns {
+                Columns::ClosedForm(wave) => wave.rows(columns.start + first, 0..self.len, take),
+                Columns::Interpolated(panels) => panels.rows(weights, (&rest[first..], width), take),
+                Columns::Stored => unreachable!("a stored spectrum has no strips"),
+            }
+        }
+        let (gap, mirror) = rest[..(length - self.len) * width].split_at_mut((length - 2 * self.len + 1) * width);
+        gap.fill([T::zero(); 2]);
+        mirror.chunks_exact_mut(width).zip(rising.rchunks_exact(width)).for_each(|(to, from)| to.copy_from_slice(from));
+    }
+}
