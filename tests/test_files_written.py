@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.fft
 import xarray
-from harness import load, random_array, relative_error, save
+from harness import load, random_array, save
 from numpy.testing import assert_allclose
 
 ARRAY = random_array((4, 6, 9), "float64")
@@ -104,17 +104,6 @@ def test_an_output_opens_in_xarray_and_h5dump(vastfft, command):
             assert ("freq_1" in dataset.coords) == (command != ("convert",))
     dumped = subprocess.run(["h5dump", "-m", "%.9f", "out.h5"], capture_output=True, text=True, check=True)
     assert f"{load('out.h5')[3, 5, 8].real:.9f}" in dumped.stdout and not dumped.stderr
-
-
-def test_attributes_that_no_longer_fit_their_array_are_ignored_aloud(vastfft):
-    vastfft("fft", save("in.npy", ARRAY), "spectrum.h5", "--shift")
-    with h5py.File("spectrum.h5", "a") as file:
-        file["cropped"] = cropped = file["data"][:, :4]
-        file["cropped"].attrs.update({key: value for key, value in file["data"].attrs.items() if "vastfft" in key})
-        file["data"].attrs["vastfft_format"] = 2
-    assert "ignored" in vastfft("ifft", "spectrum.h5:/cropped", "out.h5").stderr
-    assert relative_error(load("out.h5"), scipy.fft.ifftn(cropped)) < 2e-15
-    assert "vastfft_format" in vastfft.error("ifft", "spectrum.h5:/data", "other.h5")
 
 
 def test_overwriting_loses_nothing_but_the_named_array(vastfft):

@@ -9,6 +9,27 @@ import vastfft
 from harness import random_array, relative_error
 
 
+def test_a_spectrum_is_read_in_the_plans_norm_and_shift_or_refused(tmp_path):
+    x, path = random_array((6, 7), "float64"), tmp_path / "spectrum.h5"
+    writer, reader = (
+        vastfft.Plan(x.shape, float, norm="forward", shift=True),
+        vastfft.Plan(x.shape, float, norm="ortho"),
+    )
+    u = writer.empty()
+    u.local[...] = x
+    writer.write(path, writer.forward(u))
+    v = reader.empty(spectrum=True)
+    reader.read(path, v)
+    assert relative_error(reader.inverse(v).local, x) < 2e-15
+    for plan, is_spectrum, cause in [
+        (vastfft.Plan((6, 6), float), True, "length 6 is needed"),
+        (vastfft.Plan((6, 7), float, axes=(1,)), True, "holds samples"),
+        (vastfft.Plan((6, 4), complex), False, "holds samples"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            plan.read(path, plan.empty(spectrum=is_spectrum))
+
+
 def test_the_estimate_needs_no_ranks():
     estimate = vastfft.estimate((4096, 4096, 4096), "complex64", ranks=512, layout="transposed")
     share = 4096**3 * 8 // 512

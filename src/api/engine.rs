@@ -11,7 +11,7 @@ use crate::exec::{Executor, Hooks};
 use crate::geometry::{Dims, Domain, Precision};
 use crate::memory::{Block, Buffer, Real};
 use crate::plan::Schedule;
-use crate::program::{Family, LineOp, Transform, resolve_axes};
+use crate::program::{LineOp, resolve_axes};
 use crate::store::Record;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,18 +115,6 @@ pub struct Engine {
     mark: u64,
 }
 
-fn record(transform: &Transform, shape: &Dims) -> Result<Record> {
-    let (axes, lengths) = transform.axes_and_lengths(shape)?.into_iter().unzip();
-    let (name, kind) = match transform.family {
-        Family::Complex => ("fft", None),
-        Family::Real => ("rfft", None),
-        Family::Cosine(kind) => ("dct", Some(kind)),
-        Family::Sine(kind) => ("dst", Some(kind)),
-    };
-    let norm = format!("{:?}", transform.norm).to_lowercase();
-    Ok(Record { transform: name.into(), axes, lengths, norm, shift: transform.shift, kind })
-}
-
 impl Engine {
     /// Collective.
     pub fn new(context: &Context, spec: &Spec, domain: Domain, precision: Precision) -> Result<Self> {
@@ -138,7 +126,8 @@ impl Engine {
         };
         let ways = comm.together(ways.and_then(|mut ways| ways.prepare(Direction::Inverse).map(|()| ways)))?;
         let transform = spec.transform(domain);
-        let ends = [(schedule.input(), None), (schedule.output(), Some(record(&transform, &schedule.input().shape)?))];
+        let ends =
+            [(schedule.input(), None), (schedule.output(), Some(Record::of(&transform, &schedule.input().shape)?))];
         let layouts =
             ends.map(|(end, record)| Arc::new(Layout { global: end.clone(), view: end.view(comm.rank()), record }));
         Ok(Self { context: context.clone(), ways, schedule, precision, is_centred: transform.shift, layouts, mark })

@@ -7,11 +7,13 @@ use crate::comm::fingerprint;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::memory::Block;
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Source};
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source};
 
 impl Context {
     /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
     /// the command reads. Values are converted to the array's type; a missing or non-finite one is an error.
+    /// A spectrum that the file records is brought to the plan's norm and shift. One of another transform is an error,
+    /// and so is a spectrum for a signal.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
@@ -56,14 +58,15 @@ impl Context {
     }
 
     pub(super) fn read_storage(&self, name: &Path, array: &mut Storage) -> Result<()> {
-        let source = self.open("read", name, Some(array))?;
-        let (name, wanted) = (source.name(), &array.layout.global);
+        let mut source = self.open("read", name, Some(array))?;
+        let (name, wanted) = (source.name().clone(), &array.layout.global);
         if *source.shape() != wanted.shape {
             return Err(Error::invalid(format!("{name} has shape {}, and the array {}", source.shape(), wanted.shape)));
         }
         if (source.dtype().domain(), wanted.domain) == (Domain::Complex, Domain::Real) {
             return Err(Error::invalid(format!("{name} is complex, and the array holds real values")));
         }
+        match_spectra(&mut source, array.layout.record.as_ref()).map_err(|error| error.about(&name))?;
         self.comm().together(match array.precision {
             _ if array.layout.view.region.is_empty() => Ok(()),
             Precision::Single => source.read(&mut array.block::<f32>(), self.pool()),
@@ -74,7 +77,8 @@ impl Context {
     pub(super) fn write_storage(&self, name: &Path, array: &Storage, overwrite: bool) -> Result<()> {
         let (comm, layout) = (self.comm(), &array.layout);
         let name = comm.agree("write", fingerprint(&(name, overwrite, mark(array))), ArrayName::parse(name))?;
-        let metadata = layout.record.iter().fold(Metadata::default(), |none, record| none.after(record.clone()));
+        let mut metadata = Metadata::default();
+        layout.record.iter().for_each(|record| metadata.transform(record.clone(), &layout.global.shape));
         let contents =
             Contents { shape: layout.global.shape, dtype: Dtype::of(layout.view.domain, array.precision), metadata };
         let mut output = Output::create(&Claim::new(comm, &name, overwrite, &[])?, &contents)?;
@@ -84,6 +88,25 @@ impl Context {
         })?;
         output.publish()
     }
+}
+
+/// Makes the source give what an array holds: the spectrum of the transform `wanted`, or with none a signal.
+fn match_spectra(source: &mut Source, wanted: Option<&Record>) -> Result<()> {
+    for axis in 0..source.shape().len() {
+        match (source.metadata().spectrum(axis)?, wanted.and_then(|record| record.spectrum(axis))) {
+            (Some(stored), Some(wanted)) => source.convert_spectrum(axis, stored, wanted)?,
+            (Some(stored), None) => {
+                return Err(Error::invalid(format!("axis {axis} holds {stored}, and the array's holds samples"))
+                    .with_help("read it into a spectrum of a plan that transforms this axis"));
+            }
+            (None, Some(wanted)) if source.metadata().records_samples(axis) => {
+                return Err(Error::invalid(format!("axis {axis} holds samples, and the array's {wanted}"))
+                    .with_help("read it into a signal, or a spectrum of the plan that made it"));
+            }
+            (None, _) => {}
+        }
+    }
+    Ok(())
 }
 
 /// The same on all ranks if their parts make up one array.

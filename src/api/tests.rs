@@ -214,7 +214,7 @@ fn an_array_is_written_from_one_layout_and_read_into_another() {
             assert!(world.write(&name, &pencils).unwrap_err().message().contains("exists"));
             world.overwrite(&name, &pencils).unwrap();
 
-            let mut slabs = world.plan::<f32>(&spec).unwrap().allocate().unwrap();
+            let mut slabs = world.plan::<f32>(&spec).unwrap().allocate_spectrum().unwrap();
             world.read(&name, &mut slabs).unwrap();
             slabs.for_each_indexed(|at, slot| assert_eq!(Complex64::new(slot.re.into(), slot.im.into()), value(at)));
             let mut reals = world.plan_real::<f32>(&spec).unwrap().allocate().unwrap();

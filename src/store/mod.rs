@@ -17,8 +17,9 @@ mod tests;
 mod write;
 
 pub use describe::dtype::Dtype;
-pub use describe::metadata::{Metadata, Record};
+pub use describe::metadata::{DROP_RECORD, Metadata, label};
 pub use describe::name::ArrayName;
+pub use describe::spectrum::{Order, Record, Spectrum, command_of};
 pub use formats::h5::hdf5_version;
 pub use identity::Identity;
 pub use listing::{Entry, Listing, list};

@@ -4,20 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::comm::Comm;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::geometry::{Bytes, Dims, Domain, Precision, Region, Tiling, View, checked_shape};
 use crate::memory::{Block, Buffer, Pool, Real};
+use crate::program::{Family, Norm};
 use crate::store::decode::array::{Array, Storage, TILE_BYTES, TILE_VALUES};
 use crate::store::decode::cells::{self, Flaw};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::{Element, complex_of};
 use crate::store::decode::flat::{Flat, Segment};
-use crate::store::formats::detect::{self, Format};
+use crate::store::decode::reorder;
+use crate::store::describe::spectrum::{Order, Spectrum};
+use crate::store::formats::detect::Format;
 use crate::store::formats::h5;
 use crate::store::formats::noise::Noise;
 use crate::store::formats::npy;
 use crate::store::runs::{c_order, tiles};
-use crate::store::{ArrayName, Dtype, Identity, Metadata, about};
+use crate::store::{ArrayName, Dtype, Identity, Metadata, system};
 
 /// When a bad cell is met, up to this many values before it are searched for an earlier one.
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
@@ -63,13 +66,15 @@ pub struct Source {
     notes: Vec<String>,
     files: Vec<PathBuf>,
     identity: Identity,
+    /// Where each axis stores the entries that are read. Empty while all are read as stored.
+    places: Vec<Order>,
 }
 
 impl Source {
     /// Local to a rank. Missing and non-finite cells will read as `fill`, or be an error.
     pub fn open(name: &ArrayName, fill: Option<f64>) -> Result<Self> {
         if let Some(fill) = fill.filter(|fill| !fill.is_finite()) {
-            return Err(Error::invalid(format!("--fill needs a finite number, not {fill}")));
+            return Err(Error::invalid(format!("cells can be filled with a finite number only, not {fill}")));
         }
         match name {
             ArrayName::File { path, dataset } => Self::open_file(path, dataset.as_deref(), fill),
@@ -90,13 +95,24 @@ impl Source {
 
     fn without_files(name: ArrayName, shape: Dims, dtype: Dtype, values: Values) -> Result<Self> {
         let (identity, metadata) = (Identity::new(name.to_string(), &[])?, Metadata::default());
-        Ok(Self { name, shape, dtype, fill: None, values, metadata, notes: Vec::new(), files: Vec::new(), identity })
+        Ok(Self {
+            name,
+            shape,
+            dtype,
+            fill: None,
+            values,
+            metadata,
+            notes: Vec::new(),
+            files: Vec::new(),
+            identity,
+            places: Vec::new(),
+        })
     }
 
     fn open_file(path: &Path, dataset: Option<&str>, fill: Option<f64>) -> Result<Self> {
         let Found { arrays, dataset, metadata, companions, notes } = match (Format::of(path)?, dataset) {
             (Format::Hdf5 { writer }, _) => h5::open(path, dataset, writer)?,
-            (Format::Npy, None) => open_npy(path).map_err(|error| about(path.display(), error))?,
+            (Format::Npy, None) => open_npy(path).map_err(|error| error.about(path.display()))?,
             (Format::Npy, Some(dataset)) => {
                 return Err(Error::invalid(format!("{} is a .npy file, which has no {dataset}", path.display()))
                     .with_help("name the file alone"));
@@ -110,7 +126,18 @@ impl Source {
         let files = [vec![path.to_owned()], companions].concat();
         let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
         let (name, shape) = (ArrayName::File { path: path.to_owned(), dataset }, arrays[0].shape);
-        Ok(Self { name, shape, dtype, fill, values: Values::Stored(arrays), metadata, notes, files, identity })
+        Ok(Self {
+            name,
+            shape,
+            dtype,
+            fill,
+            values: Values::Stored(arrays),
+            metadata,
+            notes,
+            files,
+            identity,
+            places: Vec::new(),
+        })
     }
 
     /// The name, with the dataset that was found.
@@ -128,6 +155,55 @@ impl Source {
 
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
+    }
+
+    /// From now on, reads an axis that is stored in one order as if it were in another.
+    pub fn reorder(&mut self, axis: usize, stored: Order, wanted: Order) {
+        if stored != wanted {
+            self.places.resize(self.shape.len(), Order::default());
+            self.places[axis] = stored.places_of(wanted, self.shape[axis]);
+        }
+    }
+
+    /// From now on, reads the spectrum along an axis as the one that is wanted, where that is exact.
+    pub fn convert_spectrum(&mut self, axis: usize, stored: Spectrum, wanted: Spectrum) -> Result<()> {
+        let is_same = (stored.family, stored.length) == (wanted.family, wanted.length);
+        if !is_same && stored.norm.is_some() {
+            return Err(Error::invalid(format!("axis {axis} holds {stored}, where {wanted} is needed"))
+                .with_help("make both spectra by the same transform"));
+        }
+        self.reorder(axis, stored.order, wanted.order);
+        let Some((from, to)) = stored.norm.zip(wanted.norm).filter(|(from, to)| from != to) else { return Ok(()) };
+        // An orthonormal DCT weights its ends, and the intensity of a spectrum does not scale as the spectrum does.
+        let is_one_factor = match stored.family {
+            Family::Complex | Family::Real => self.dtype.domain() == Domain::Complex,
+            _ => from != Norm::Ortho && to != Norm::Ortho,
+        };
+        let (Values::Stored(arrays), true) = (&mut self.values, is_one_factor) else {
+            let norms = format!("norm {from:?}, where {to:?} is needed").to_lowercase();
+            return Err(Error::invalid(format!("it was made with the {norms}, and no factor converts it"))
+                .with_help("make it again with that norm"));
+        };
+        arrays.iter_mut().for_each(|array| array.decoding.rescale(stored.scale(to) / stored.scale(from), 0.0));
+        Ok(())
+    }
+
+    /// From now on, reads an axis of Fourier modes from the lowest to the highest, however the file orders them.
+    pub fn centre_modes(&mut self, axis: usize) -> Result<()> {
+        let (len, known) = (self.shape[axis], self.metadata.axis(axis));
+        let (centred, highest) = (Order::centred(len), (len - 1) / 2);
+        let descends = known.grid.as_ref().is_some_and(|grid| (grid.start, grid.step) == (highest as f64, -1.0));
+        let stored = match self.metadata.spectrum(axis).map_err(|error| error.about(&self.name))? {
+            Some(Spectrum { family: Family::Complex, order, .. }) => order,
+            None if descends && known.name.is_none() => Order { first: highest, is_reversed: true },
+            None => return self.metadata.require_samples(axis, "nufft2").map_err(|error| error.about(&self.name)),
+            Some(other) => {
+                return Err(Error::invalid(format!("{}: axis {axis} holds {other}, not all Fourier modes", self.name))
+                    .with_help("make the spectrum with fft"));
+            }
+        };
+        self.reorder(axis, stored, centred);
+        Ok(())
     }
 
     /// What the user should be told once.
@@ -168,7 +244,8 @@ impl Source {
 
     /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk.
     pub fn chunk_shape(&self) -> Dims {
-        let chunk_shape = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), Array::chunk_shape);
+        let chunk_shape =
+            self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), |array| array.needs.chunk_shape);
         chunk_shape.iter().zip(&*self.shape).map(|(chunk_shape, len)| *chunk_shape.min(len)).collect()
     }
 
@@ -183,7 +260,8 @@ impl Source {
     /// The most memory that reading takes beside the block.
     pub fn working_bytes(&self, threads: usize) -> usize {
         let imaginary_parts = if self.arrays().len() == 2 { threads * TILE_BYTES / 2 } else { 0 };
-        self.arrays().iter().map(|array| array.working_bytes(threads)).sum::<usize>() + imaginary_parts
+        let reordered = if self.places.is_empty() { 0 } else { threads * TILE_BYTES };
+        self.arrays().iter().map(|array| array.working_bytes(threads)).sum::<usize>() + imaginary_parts + reordered
     }
 
     /// Frees the staging until the next read.
@@ -205,7 +283,7 @@ impl Source {
         self.read_with(block, pool, &())
     }
 
-    /// As [`read`](Self::read), with an onlooker.
+    /// As [`read`](Self::read), with an observer.
     pub fn read_with<T: Real>(
         &self,
         block: &mut Block<'_, T>,
@@ -214,7 +292,7 @@ impl Source {
     ) -> Result<()> {
         assert!(block.view().domain.width() >= self.dtype.domain().width(), "complex values need a complex block");
         if let Some(fill) = self.fill.filter(|&fill| !T::nearest(fill).is_finite()) {
-            return Err(Error::invalid(format!("--fill {fill:e} is too large for single precision")));
+            return Err(Error::invalid(format!("the fill value {fill:e} is too large for single precision")));
         }
         let first = Mutex::new(None);
         self.for_each_piece(block, pool, &|thread, piece| {
@@ -247,15 +325,12 @@ impl Source {
 
     /// Whether some stored numbers stand for no value.
     pub(super) fn marks_missing(&self) -> bool {
-        self.arrays().iter().any(|array| !array.decoding.missing.is_empty())
+        self.arrays().iter().any(|array| array.decoding.marks_missing())
     }
 
     /// The axes as the file nests them, from outermost to innermost.
     pub fn order(&self) -> Dims {
-        match self.arrays().first().map(|array| &array.storage) {
-            Some(Storage::Flat(flat)) => *flat.order(),
-            _ => c_order(self.shape.len()),
-        }
+        self.arrays().first().map_or(c_order(self.shape.len()), Array::order)
     }
 
     /// The axis along which the stored values follow one another.
@@ -296,10 +371,17 @@ impl Source {
                 *failure = failure.take().filter(|failure| failure.0 < number).or(Some((number, error)));
             }
         });
-        failure_so_far().take().map_or(Ok(()), |(_, error)| Err(about(&self.name, error)))
+        failure_so_far().take().map_or(Ok(()), |(_, error)| Err(error.about(&self.name)))
     }
 
     fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
+        if self.places.is_empty() {
+            return self.read_as_stored(piece);
+        }
+        reorder::fill(piece, &self.shape, &self.places, |part| self.read_as_stored(part))
+    }
+
+    fn read_as_stored<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
         match &self.values {
             Values::Computed(formula) => {
                 let dense = piece.view().dense_axis();
@@ -357,15 +439,15 @@ impl Source {
             Some(first) => (first, "the first"),
             None => (known, "the first in this rank's part"),
         };
-        let (cells, help) = match (flaw.too_large, self.marks_missing()) {
-            (true, _) => ("values too large for single precision", "pass --precision double"),
-            (_, true) => (
-                "missing (_FillValue, missing_value) or non-finite cells",
-                "pass --fill X to read them as X, such as --fill 0",
-            ),
-            (_, false) => ("non-finite cells (NaN or infinity)", "pass --fill X to read them as X, such as --fill 0"),
-        };
-        Error::invalid(format!("{} has {cells}, {which} at index {:?}", self.name, flaw.index)).with_help(help)
+        let found =
+            |cells: &str| Error::invalid(format!("{} has {cells}, {which} at index {:?}", self.name, flaw.index));
+        if flaw.too_large {
+            return found("values too large for single precision").with_remedy("precision", "double", "");
+        }
+        let missing = "missing (by a fill value, missing_value or valid range) or non-finite cells";
+        found(if self.marks_missing() { missing } else { "non-finite cells (NaN or infinity)" })
+            .with_cause(Cause::NonFiniteInput)
+            .with_remedy("fill", 0, "or another value to read them as")
     }
 }
 
@@ -389,7 +471,7 @@ fn type_holding(decoding: &Decoding, fill: Option<f64>) -> Dtype {
         _ if dtype == Dtype::Float16 && half::f16::from_f64(fill).is_infinite() => return Dtype::Float32,
         _ => return dtype,
     };
-    let fits = decoding.missing.is_empty() || (fill.fract() == 0.0 && range.contains(&fill));
+    let fits = !decoding.marks_missing() || (fill.fract() == 0.0 && range.contains(&fill));
     if fits { dtype } else { Dtype::of(Domain::Real, Precision::Double) }
 }
 
@@ -406,7 +488,7 @@ fn fill_imaginary_parts<T: Real>(array: &Array, block: &mut Block<'_, T>) -> Res
 }
 
 fn open_npy(path: &Path) -> Result<Found> {
-    let (file, size) = detect::open(path)?;
+    let (file, size) = system::open(path)?;
     let header = npy::Header::read(file)?;
     let (element, shape) = (header.element?, checked_shape(&header.shape)?);
     let bytes = shape.product().saturating_mul(element.bytes);

@@ -6,10 +6,12 @@ use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
+pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish";
 /// The most buffers that one call takes (POSIX's `IOV_MAX` on Linux).
 pub const MOST_BUFFERS: usize = 1024;
 /// Room for MPI's sockets and the job's own files.
@@ -28,6 +30,42 @@ pub fn folder_of(path: &Path) -> &Path {
 pub fn plain_words(cause: &io::Error) -> String {
     let text = cause.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
+/// The error for a file that does not hold what its format says.
+pub fn damaged(what: &str) -> Error {
+    Error::invalid(format!("{what}, so the file is damaged")).with_cause(Cause::Damaged).with_help(COPY_AGAIN)
+}
+
+/// Opens a regular file, and gives its size.
+pub fn open(path: &Path) -> Result<(File, usize)> {
+    let refusal = |cause: io::Error| {
+        let error = Error::invalid(format!("cannot open {}: {}", path.display(), plain_words(&cause)));
+        let name = path.to_string_lossy();
+        match name.rsplit_once(':') {
+            Some((file, dataset)) if Path::new(file).is_file() => {
+                error.with_help(format!("did you mean {file}:/{dataset}?"))
+            }
+            _ if cause.kind() == io::ErrorKind::NotFound => {
+                error.with_help("check the name, and that every node sees the folder")
+            }
+            _ => error,
+        }
+    };
+    // Asked first, since opening a pipe would wait for its writer.
+    let facts = path.metadata().map_err(refusal)?;
+    if !facts.is_file() {
+        let what = if facts.is_dir() { "a folder" } else { "a pipe or a device" };
+        return Err(
+            Error::invalid(format!("{} is {what}, not a file", path.display())).with_help("name an HDF5 or .npy file")
+        );
+    }
+    Ok((File::open(path).map_err(refusal)?, facts.len() as usize))
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().map(|facts| (facts.dev(), facts.ino())).ok();
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// The room that this user has in a folder's file system, if the system says.

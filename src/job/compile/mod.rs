@@ -16,7 +16,7 @@ use super::{Emit, Job, Step};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::program::{Core, Family, LineOp, Op, Program};
-use crate::store::{ArrayName, Contents, Dtype, Metadata, Record, Source};
+use crate::store::{ArrayName, Contents, Dtype, Metadata, Source};
 
 /// An input and what is done to it: the job's own array, or the operand of a hook.
 pub struct StepSequence {
@@ -88,8 +88,6 @@ pub struct CompiledJob {
     /// Numbered as the program's `Op::Hook`s are.
     pub(in crate::job) hooks: Vec<Attached>,
     pub(in crate::job) summary: Option<Summary>,
-    /// The forward transforms that no inverse has undone yet. A step that drops the record drops them too.
-    pub(in crate::job) forwards: Vec<Record>,
     pub(in crate::job) emit: Option<Emit>,
     pub(in crate::job) is_checked: bool,
     /// It works in double precision for an output in single.
@@ -213,7 +211,6 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
     array.program.precision = job.precision.unwrap_or(array.program.precision);
     let mut compiled = CompiledJob {
         metadata: array.source.metadata().clone(),
-        forwards: Vec::from_iter(array.source.metadata().record.clone()),
         array,
         operands: Vec::new(),
         hooks: Vec::new(),
@@ -232,9 +229,6 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
         };
         let place = if job.steps.len() > 1 { format!(", step {number}") } else { String::new() };
         added.map_err(|error| error.about(format_args!("{}{place}", compiled.array.source.name())))?;
-        if compiled.metadata.record.is_none() {
-            compiled.forwards.clear();
-        }
     }
     if compiled.summary.is_some() && job.emit.is_some() {
         return Err(Error::invalid("this job writes no array, so there is nothing to emit"));

@@ -10,16 +10,13 @@ use crate::memory::Real;
 use crate::ops::{
     ConvolveOptions, LastTransform, MultiplyOptions, ResampleOptions, broadcasting, convolution, resampling,
 };
-
-/// Once an axis of a spectrum has another length, no inverse can take its defaults from the transform.
-fn resized(compiled: &mut CompiledJob, axis: usize) {
-    compiled.metadata.record.take_if(|record| record.axes.contains(&axis));
-}
+use crate::program::Norm;
+use crate::store::{DROP_RECORD, Source, Spectrum, label};
 
 pub fn resample(compiled: &mut CompiledJob, options: &ResampleOptions) -> Result<()> {
     for (axis, [forward, backward]) in resampling(options, &compiled.array.shape(), compiled.array.domain())? {
-        compiled.metadata = compiled.metadata.resampled(axis, forward.length, backward.length);
-        resized(compiled, axis);
+        compiled.metadata.require_samples(axis, "resample")?;
+        compiled.metadata.regrid(axis, |grid| grid.step *= forward.length as f64 / backward.length as f64);
         compiled.array.line(axis, forward)?;
         compiled.array.line(axis, backward)?;
     }
@@ -33,8 +30,46 @@ fn open_operand(compiled: &mut CompiledJob, name: &str) -> Result<StepSequence> 
     Ok(operand)
 }
 
+/// Makes the operand's entries along one of the array's axes those of the same points, or the same frequencies.
+fn align(compiled: &mut CompiledJob, operand: &mut Source, axis: usize) -> Result<()> {
+    let (shape, metadata) = (compiled.array.shape(), &compiled.metadata);
+    let Some(own) = (axis + operand.shape().len()).checked_sub(shape.len()) else { return Ok(()) };
+    if operand.shape()[own] == 1 {
+        return Ok(());
+    }
+    if shape[axis] == 1 {
+        compiled.metadata.regrid(axis, |_| ());
+        *compiled.metadata.axis_mut(axis) = operand.metadata().axis(own).clone();
+        return Ok(());
+    }
+    let name = operand.metadata().axis(own).name.as_deref();
+    let is_named = |other: usize| name == Some(&label(metadata.axis(other).name.as_deref(), false, other));
+    if let Some(other) = (0..shape.len()).find(|&other| is_named(other) && !is_named(axis)) {
+        return Err(Error::invalid(format!(
+            "its axis {own} is the array's axis {other} by name, and meets axis {axis}"
+        ))
+        .with_help("transpose it, so that its axes are in the array's order"));
+    }
+    match (operand.metadata().spectrum(own)?, metadata.axis(axis).spectrum()) {
+        (Some(stored), Some(&array)) => {
+            // A spectrum that is not scaled is a transfer function under any norm of the array's.
+            let norm = if stored.norm == array.norm { array.norm } else { Some(Norm::Backward) };
+            operand.convert_spectrum(own, stored, Spectrum { norm, ..array })
+        }
+        (Some(stored), None) => {
+            Err(Error::invalid(format!("its axis {own} holds {stored}, and the array's axis {axis} is not known to"))
+                .with_help(format!("transform the array first, or {DROP_RECORD}")))
+        }
+        (None, Some(array)) if operand.metadata().records_samples(own) => {
+            Err(Error::invalid(format!("its axis {own} holds samples, and the array's axis {axis} {array}"))
+                .with_help(format!("transform it first, or {DROP_RECORD}")))
+        }
+        (None, _) => Ok(()),
+    }
+}
+
 pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result<()> {
-    let factor = open_operand(compiled, &options.with)?;
+    let mut factor = open_operand(compiled, &options.with)?;
     let (name, shape) = (factor.source().name().to_string(), compiled.array.shape());
     if factor.shape().len() > shape.len() {
         return Err(Error::invalid(format!("its shape is {shape}, and {name} has more axes: {}", factor.shape()))
@@ -43,9 +78,11 @@ pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result
     if factor.domain() == Domain::Complex {
         compiled.array.make_complex();
     }
-    for (axis, line) in broadcasting(&shape, &factor.shape(), compiled.array.domain())? {
-        compiled.metadata = compiled.metadata.resampled(axis, 1, line.length);
-        resized(compiled, axis);
+    let repeats = broadcasting(&shape, &factor.shape(), compiled.array.domain())?;
+    for axis in 0..shape.len() {
+        align(compiled, &mut factor.source, axis).map_err(|error| error.about(&name))?;
+    }
+    for (axis, line) in repeats {
         compiled.array.line(axis, line)?;
     }
     compiled.hook(Product { what: name, last: None, gain: 1.0 }, Some(factor));
@@ -57,6 +94,17 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
     let domain = if kernel.domain() == Domain::Complex { Domain::Complex } else { compiled.array.domain() };
     let shape = compiled.array.shape();
     let axes = convolution(options, &shape, &kernel.shape(), domain)?;
+    let name = kernel.source().name().to_string();
+    for axis in 0..shape.len() {
+        if shape[axis] > 1 && axes.iter().any(|along| along.axis == axis) {
+            compiled.metadata.require_samples(axis, "convolve")?;
+            kernel.source().metadata().require_samples(axis, "convolve").map_err(|error| error.about(&name))?;
+        } else if shape[axis] > 1 {
+            align(compiled, &mut kernel.source, axis).map_err(|error| error.about(&name))?;
+        } else if kernel.source().metadata().axis(axis).spectrum().is_some() {
+            kernel.source().metadata().require_samples(axis, "convolve").map_err(|error| error.about(&name))?;
+        }
+    }
     if axes.is_empty() && domain == Domain::Complex {
         compiled.array.make_complex();
     }
@@ -74,11 +122,10 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
             gain = noise_gain(&line);
         }
     }
-    compiled.hook(Product { what: format!("the spectrum of {}", kernel.source().name()), last, gain }, Some(kernel));
+    compiled.hook(Product { what: format!("the spectrum of {name}"), last, gain }, Some(kernel));
     for along in axes.into_iter().rev() {
         if along.kept.len() != shape[along.axis] {
-            compiled.metadata = compiled.metadata.shifted(along.axis, along.shift);
-            resized(compiled, along.axis);
+            compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);
         }
         compiled.array.line(along.axis, along.frequencies.backward(along.kept))?;
     }

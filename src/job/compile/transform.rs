@@ -1,97 +1,95 @@
-//! The eight transforms as steps. An inverse takes its defaults from the transform that it undoes.
+//! The eight transforms as steps. An inverse takes its defaults, axis by axis, from the transforms that it undoes.
+
+use std::mem::discriminant;
 
 use super::CompiledJob;
-use crate::error::Result;
-use crate::geometry::Dims;
+use crate::error::{Error, Result};
 use crate::job::TransformOptions;
-use crate::program::{Family, Norm, Transform};
-use crate::store::Record;
-
-const NORMS: [(Norm, &str); 3] = [(Norm::Backward, "backward"), (Norm::Ortho, "ortho"), (Norm::Forward, "forward")];
-
-fn forward_name(family: Family) -> &'static str {
-    match family {
-        Family::Complex => "fft",
-        Family::Real => "rfft",
-        Family::Cosine(_) => "dct",
-        Family::Sine(_) => "dst",
-    }
-}
+use crate::program::{Family, Op, Transform, resolve_axes};
+use crate::store::{DROP_RECORD, Order, Record, Spectrum, command_of};
 
 /// A DCT's or DST's `family` carries the default type.
 pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &TransformOptions) -> Result<()> {
-    let (name, shape) = (forward_name(family), compiled.array.shape());
-    let fits = |record: &Record| record.transform == name && record.axes.iter().all(|&axis| axis < shape.len());
-    let undone = compiled.forwards.iter().rposition(fits).filter(|_| inverse);
-    let transform = resolve(family, inverse, options, undone.map(|place| &compiled.forwards[place]), &shape)?;
-    let (axes, lengths): (Vec<usize>, Vec<usize>) = transform.axes_and_lengths(&shape)?.into_iter().unzip();
+    if options.kind.is_some() && matches!(family, Family::Complex | Family::Real) {
+        return Err(Error::invalid("only a DCT or a DST has a type"));
+    }
+    let (shape, domain) = (compiled.array.shape(), compiled.array.domain());
+    let count = options.shape.as_ref().map(Vec::len);
+    // Lengths of another count name the last axes, as they do with no record.
+    let lent = compiled.metadata.axes_to_undo(family).filter(|axes| count.is_none_or(|count| count == axes.len()));
+    let axes = match lent {
+        Some(axes) if inverse && options.axes.is_none() => axes,
+        _ => resolve_axes(options.axes.as_deref(), count, shape.len())?,
+    };
+    let mut undone = vec![None; shape.len()];
+    let half = axes[axes.len() - 1];
+    if inverse {
+        for &axis in &axes {
+            let along = if family == Family::Real && axis != half { Family::Complex } else { family };
+            undone[axis] = spectrum_to_undo(compiled, axis, along, options)?;
+        }
+    }
+    // Only the half axis has a length that its spectrum's does not tell.
+    let recorded_lengths = undone[half]
+        .filter(|spectrum| spectrum.family == Family::Real)
+        .map(|spectrum| axes.iter().map(|&axis| if axis == half { spectrum.length } else { shape[axis] }).collect());
+    let whole = Transform {
+        axes: Some(axes.iter().map(|&axis| axis as isize).collect()),
+        lengths: options.shape.clone().or(recorded_lengths),
+        ..Transform::new(family, inverse)
+    };
+    let along = |axis: usize| settled(whole.clone(), options, undone[axis]);
 
     // Starting on the axis where the last step ended lets the two be fused. `irfft` ends on its half axis.
     let follows = compiled.array.program.lines().last().is_some_and(|line| axes.iter().min() == Some(&line.0));
     let ascending = follows || (family == Family::Real && inverse);
-    for (axis, line) in transform.lines(&shape, compiled.array.domain(), ascending)? {
-        compiled.array.line(axis, line)?;
+    let first = along(axes[0]);
+    for (place, (axis, line)) in first.lines(&shape, domain, ascending)?.into_iter().enumerate() {
+        let own = along(axis);
+        compiled
+            .array
+            .line(axis, if own == first { line } else { own.lines(&shape, domain, ascending)?.remove(place).1 })?;
     }
-
-    let record = Record {
-        transform: format!("{}{name}", if inverse { "i" } else { "" }),
-        axes,
-        lengths,
-        norm: NORMS.iter().find(|norm| norm.0 == transform.norm).map_or("", |norm| norm.1).to_owned(),
-        shift: transform.shift,
-        kind: if let Family::Cosine(kind) | Family::Sine(kind) = transform.family { Some(kind) } else { None },
-    };
-    match undone {
-        // Axes that this inverse leaves alone wait for another.
-        Some(place) => {
-            let forward = &mut compiled.forwards[place];
-            let pairs = forward.axes.iter().copied().zip(forward.lengths.iter().copied());
-            (forward.axes, forward.lengths) = pairs.filter(|pair| !record.axes.contains(&pair.0)).unzip();
-            compiled.forwards.retain(|forward| !forward.axes.is_empty());
-        }
-        None if !inverse => compiled.forwards.push(record.clone()),
-        None => {}
-    }
-    compiled.metadata = compiled.metadata.after(record);
+    compiled.metadata.transform(Record::of(&first, &shape)?, &shape);
     Ok(())
 }
 
-fn resolve(
+/// The transform with the type, norm and shift of one axis: as given, or else as its spectrum was made.
+fn settled(transform: Transform, given: &TransformOptions, undone: Option<Spectrum>) -> Transform {
+    let made_by = undone.filter(|spectrum| spectrum.norm.is_some()).map(|spectrum| spectrum.family);
+    let family = match (transform.family, made_by) {
+        (_, Some(Family::Cosine(kind))) | (Family::Cosine(kind), _) => Family::Cosine(given.kind.unwrap_or(kind)),
+        (_, Some(Family::Sine(kind))) | (Family::Sine(kind), _) => Family::Sine(given.kind.unwrap_or(kind)),
+        (other, _) => other,
+    };
+    let norm = given.norm.or(undone.and_then(|spectrum| spectrum.norm)).unwrap_or_default();
+    let shift = given.shift.unwrap_or(undone.is_some_and(|spectrum| spectrum.is_centred()));
+    Transform { family, norm, shift, ..transform }
+}
+
+/// The axis's spectrum, if it is of this family. One in an order that no transform takes is read in the plain one.
+fn spectrum_to_undo(
+    compiled: &mut CompiledJob,
+    axis: usize,
     family: Family,
-    inverse: bool,
     given: &TransformOptions,
-    undone: Option<&Record>,
-    shape: &Dims,
-) -> Result<Transform> {
-    let kind = |default: u8| given.kind.or(undone.and_then(|record| record.kind)).unwrap_or(default);
-    let family = match family {
-        Family::Cosine(default) => Family::Cosine(kind(default)),
-        Family::Sine(default) => Family::Sine(kind(default)),
-        _ if given.kind.is_some() => return Err(crate::Error::invalid("only a DCT or a DST has a type")),
-        other => other,
-    };
-    // Lengths of another count name the last axes, as they do with no record.
-    let lends_axes = |record: &&Record| given.shape.as_ref().is_none_or(|lengths| lengths.len() == record.axes.len());
-    let recorded_axes = undone.filter(lends_axes).map(|record| record.axes.iter().map(|&axis| axis as isize).collect());
-    let recorded_norm = undone.and_then(|record| NORMS.iter().find(|norm| norm.1 == record.norm)).map(|norm| norm.0);
-    let mut transform = Transform {
-        family,
-        inverse,
-        axes: given.axes.clone().or(recorded_axes),
-        lengths: given.shape.clone(),
-        norm: given.norm.or(recorded_norm).unwrap_or_default(),
-        shift: given.shift.or(undone.map(|record| record.shift)).unwrap_or(false),
-    };
-    // Only the half axis has a length that its spectrum's does not tell.
-    if let Some(record) = undone.filter(|_| family == Family::Real && given.shape.is_none()) {
-        let axes = crate::program::resolve_axes(transform.axes.as_deref(), None, shape.len())?;
-        let half = record.axes.last().zip(record.lengths.last());
-        if let Some((&half, &length)) =
-            half.filter(|&(half, length)| axes.last() == Some(half) && length / 2 + 1 == shape[*half])
-        {
-            transform.lengths =
-                Some(axes.iter().map(|&axis| if axis == half { length } else { shape[axis] }).collect());
+) -> Result<Option<Spectrum>> {
+    let Some(spectrum) = compiled.metadata.spectrum(axis)? else { return Ok(None) };
+    if discriminant(&spectrum.family) != discriminant(&family) {
+        if spectrum.is_from_file() && spectrum.norm.is_some() {
+            return Err(Error::invalid(format!("axis {axis} holds {spectrum}, which this transform does not undo"))
+                .with_help(format!("use i{}, or {DROP_RECORD}", command_of(spectrum.family))));
         }
+        return Ok(None);
     }
-    Ok(transform)
+    let is_overridden = given.shift.is_some() && family == Family::Complex;
+    if is_overridden || spectrum.is_centred() || spectrum.order == Order::default() {
+        return Ok(Some(spectrum));
+    }
+    if !compiled.array.program.ops.iter().all(|op| matches!(op, Op::Line(other, _) if *other != axis)) {
+        return Err(Error::invalid(format!("another program has reversed or rolled the frequencies of axis {axis}"))
+            .with_help("put them back in order, or make this step the first"));
+    }
+    compiled.array.source.reorder(axis, spectrum.order, Order::default());
+    Ok(Some(Spectrum { order: Order::default(), ..spectrum }))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::comm::Comm;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, View, checked_shape};
 use crate::job::driver::agree_on;
 use crate::job::{Job, Step};
@@ -53,7 +53,7 @@ impl Problem {
             _ => unreachable!("other jobs go another way"),
         };
         let points = Source::open(&ArrayName::parse(&options.points)?, None)?;
-        let input = Source::open(&ArrayName::parse(&job.input)?, job.fill)?;
+        let mut input = Source::open(&ArrayName::parse(&job.input)?, job.fill)?;
         let (numbering, ndim) = split_points(points.shape());
         let (count, shape) = (numbering.iter().product(), *input.shape());
         let misfit = |why: String| {
@@ -89,6 +89,7 @@ impl Problem {
                 return Err(misfit(format!("and {} has shape {shape}", input.name()))
                     .with_help("give modes with an axis for each coordinate, and one more in front for a stack"));
             };
+            (leading..shape.len()).try_for_each(|axis| input.centre_modes(axis))?;
             (Dims::new(&shape[leading..]), leading == 1)
         };
 
@@ -140,10 +141,10 @@ impl Problem {
         let (shape, ndim) = (self.points.shape(), self.modes.len());
         boxes(Region::whole(shape), 0..split_points(shape).0.len(), points).try_for_each(|(before, region)| {
             let mut block = Block::new(&mut angles[before * ndim..], View::packed(&region, Domain::Real));
-            self.points.read(&mut block, pool).map_err(|error| match error.help() {
-                Some(help) if help.contains("--fill") => {
-                    error.with_help("every point must be finite: remove it, with its values")
-                }
+            self.points.read(&mut block, pool).map_err(|error| match error.cause() {
+                Cause::NonFiniteInput => error
+                    .retaining_remedies(|_| false)
+                    .with_help("every point must be finite: remove it, with its values"),
                 _ => error,
             })
         })

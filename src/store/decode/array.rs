@@ -7,7 +7,6 @@ use crate::geometry::{Dims, Region, Tiling, View};
 use crate::memory::{Block, Buffer, Real};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::flat::Flat;
-use crate::store::formats::h5::{Chunks, Selections};
 use crate::store::runs::{c_order, tiles};
 
 /// Values are decoded this many at a time, which a core's own cache holds.
@@ -18,10 +17,51 @@ const DEFAULT_LIMIT: usize = 64 << 20;
 
 pub enum Storage {
     Flat(Flat),
-    /// Chunks that are decoded here.
-    Chunks(Chunks),
-    /// Whatever only the HDF5 library can read.
-    Selections(Selections),
+    /// Gives one whole chunk at a time, on any thread.
+    Chunks(Box<dyn Fetcher>),
+    /// Gives any box, on one thread at a time.
+    Boxes(Box<dyn Fetcher>),
+}
+
+/// The stored bytes of an array that is not one stretch of a file.
+pub trait Fetcher: Send + Sync {
+    fn needs(&self) -> Needs;
+
+    /// Leaves the box, packed in C order, at the start of `stored`. The two buffers may change places.
+    fn fetch(&self, region: &Region, stored: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()>;
+
+    /// Frees what it holds, until the next fetch.
+    fn release(&self) {}
+}
+
+/// How a storage wants to be read, and the memory that this takes.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// The box that is decoded as a whole.
+    pub chunk_shape: Dims,
+    /// The most values in one fetch.
+    pub values: usize,
+    /// The sizes of each thread's two buffers, and what else it takes.
+    pub stored_bytes: usize,
+    pub spare_bytes: usize,
+    pub decoder_bytes: usize,
+    /// What all threads take together.
+    pub shared_bytes: usize,
+}
+
+impl Needs {
+    /// Of a storage with no chunks and no decoder, that is read a tile at a time.
+    pub fn plain(ndim: usize, value_bytes: usize) -> Self {
+        let (chunk_shape, values) = (Dims::filled(ndim, 1), TILE_VALUES.min(TILE_BYTES / value_bytes));
+        Self {
+            chunk_shape,
+            values,
+            stored_bytes: values * value_bytes,
+            spare_bytes: 0,
+            decoder_bytes: 0,
+            shared_bytes: 0,
+        }
+    }
 }
 
 /// What one thread needs to read.
@@ -43,6 +83,7 @@ pub struct Array {
     pub shape: Dims,
     pub decoding: Decoding,
     pub storage: Storage,
+    pub needs: Needs,
     /// Staging stays within this many bytes, or one stage.
     pub limit: usize,
     stages: Mutex<Stages>,
@@ -51,69 +92,41 @@ pub struct Array {
 
 impl Array {
     pub fn new(shape: Dims, decoding: Decoding, storage: Storage) -> Self {
-        Self { shape, decoding, storage, limit: DEFAULT_LIMIT, stages: Mutex::default(), returned: Condvar::new() }
-    }
-
-    /// The box that is decoded as a whole.
-    pub fn chunk_shape(&self) -> Dims {
-        match &self.storage {
-            Storage::Flat(_) => Dims::filled(self.shape.len(), 1),
-            Storage::Chunks(chunks) => chunks.shape,
-            Storage::Selections(selections) => selections.chunk_shape,
-        }
-    }
-
-    /// The most values that are staged at once.
-    fn staged_values(&self) -> usize {
-        match &self.storage {
-            Storage::Flat(_) => TILE_VALUES.min(TILE_BYTES / self.decoding.element.bytes),
-            Storage::Chunks(chunks) => chunks.shape.product(),
-            Storage::Selections(selections) => selections.values,
-        }
-    }
-
-    /// Pieces of work that cover `region`, for a block whose dense axis is `across`. No two share a grain.
-    pub fn pieces(&self, region: &Region, across: usize) -> Tiling {
-        let (order, values) = match &self.storage {
-            Storage::Flat(flat) => (*flat.order(), self.staged_values()),
-            Storage::Chunks(_) => (c_order(region.ndim()), TILE_VALUES),
-            Storage::Selections(selections) => (c_order(region.ndim()), selections.values),
+        let needs = match &storage {
+            Storage::Flat(_) => Needs::plain(shape.len(), decoding.element.bytes),
+            Storage::Chunks(fetcher) | Storage::Boxes(fetcher) => fetcher.needs(),
         };
-        tiles(region, &self.chunk_shape(), &order, across, values)
+        let (stages, returned) = Default::default();
+        Self { shape, decoding, storage, needs, limit: DEFAULT_LIMIT, stages, returned }
     }
 
-    /// The sizes of a stage's stored and spare buffers.
-    fn buffer_bytes(&self) -> (usize, usize) {
-        match &self.storage {
-            Storage::Chunks(chunks) => chunks.buffer_bytes(),
-            _ => (self.staged_values() * self.decoding.element.bytes, 0),
-        }
+    /// The axes as the file nests them, from outermost to innermost.
+    pub fn order(&self) -> Dims {
+        if let Storage::Flat(flat) = &self.storage { *flat.order() } else { c_order(self.shape.len()) }
+    }
+
+    /// Pieces of work that cover `region`, for a block whose dense axis is `across`. No two share a chunk.
+    pub fn pieces(&self, region: &Region, across: usize) -> Tiling {
+        let values = if matches!(self.storage, Storage::Chunks(_)) { TILE_VALUES } else { self.needs.values };
+        tiles(region, &self.needs.chunk_shape, &self.order(), across, values)
     }
 
     fn stage_bytes(&self) -> usize {
-        let (stored, spare) = self.buffer_bytes();
-        let decoders = if let Storage::Chunks(chunks) = &self.storage { chunks.decoder_bytes() } else { 0 };
-        stored + spare + decoders + TILE_BYTES
+        self.needs.stored_bytes + self.needs.spare_bytes + self.needs.decoder_bytes + TILE_BYTES
     }
 
     fn most_stages(&self) -> usize {
-        // The library serves one thread at a time.
-        if matches!(self.storage, Storage::Selections(_)) { 1 } else { (self.limit / self.stage_bytes()).max(1) }
+        if matches!(self.storage, Storage::Boxes(_)) { 1 } else { (self.limit / self.stage_bytes()).max(1) }
     }
 
     pub fn working_bytes(&self, threads: usize) -> usize {
-        let library = match &self.storage {
-            Storage::Flat(_) => 0,
-            Storage::Chunks(chunks) => chunks.library_bytes(),
-            Storage::Selections(selections) => selections.library_bytes,
-        };
-        self.stage_bytes() * self.most_stages().min(threads) + library
+        self.stage_bytes() * self.most_stages().min(threads) + self.needs.shared_bytes
     }
 
     pub fn release(&self) {
         self.stages.lock().unwrap_or_else(PoisonError::into_inner).idle.clear();
-        if let Storage::Selections(selections) = &self.storage {
-            selections.release();
+        if let Storage::Boxes(fetcher) = &self.storage {
+            fetcher.release();
         }
     }
 
@@ -125,11 +138,12 @@ impl Array {
         let warm = stages.idle.iter().position(|stage| stage.chunk.as_ref() == Some(corner));
         let stage = match warm.or(stages.idle.len().checked_sub(1)) {
             Some(place) => stages.idle.swap_remove(place),
-            None => {
-                let (stored, spare) = self.buffer_bytes();
-                let values = Buffer::zeroed(TILE_BYTES)?;
-                Stage { stored: Buffer::zeroed(stored)?, spare: Buffer::zeroed(spare)?, values, chunk: None }
-            }
+            None => Stage {
+                stored: Buffer::zeroed(self.needs.stored_bytes)?,
+                spare: Buffer::zeroed(self.needs.spare_bytes)?,
+                values: Buffer::zeroed(TILE_BYTES)?,
+                chunk: None,
+            },
         };
         stages.lent += 1;
         Ok(Lent { array: self, stage: Some(stage) })
@@ -145,7 +159,7 @@ impl Array {
         {
             return Ok(());
         }
-        let (chunk_shape, natural) = (self.chunk_shape(), c_order(region.ndim()));
+        let (chunk_shape, natural) = (self.needs.chunk_shape, c_order(region.ndim()));
         let corner = region.start.iter().zip(&*chunk_shape).map(|(at, len)| at / len * len).collect();
         let mut lent = self.borrow_stage(&corner)?;
         let stage = lent.stage.as_mut().expect("present until dropped");
@@ -161,15 +175,15 @@ impl Array {
             Storage::Chunks(chunks) => {
                 for chunk in tiles(&region, &chunk_shape, &natural, across, 1).tiles() {
                     if stage.chunk.take() != Some(chunk.start) {
-                        chunks.read(&chunk.start, &mut stage.stored, &mut stage.spare)?;
+                        chunks.fetch(&chunk, &mut stage.stored, &mut stage.spare)?;
                     }
                     stage.chunk = Some(chunk.start);
                     stage.deliver(decoding, &chunk, &natural, block);
                 }
             }
-            Storage::Selections(selections) => {
+            Storage::Boxes(boxes) => {
                 for tile in self.pieces(&region, across).tiles().map(|tile| tile.intersection(&region)) {
-                    selections.read(&tile, &mut stage.stored)?;
+                    boxes.fetch(&tile, &mut stage.stored, &mut stage.spare)?;
                     stage.deliver(decoding, &tile, &natural, block);
                 }
             }

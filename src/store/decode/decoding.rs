@@ -17,11 +17,25 @@ pub struct Decoding {
     pub scaling: Option<(f64, f64)>,
     /// Stored numbers that stand for no value. They decode to NaN.
     pub missing: Vec<f64>,
+    /// So do those below the first of these, and above the second.
+    pub valid: Option<(f64, f64)>,
 }
 
 impl Decoding {
     pub fn plain(element: Element) -> Self {
-        Self { element, scaling: None, missing: Vec::new() }
+        Self { element, scaling: None, missing: Vec::new(), valid: None }
+    }
+
+    /// Makes each value `factor` times what it was, plus `offset`.
+    pub fn rescale(&mut self, factor: f64, offset: f64) {
+        let (old_factor, old_offset) = self.scaling.unwrap_or((1.0, 0.0));
+        let scaling = (old_factor * factor, old_offset * factor + offset);
+        self.scaling = (scaling != (1.0, 0.0)).then_some(scaling);
+    }
+
+    /// Whether some stored numbers stand for no value.
+    pub fn marks_missing(&self) -> bool {
+        !self.missing.is_empty() || self.valid.is_some()
     }
 
     /// The type of the decoded values.
@@ -33,7 +47,7 @@ impl Decoding {
     /// Whether the stored bytes are the values already.
     pub fn is_native<T: Real>(&self) -> bool {
         let native = Element::native(Dtype::of(self.element.domain(), T::PRECISION));
-        self.element == native && self.scaling.is_none() && self.missing.is_empty()
+        self.element == native && self.scaling.is_none() && !self.marks_missing()
     }
 
     /// Whether a finite value may be too large for `T`. Then an infinity in the result stands for such a value
@@ -76,6 +90,10 @@ impl Decoding {
     fn unpack(&self, numbers: &mut [f64], narrows: bool) {
         for &missing in &self.missing {
             numbers.iter_mut().for_each(|number| *number = if *number == missing { f64::NAN } else { *number });
+        }
+        if let Some((least, most)) = self.valid {
+            let checked = |number: f64| if (least..=most).contains(&number) { number } else { f64::NAN };
+            numbers.iter_mut().for_each(|number| *number = checked(*number));
         }
         if narrows {
             numbers.iter_mut().for_each(|number| *number = if number.abs() <= f64::MAX { *number } else { f64::NAN });

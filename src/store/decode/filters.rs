@@ -1,6 +1,7 @@
 //! Undoing HDF5's common filters outside its library, which would decode on one thread and with a slower inflate.
 
 use crate::error::{Error, Result};
+use crate::store::system::damaged;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -52,13 +53,13 @@ where
 }
 
 fn corrupt(filter: &str) -> Error {
-    Error::invalid(format!("its {filter} data is corrupt, so the file is damaged"))
+    damaged(&format!("its {filter} data is corrupt"))
 }
 
 /// The length without the checksum.
 fn verify_fletcher32(data: &[u8]) -> Result<usize> {
     const MODULUS: u64 = 0xffff;
-    let mismatch = || Error::invalid("its Fletcher32 checksum does not match, so the file is damaged");
+    let mismatch = || damaged("its Fletcher32 checksum does not match");
     let (data, &[a, b, c, d]) = data.split_last_chunk().ok_or_else(mismatch)?;
     let mut sums = [0u64; 2];
     for stretch in data.chunks(1 << 20) {

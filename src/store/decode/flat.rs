@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Dims, Domain, Region, View};
 use crate::memory::{Block, Real};
-use crate::store::formats::detect;
 use crate::store::runs::{for_each_run, run_len};
 use crate::store::system;
 
@@ -31,14 +30,14 @@ pub struct Segment {
 impl Segment {
     /// Refuses a file that ends too soon.
     pub fn open(path: &Path, offset: usize, bytes: usize) -> Result<Self> {
-        let (file, size) = detect::open(path)?;
+        let (file, size) = system::open(path)?;
         let end = offset.saturating_add(bytes);
         if size < end {
             let (path, lack) = (path.display(), Bytes(end - size));
             return Err(Error::invalid(format!(
                 "the file is truncated: {path} has {size} bytes, {lack} too few for the array"
             ))
-            .with_help(detect::COPY_AGAIN));
+            .with_help(system::COPY_AGAIN));
         }
         Ok(Self { file, path: path.to_owned(), offset, bytes })
     }

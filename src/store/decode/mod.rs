@@ -6,3 +6,4 @@ pub mod decoding;
 pub mod element;
 pub mod filters;
 pub mod flat;
+pub mod reorder;

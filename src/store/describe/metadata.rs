@@ -1,49 +1,49 @@
-//! What is known of an array beside its values: the transform that made it, and where its axes' points lie.
+//! What is known of an array beside its values: where its axes' points lie, and which axes hold a spectrum.
 
-use serde::{Deserialize, Serialize};
+use std::mem::discriminant;
+use std::path::PathBuf;
 
-/// The transform that made an array, as its attributes record it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Record {
-    /// The command's name.
-    pub transform: String,
-    /// In the order listed, so a real transform's half axis is the last.
-    pub axes: Vec<usize>,
-    pub lengths: Vec<usize>,
-    pub norm: String,
-    pub shift: bool,
-    /// The type of a DCT or DST.
-    pub kind: Option<u8>,
-}
+use super::spectrum::{Origin, Record, Spectrum};
+use crate::error::{Error, Result};
+use crate::geometry::Dims;
+use crate::program::Family;
+
+/// The way out of each refusal that rests on what a file says of its axes.
+pub const DROP_RECORD: &str = "convert it to .npy, which records nothing, to take the values as they stand";
 
 /// Evenly spaced coordinates.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::store) struct Grid {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grid {
     pub start: f64,
     pub step: f64,
     pub units: Option<String>,
     pub calendar: Option<String>,
 }
 
-/// The frequencies along a transformed axis: entry k has (k + `first`) / (`period` × the grid's step).
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::store) struct Spectrum {
-    pub period: usize,
-    pub first: f64,
-    /// Entries from the middle on stand a period lower, as in `fftfreq`.
-    pub wraps: bool,
+/// Coordinates that stay in an input's dataset, from which the output copies them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub file: PathBuf,
+    pub path: String,
+    /// They are numbers, in unequal steps.
+    pub are_uneven: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::store) struct Axis {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Axis {
+    /// This and the next two are of the samples, also while the axis holds their spectrum.
     pub name: Option<String>,
-    /// Of the samples, also while the axis holds their spectrum.
     pub grid: Option<Grid>,
-    pub spectrum: Option<Spectrum>,
+    pub listed: Option<Listed>,
+    /// The transforms along it that are not undone, in their order.
+    pub spectra: Vec<Spectrum>,
+    /// It held a spectrum, of which another program has left what fits no transform.
+    pub is_altered: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata {
+    /// The last transform, while the array has the shape and the order that it gave.
     pub record: Option<Record>,
     /// Nothing is known of axes past the end.
     pub(in crate::store) axes: Vec<Axis>,
@@ -60,72 +60,60 @@ fn reciprocal(units: &str) -> String {
     }
 }
 
-impl Axis {
-    /// The name of the scale of axis `number`.
-    pub fn label(&self, number: usize) -> String {
-        match (
-            self.name.as_deref().map(|name| name.replace(['/', '\0'], "_")).filter(|name| name != "."),
-            self.spectrum,
-        ) {
-            (Some(name), None) => name,
-            (Some(name), Some(_)) => format!("freq_{name}"),
-            (None, None) => format!("axis_{number}"),
-            (None, Some(_)) => format!("freq_{number}"),
-        }
-    }
+/// The name of the scale of axis `number`.
+pub fn label(name: Option<&str>, is_spectrum: bool, number: usize) -> String {
+    let name = match name {
+        None | Some(".") => format!("axis_{number}"),
+        Some(name) => name.replace(['/', '\0'], "_"),
+    };
+    if is_spectrum { format!("freq_{}", name.strip_prefix("axis_").unwrap_or(&name)) } else { name }
+}
 
-    /// The coordinates of the entries as they stand, before any wrap.
-    pub fn scale(&self) -> Option<Grid> {
-        let Some(spectrum) = self.spectrum else { return self.grid.clone() };
-        let step = (spectrum.period as f64 * self.grid.as_ref().map_or(1.0, |grid| grid.step)).recip();
-        let units = self.grid.as_ref().and_then(|grid| grid.units.as_deref()).map(reciprocal);
-        Some(Grid { start: spectrum.first * step, step, units, calendar: None })
-    }
-
-    /// The coordinate of entry `at`, given this axis's [`scale`](Self::scale).
-    pub fn coordinate(&self, scale: &Grid, at: usize) -> f64 {
-        match self.spectrum {
-            Some(Spectrum { period, wraps: true, .. }) if at >= period.div_ceil(2) => {
-                -((period - at) as f64) * scale.step
-            }
-            Some(spectrum) => (at as f64 + spectrum.first) * scale.step,
-            None => scale.start + at as f64 * scale.step,
-        }
-    }
-
-    fn forward(&mut self, spectrum: Spectrum) {
-        (self.grid, self.spectrum) = (self.scale(), Some(spectrum));
-    }
-
-    fn inverse(&mut self, period: usize) {
-        match (self.spectrum.take(), &mut self.grid) {
-            (Some(spectrum), Some(grid)) => grid.step *= spectrum.period as f64 / period as f64,
-            // Another program's spectrum, whose coordinates are frequencies.
-            (None, Some(grid)) => {
-                let units = grid.units.as_deref().map(reciprocal);
-                *grid = Grid { start: 0.0, step: (period as f64 * grid.step).recip(), units, calendar: None };
-                self.name = None;
-            }
-            (_, None) => {}
-        }
+impl Grid {
+    /// From 0 on, the frequencies of a period of these samples, or the samples of these frequencies.
+    pub fn reciprocal(&self, period: usize) -> Self {
+        let (step, units) = ((period as f64 * self.step).recip(), self.units.as_deref().map(reciprocal));
+        Self { start: 0.0, step, units, calendar: None }
     }
 }
 
-impl Record {
-    /// The frequencies that the forward transform gives along its axis number `place`.
-    fn spectrum(&self, place: usize) -> Spectrum {
-        let n = self.lengths[place];
-        let (period, first, wraps) = match (self.transform.trim_start_matches('i'), self.kind.unwrap_or(2)) {
-            ("dct", 1) => (2 * (n - 1), 0.0, false),
-            ("dst", 1) => (2 * (n + 1), 1.0, false),
-            ("dct", 2) => (2 * n, 0.0, false),
-            ("dst", 2) => (2 * n, 1.0, false),
-            ("dct" | "dst", _) => (2 * n, 0.5, false),
-            ("rfft", _) if place + 1 == self.axes.len() => (n, 0.0, false),
-            _ if self.shift => (n, -((n / 2) as f64), false),
-            _ => (n, 0.0, true),
+impl Axis {
+    /// What it holds now, unless that is samples.
+    pub fn spectrum(&self) -> Option<&Spectrum> {
+        self.spectra.last()
+    }
+
+    /// The coordinates after the first `depth` transforms. Those of a spectrum are its frequencies times the step.
+    pub fn grid_after(&self, depth: usize) -> Option<Grid> {
+        self.spectra[..depth].iter().fold(self.grid.clone(), |samples, spectrum| {
+            let grid = samples.unwrap_or(Grid { step: 1.0, ..Grid::default() }).reciprocal(spectrum.period());
+            Some(Grid { start: spectrum.frequency(0) * grid.step, ..grid })
+        })
+    }
+
+    /// Forgets all that holds at the present length only.
+    fn resize(&mut self) {
+        *self = Self { name: self.name.take(), grid: self.grid_after(self.spectra.len()), ..Self::default() };
+    }
+
+    fn forward(&mut self, spectrum: Spectrum, old_len: usize) {
+        if spectrum.length != old_len {
+            self.resize();
+        }
+        self.spectra.push(spectrum);
+    }
+
+    fn inverse(&mut self, given: Spectrum) {
+        let Some(undone) = self.spectra.pop() else {
+            // Another program's spectrum, whose coordinates are frequencies.
+            let grid = self.grid.as_ref().map(|grid| grid.reciprocal(given.period()));
+            return *self =
+                Self { name: if grid.is_some() { None } else { self.name.take() }, grid, ..Self::default() };
         };
-        Spectrum { period, first, wraps }
+        if (undone.length, undone.period()) != (given.length, given.period()) {
+            self.resize();
+            self.grid.iter_mut().for_each(|grid| grid.step *= undone.period() as f64 / given.period() as f64);
+        }
     }
 }
 
@@ -137,38 +125,86 @@ impl Metadata {
         Self { record: None, axes: grids.map(|grid| Axis { grid, ..Axis::default() }).collect() }
     }
 
-    fn axis_mut(&mut self, axis: usize) -> &mut Axis {
+    pub fn axis(&self, axis: usize) -> &Axis {
+        static UNKNOWN: Axis = Axis { name: None, grid: None, listed: None, spectra: Vec::new(), is_altered: false };
+        self.axes.get(axis).unwrap_or(&UNKNOWN)
+    }
+
+    pub fn axis_mut(&mut self, axis: usize) -> &mut Axis {
         self.axes.resize(self.axes.len().max(axis + 1), Axis::default());
         &mut self.axes[axis]
     }
 
-    /// What holds once this transform, forward or inverse, has run.
-    pub fn after(&self, record: Record) -> Self {
-        let mut next = self.clone();
-        for (place, &axis) in record.axes.iter().enumerate() {
-            let (axis, spectrum) = (next.axis_mut(axis), record.spectrum(place));
-            if record.transform.starts_with('i') { axis.inverse(spectrum.period) } else { axis.forward(spectrum) }
+    /// What the axis holds, for a reader that must know.
+    pub fn spectrum(&self, axis: usize) -> Result<Option<Spectrum>> {
+        match self.axis(axis) {
+            Axis { is_altered: true, spectra, .. } if spectra.is_empty() => Err(Error::invalid(format!(
+                "its vastfft_ attributes record a spectrum that the length or the coordinates of axis {axis} do not fit: \
+                 another program has cut, thinned or shuffled it"
+            ))
+            .with_help(format!("use the spectrum as it was written, or {DROP_RECORD}"))),
+            known => Ok(known.spectrum().copied()),
         }
-        Self { record: Some(record), ..next }
     }
 
-    /// What holds once `axis` covers the same span with another number of points.
-    pub fn resampled(&self, axis: usize, old_len: usize, new_len: usize) -> Self {
-        self.regridded(axis, old_len != new_len, |grid| grid.step *= old_len as f64 / new_len as f64)
+    /// Whether the record rules out that the axis holds a spectrum.
+    pub fn records_samples(&self, axis: usize) -> bool {
+        self.record.is_some() && self.axis(axis).spectra.is_empty()
     }
 
-    /// What holds once index 0 of `axis` is where index `cells` was.
-    pub fn shifted(&self, axis: usize, cells: isize) -> Self {
-        self.regridded(axis, cells != 0, |grid| grid.start += cells as f64 * grid.step)
-    }
-
-    fn regridded(&self, axis: usize, differs: bool, change: impl FnOnce(&mut Grid)) -> Self {
-        let mut next = self.clone();
-        match next.axes.get_mut(axis).filter(|_| differs) {
-            Some(Axis { grid: Some(grid), spectrum: None, .. }) => change(grid),
-            Some(axis @ Axis { spectrum: Some(_), .. }) => *axis = Axis::default(),
-            _ => {}
+    /// Fails unless the axis may hold samples in even steps. What earlier steps have made of it is their affair.
+    pub fn require_samples(&self, axis: usize, operation: &str) -> Result<()> {
+        match (self.spectrum(axis)?, &self.axis(axis).listed) {
+            (Some(spectrum), _) if spectrum.is_from_file() => {
+                Err(Error::invalid(format!("{operation} takes samples, and axis {axis} holds {spectrum}"))
+                    .with_help(format!("transform it back first, or {DROP_RECORD}")))
+            }
+            (None, Some(Listed { path, are_uneven: true, .. })) => Err(Error::invalid(format!(
+                "{operation} needs even steps, and the coordinates {path} of axis {axis} are uneven"
+            ))
+            .with_help(format!("interpolate the array onto even steps, or {DROP_RECORD}"))),
+            _ => Ok(()),
         }
-        next
+    }
+
+    /// The axes of the latest transform that this family's inverse would undo, in their order.
+    pub fn axes_to_undo(&self, family: Family) -> Option<Vec<usize>> {
+        let mut spectra: Vec<_> =
+            self.axes.iter().enumerate().filter_map(|(number, axis)| Some((number, axis.spectrum()?))).collect();
+        spectra.retain(|(_, spectrum)| {
+            let is_dft = |family| matches!(family, Family::Complex | Family::Real);
+            let is_akin = discriminant(&spectrum.family) == discriminant(&family);
+            spectrum.norm.is_some() && (is_akin || (is_dft(spectrum.family) && is_dft(family)))
+        });
+        spectra.sort_by_key(|(_, spectrum)| (spectrum.origin, spectrum.family == Family::Real, spectrum.place));
+        let mut transforms = spectra.chunk_by(|one, other| one.1.origin == other.1.origin);
+        let latest = transforms.rfind(|axes| discriminant(&axes[axes.len() - 1].1.family) == discriminant(&family))?;
+        Some(latest.iter().map(|axis| axis.0).collect())
+    }
+
+    /// Follows a transform, forward or inverse, of an array of this shape.
+    pub fn transform(&mut self, record: Record, shape: &Dims) {
+        let origin = match self.axes.iter().filter_map(|axis| Some(axis.spectrum()?.origin)).max() {
+            Some(Origin::Job(latest)) => Origin::Job(latest + 1),
+            _ => Origin::Job(0),
+        };
+        for &axis in &record.axes {
+            let spectrum = Spectrum { origin, ..record.spectrum(axis).expect("the axis is the record's") };
+            let known = self.axis_mut(axis);
+            if record.inverse { known.inverse(spectrum) } else { known.forward(spectrum, shape[axis]) }
+        }
+        self.record = Some(record);
+    }
+
+    /// Follows a change of an axis's length that is no transform, after which its samples lie on the changed grid.
+    pub fn regrid(&mut self, axis: usize, change: impl FnOnce(&mut Grid)) {
+        self.record.take_if(|record| record.axes.contains(&axis));
+        let known = self.axis_mut(axis);
+        if known.spectra.is_empty() {
+            known.resize();
+            known.grid.as_mut().map(change);
+        } else {
+            *known = Axis::default();
+        }
     }
 }

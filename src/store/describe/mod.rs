@@ -3,3 +3,4 @@
 pub mod dtype;
 pub mod metadata;
 pub mod name;
+pub mod spectrum;

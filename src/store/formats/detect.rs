@@ -1,15 +1,11 @@
 //! Telling a file's format by its content.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::store::formats::npy;
 use crate::store::system;
-
-pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish";
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 
@@ -51,40 +47,9 @@ const OTHERS: [(&[u8], &str, &str); 15] = [
     (b"version https://git-lfs", "a Git LFS pointer, not the data", "fetch the data with git lfs pull"),
 ];
 
-/// Opens a regular file, and gives its size.
-pub fn open(path: &Path) -> Result<(File, usize)> {
-    let refusal = |cause: io::Error| {
-        let error = Error::invalid(format!("cannot open {}: {}", path.display(), system::plain_words(&cause)));
-        let name = path.to_string_lossy();
-        match name.rsplit_once(':') {
-            Some((file, dataset)) if Path::new(file).is_file() => {
-                error.with_help(format!("did you mean {file}:/{dataset}?"))
-            }
-            _ if cause.kind() == io::ErrorKind::NotFound => {
-                error.with_help("check the name, and that every node sees the folder")
-            }
-            _ => error,
-        }
-    };
-    // Asked first, since opening a pipe would wait for its writer.
-    let facts = path.metadata().map_err(refusal)?;
-    if !facts.is_file() {
-        let what = if facts.is_dir() { "a folder" } else { "a pipe or a device" };
-        return Err(
-            Error::invalid(format!("{} is {what}, not a file", path.display())).with_help("name an HDF5 or .npy file")
-        );
-    }
-    Ok((File::open(path).map_err(refusal)?, facts.len() as usize))
-}
-
-pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().map(|facts| (facts.dev(), facts.ino())).ok();
-    identity(one).is_some_and(|one| Some(one) == identity(other))
-}
-
 impl Format {
     pub fn of(path: &Path) -> Result<Self> {
-        let (file, size) = open(path)?;
+        let (file, size) = system::open(path)?;
         let mut head = vec![0; size.min(128)];
         let unreadable =
             |cause| Error::failed(format!("cannot read {}: {}", path.display(), system::plain_words(&cause)));
@@ -117,7 +82,7 @@ impl Format {
     pub fn refusal(self, path: &Path) -> Error {
         let (what, help) = match self {
             Self::Other { what, help } => (what, help),
-            _ if path.metadata().is_ok_and(|facts| facts.len() == 0) => ("empty", COPY_AGAIN),
+            _ if path.metadata().is_ok_and(|facts| facts.len() == 0) => ("empty", system::COPY_AGAIN),
             _ => ("neither an HDF5 nor a .npy file, or it is truncated or damaged", SAVE_AGAIN),
         };
         Error::invalid(format!("{} is {what}", path.display())).with_help(help)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Cause, Error, Result};
-use crate::store::format::{self, Format};
+use crate::store::format::Format;
 use crate::store::{ArrayName, h5, system};
 
 const DEFAULT_DATASET: &str = "/data";
@@ -92,7 +92,7 @@ impl Target {
     }
 
     fn check_replacing(&self, facts: &std::fs::Metadata) -> Result<()> {
-        if self.inputs.iter().any(|input| format::is_same_file(input, &self.path)) {
+        if self.inputs.iter().any(|input| system::is_same_file(input, &self.path)) {
             return Err(self.refusal("is also an input", "write to another file"));
         }
         if !facts.is_file() {

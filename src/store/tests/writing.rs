@@ -8,6 +8,7 @@ use super::{assert_reads_truth, name, random_shape, random_view, true_reals};
 use crate::comm::{Comm, on_threads};
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Pool};
+use crate::program::{Family, Norm};
 use crate::store::{Claim, Contents, Dtype, Metadata, Output, Record, Source};
 
 fn contents(shape: &[usize], dtype: Dtype) -> Contents {
@@ -145,13 +146,13 @@ fn a_file_that_appears_while_the_job_runs_is_not_replaced() {
 #[test]
 fn an_axis_past_2_to_the_24_has_a_start_and_a_step() {
     let (folder, len) = (tempfile::tempdir().unwrap(), (1 << 24) + 2);
-    let (path, norm) = (folder.path().join("long.h5"), "ortho".to_owned());
-    let record =
-        Record { transform: "fft".to_owned(), axes: vec![1, 0], lengths: vec![len, 3], norm, shift: true, kind: None };
-    let contents = Contents { metadata: Metadata::default().after(record), ..contents(&[3, len], Dtype::Complex64) };
+    let (path, mut contents) = (folder.path().join("long.h5"), contents(&[3, len], Dtype::Complex64));
+    let (family, axes, lengths) = (Family::Complex, vec![1, 0], vec![len, 3]);
+    let record = Record { family, inverse: false, axes, lengths, norm: Norm::Ortho, shift: true };
+    contents.metadata.transform(record, &contents.shape);
     start(&Comm::alone(), &path, &contents).publish().unwrap();
     assert!(path.metadata().unwrap().len() as usize <= contents.file_bytes());
-    assert_eq!(Source::open(&name(&path), None).unwrap().metadata(), &contents.metadata);
+    assert_eq!(Source::open(&name(&path), None).unwrap().metadata().record, contents.metadata.record);
 
     let file = hdf5::File::open(&path).unwrap();
     let number = |name| file.dataset("data").unwrap().attr(name).unwrap().read_scalar::<f64>().unwrap();

@@ -4,8 +4,6 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 use super::direct::DirectWriter;
 use crate::comm::SharedFile;
 use crate::error::{Error, Result};
@@ -23,7 +21,7 @@ const STRETCH_BYTES: usize = 8 << 20;
 /// Shorter runs are neither reserved nor sent to the disk one by one: their neighbours will join them.
 const LONG_RUN_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Contents {
     pub shape: Dims,
     pub dtype: Dtype,

@@ -111,6 +111,10 @@ impl Node {
         Ok((reals, domain))
     }
 
+    pub fn holds_floats(&self, name: &str) -> Result<bool> {
+        Ok(self.attribute(name)?.is_some_and(|attribute| types::class(&attribute.datatype) == H5T_class_t::H5T_FLOAT))
+    }
+
     /// Empty if there is no such attribute.
     pub fn numbers(&self, name: &str) -> Result<Vec<f64>> {
         match self.reals(name)? {

@@ -7,9 +7,10 @@ use super::dataset::Dataset;
 use super::node::{Node, joined, split};
 use super::types::Reading;
 use super::variable::{PART_ENDINGS, Variable, octave_value};
+use super::{netcdf, nexus, openpmd};
 use crate::error::{Error, Result};
 use crate::store::decode::element::complex_of;
-use crate::store::{Entry, Listing, about};
+use crate::store::{Entry, Listing};
 
 const NAMES_SHOWN: usize = 12;
 const DEEPEST: usize = 64;
@@ -31,7 +32,7 @@ fn paths_under(node: &Node, path: &str) -> Result<Vec<String>> {
 }
 
 fn walk(node: &Node, path: &str, depth: usize, seen: &mut HashSet<String>, paths: &mut Vec<String>) -> Result<()> {
-    if node.is_dataset() || octave_value(node)?.is_some() || depth == DEEPEST {
+    if node.is_dataset() || octave_value(node)?.is_some() || openpmd::is_constant(node)? || depth == DEEPEST {
         paths.push(path.to_owned());
         return Ok(());
     }
@@ -44,6 +45,10 @@ fn walk(node: &Node, path: &str, depth: usize, seen: &mut HashSet<String>, paths
         !all.contains(stem) && PART_ENDINGS.iter().all(|ending| all.contains(&*format!("{stem}{ending}")))
     };
     for name in &names {
+        // Such a variable is met under its dimension's name.
+        if name.strip_prefix(netcdf::NAMESAKE).is_some_and(|dimension| all.contains(dimension)) {
+            continue;
+        }
         match (PART_ENDINGS.map(|ending| name.strip_suffix(ending).filter(is_pair)), node.find(name)) {
             ([Some(stem), _], Ok(Some(part))) if part.is_dataset() => paths.push(joined(path, stem)),
             ([_, Some(_)], Ok(Some(part))) if part.is_dataset() => {}
@@ -56,25 +61,40 @@ fn walk(node: &Node, path: &str, depth: usize, seen: &mut HashSet<String>, paths
     Ok(())
 }
 
-/// Those of `paths` that may be meant as an array, each object once: no scales, scalars or text.
+/// Those of `paths` that may be meant as an array, each object once: no scales, constants, scalars or text.
 fn candidates(root: &Node, paths: &[String]) -> Vec<String> {
     let mut seen = HashSet::new();
     let mut is_array = |path: &str| -> Result<bool> {
         let Some(variable) = Variable::find(root, path)? else { return Ok(true) };
         let node = &variable.parts[0];
-        Ok(!node.is_scale()
-            && !Dataset::of(node)?.shape.is_empty()
+        Ok(node.is_dataset()
+            && Dataset::of(node)?.shape.len() > usize::from(node.is_scale())
+            && !netcdf::is_bare_dimension(node)
             && !variable.is_text()?
             && seen.insert(node.identity()?))
     };
     paths.iter().filter(|path| is_array(path).unwrap_or(true)).cloned().collect()
 }
 
-/// The path of the file's one array.
-pub fn only_array(root: &Node, writer: Option<&str>) -> Result<String> {
+/// The path of the array that is meant by a name within the file, or by the file alone.
+pub fn resolve(root: &Node, name: Option<&str>) -> Result<String> {
+    let path = name.unwrap_or("/");
+    let signal = root.find(path).ok().flatten().and_then(|group| nexus::default_signal(&group, path));
+    signal.or(name.map(str::to_owned)).map_or_else(|| only_array(root), Ok)
+}
+
+/// The path of the file's one array, or of its one NeXus signal.
+fn only_array(root: &Node) -> Result<String> {
     let file = root.file.display();
-    let mut paths = paths_under(root, "/").map_err(|error| about(&file, error))?;
-    paths.retain(|path| writer.is_none() || !INNER_GROUPS.iter().any(|group| path.starts_with(group)));
+    let mut paths = paths_under(root, "/").map_err(|error| error.about(&file))?;
+    paths.retain(|path| !INNER_GROUPS.iter().any(|group| path.starts_with(group)));
+    let is_signal = |path: &&String| {
+        let (group, name) = split(path);
+        matches!(root.find(group), Ok(Some(group)) if nexus::signal(&group).as_deref() == Some(name))
+    };
+    if let [only] = &candidates(root, &paths.iter().filter(is_signal).cloned().collect::<Vec<_>>())[..] {
+        return Ok(only.clone());
+    }
     match (&candidates(root, &paths)[..], &paths[..]) {
         ([only], _) | ([], [only]) => Ok(only.clone()),
         ([], []) => Err(Error::invalid(format!("{file} holds no array"))),
@@ -86,23 +106,33 @@ pub fn only_array(root: &Node, writer: Option<&str>) -> Result<String> {
     }
 }
 
-/// The error, with advice that lists the arrays under the group `node`.
-pub fn with_arrays_under(error: Error, node: &Node, path: &str) -> Error {
-    let paths = paths_under(node, path).unwrap_or_default();
+/// The error for a name that leads to no array, with the arrays in the nearest group that exists.
+pub fn absence(root: &Node, name: &str) -> Error {
+    let mut groups = std::iter::successors(Some(name), |group| (*group != "/").then(|| split(group).0));
+    let nearest = groups.find_map(|group| Some((root.find(group).ok()??, group)));
+    let (node, path) = nearest.unwrap_or((root.clone(), "/"));
+    let error = if path != name {
+        Error::invalid("the file has no such dataset")
+    } else if !node.is_group() {
+        Error::invalid("it is a named type, not an array")
+    } else if node.has("MATLAB_sparse") == Ok(true) {
+        return Error::invalid("it is a group that holds a sparse matrix, not a plain array")
+            .with_help("save full(...) of it");
+    } else {
+        Error::invalid("it is a group, not an array")
+    };
+    let paths = paths_under(&node, path).unwrap_or_default();
     if paths.is_empty() { error } else { error.with_help(format!("name one of {}", some_of(&paths))) }
 }
 
-/// The error for a name that leads nowhere, with the arrays in the nearest group that exists.
-pub fn absence(root: &Node, name: &str) -> Error {
-    let mut groups = std::iter::successors(Some(split(name).0), |group| (*group != "/").then(|| split(group).0));
-    let nearest = groups.find_map(|group| Some((root.find(group).ok()??, group)));
-    let (node, path) = nearest.unwrap_or((root.clone(), "/"));
-    with_arrays_under(Error::invalid("the file has no such dataset"), &node, path)
+/// The note on a file of a program that keeps arrays in column order.
+pub fn reversed_axes(path: &Path, writer: &str) -> String {
+    format!("{} is from {writer}, so its axes show reversed: axis 0 here is the last one there", path.display())
 }
 
 /// What would be lost with the file, beside the dataset `replaced` and its scales.
 pub fn other_arrays(path: &Path, replaced: &str) -> Result<Vec<String>> {
-    let list = || {
+    let list = || -> Result<_> {
         let root = Node::root(path)?;
         let scales = root.find(replaced).ok().flatten().map_or(Ok(Vec::new()), |node| node.scales())?;
         let mut paths = paths_under(&root, "/")?;
@@ -110,13 +140,14 @@ pub fn other_arrays(path: &Path, replaced: &str) -> Result<Vec<String>> {
         Ok(paths)
     };
     list().map_err(|error| {
-        about(format_args!("cannot tell what else the output {} holds", path.display()), error)
+        error
+            .about(format_args!("cannot tell what else the output {} holds", path.display()))
             .with_help("write to a new file, or remove this one yourself")
     })
 }
 
 pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) -> Result<Listing> {
-    let root = Node::root(path).map_err(|error| about(path.display(), error))?;
+    let root = Node::root(path).map_err(|error| error.about(path.display()))?;
     let start = dataset.unwrap_or("/");
     let paths = match root.find(start) {
         Ok(Some(node)) => paths_under(&node, start),
@@ -124,14 +155,14 @@ pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) ->
         Ok(None) => Err(absence(&root, start)),
         Err(error) => Err(error),
     };
-    let paths = paths.map_err(|error| about(format_args!("{}:{start}", path.display()), error))?;
+    let paths = paths.map_err(|error| error.about(format_args!("{}:{start}", path.display())))?;
     let (mut arrays, mut writer) = (Vec::new(), writer);
     for path in paths {
         let mut entry = Entry { path, ..Entry::default() };
         entry.problem = describe(&root, &mut entry, &mut writer).err().map(|error| error.message().to_owned());
         arrays.push(entry);
     }
-    let notes = Vec::from_iter(writer.map(|writer| super::reversed_axes(path, writer)));
+    let notes = Vec::from_iter(writer.map(|writer| reversed_axes(path, writer)));
     Ok(Listing { format: "hdf5".to_owned(), arrays, notes })
 }
 
@@ -139,14 +170,17 @@ pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) ->
 fn describe(root: &Node, entry: &mut Entry, writer: &mut Option<&'static str>) -> Result<()> {
     let variable = Variable::find(root, &entry.path)?.ok_or_else(|| Error::invalid("its name is not UTF-8"))?;
     *writer = writer.or(variable.writer);
-    let dataset = Dataset::of(&variable.parts[0])?;
-    entry.filters = dataset.pipeline.iter().map(|step| step.name.clone()).collect();
-    (entry.shape, entry.chunks, entry.bytes) = (dataset.shape.clone(), dataset.chunk.clone(), dataset.stored_bytes()?);
-    entry.dtype = match Reading::of(dataset.datatype()?) {
-        _ if variable.is_text()? => "string".to_owned(),
-        Ok(reading) => reading.element.dtype().to_string(),
-        Err(_) => "other".to_owned(),
-    };
+    if variable.parts[0].is_dataset() {
+        let dataset = Dataset::of(&variable.parts[0])?;
+        entry.filters = dataset.pipeline.iter().map(|step| step.name.clone()).collect();
+        (entry.shape, entry.chunks, entry.bytes) =
+            (dataset.shape.clone(), dataset.chunk.clone(), dataset.stored_bytes()?);
+        entry.dtype = match Reading::of(dataset.datatype()?) {
+            _ if variable.is_text()? => "string".to_owned(),
+            Ok(reading) => reading.element.dtype().to_string(),
+            Err(_) => "other".to_owned(),
+        };
+    }
     let arrays = variable.arrays()?;
     let dtype = arrays.iter().map(|array| array.decoding.dtype()).reduce(complex_of).expect("a variable has a part");
     let shape = arrays[0].shape;

@@ -8,11 +8,11 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 use super::library::{call, sizes};
 use super::node::Node;
 use crate::error::{Error, Result};
-use crate::geometry::Dims;
+use crate::geometry::{Dims, Region};
 use crate::memory::Buffer;
-use crate::store::about;
+use crate::store::decode::array::{Fetcher, Needs};
 use crate::store::decode::filters::{self, Filter};
-use crate::store::formats::detect::COPY_AGAIN;
+use crate::store::system::damaged;
 
 /// What the library's index takes in memory for each chunk, and at most, as its cache is bounded.
 const INDEX_BYTES: (usize, usize) = (512, 6 << 20);
@@ -25,7 +25,7 @@ unsafe extern "C" {
 }
 
 pub struct Chunks {
-    pub shape: Dims,
+    shape: Dims,
     dataset: Location,
     count: usize,
     /// Of one decoded chunk.
@@ -53,53 +53,22 @@ impl Chunks {
         Self { shape, dataset: node.object.clone(), count, bytes, filters, fill_value }
     }
 
-    /// The sizes of the two buffers that [`read`](Self::read) takes.
-    pub fn buffer_bytes(&self) -> (usize, usize) {
-        // Values that do not compress grow a little.
-        let room = self.bytes + self.bytes / 16 + 4096;
-        (room, if self.filters.iter().all(|filter| *filter == Filter::Fletcher32) { 0 } else { room })
-    }
-
-    /// What one thread's decoders take beside those buffers.
-    pub fn decoder_bytes(&self) -> usize {
-        if self.filters.contains(&Filter::Blosc) { DECODER_BYTES.min(4 * self.bytes + (256 << 10)) } else { 0 }
-    }
-
-    pub fn library_bytes(&self) -> usize {
-        index_bytes(self.count)
-    }
-
-    /// Leaves the chunk that begins at `start` in `data`, decoded.
-    pub fn read(&self, start: &Dims, data: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()> {
-        let mut decode = || {
-            let Some((len, skipped)) = self.fetch(start, data)? else {
-                let cells = data[..self.bytes].chunks_exact_mut(self.fill_value.len());
-                cells.for_each(|cell| cell.copy_from_slice(&self.fill_value));
-                return Ok(());
-            };
-            if filters::undo(&self.filters, skipped, len, data, spare)? == self.bytes {
-                Ok(())
-            } else {
-                Err(wrong_size())
-            }
+    fn decode(&self, start: &Dims, data: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()> {
+        let Some((len, skipped)) = self.read(start, data)? else {
+            let cells = data[..self.bytes].chunks_exact_mut(self.fill_value.len());
+            cells.for_each(|cell| cell.copy_from_slice(&self.fill_value));
+            return Ok(());
         };
-        decode().map_err(|error| {
-            let error = if error.help().is_none() && error.message().ends_with("damaged") {
-                error.with_help(COPY_AGAIN)
-            } else {
-                error
-            };
-            about(format_args!("the chunk at index {start:?}"), error)
-        })
+        if filters::undo(&self.filters, skipped, len, data, spare)? == self.bytes { Ok(()) } else { Err(wrong_size()) }
     }
 
     /// The chunk's stored length, and a bit for each filter that it skipped; or nothing if it was never written.
-    fn fetch(&self, start: &Dims, data: &mut [u8]) -> Result<Option<(usize, u32)>> {
+    fn read(&self, start: &Dims, data: &mut [u8]) -> Result<Option<(usize, u32)>> {
         // The dataset may have one more axis, for the two parts of a complex value.
         let (id, start) = (self.dataset.id(), [sizes(start), vec![0]].concat());
         let (mut len, mut skipped) = (0, 0);
         match call!(H5Dget_chunk_storage_size(id, start.as_ptr(), &mut len)) {
-            Err(failure) if failure.says("storage is not allocated") => return Ok(None),
+            Err(failure) if failure.is_unwritten_chunk() => return Ok(None),
             status => status?,
         };
         if len == 0 {
@@ -121,6 +90,26 @@ impl Chunks {
     }
 }
 
+impl Fetcher for Chunks {
+    fn needs(&self) -> Needs {
+        // Values that do not compress grow a little.
+        let room = self.bytes + self.bytes / 16 + 4096;
+        let has_blosc = self.filters.contains(&Filter::Blosc);
+        Needs {
+            chunk_shape: self.shape,
+            values: self.shape.product(),
+            stored_bytes: room,
+            spare_bytes: if self.filters.iter().all(|filter| *filter == Filter::Fletcher32) { 0 } else { room },
+            decoder_bytes: if has_blosc { DECODER_BYTES.min(4 * self.bytes + (256 << 10)) } else { 0 },
+            shared_bytes: index_bytes(self.count),
+        }
+    }
+
+    fn fetch(&self, Region { start, .. }: &Region, data: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()> {
+        self.decode(start, data, spare).map_err(|error| error.about(format_args!("the chunk at index {start:?}")))
+    }
+}
+
 fn wrong_size() -> Error {
-    Error::invalid("it has the wrong size, so the file is damaged")
+    damaged("it has the wrong size")
 }

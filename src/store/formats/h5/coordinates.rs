@@ -1,88 +1,155 @@
-//! Where an input's points lie: from its dimension scales, or from openPMD's attributes.
+//! Where an input's points lie: by its dimension scales, or by the attributes of NeXus or openPMD.
 
 use super::dataset::Dataset;
-use super::netcdf::BARE_DIMENSION;
-use super::node::{Node, split};
+use super::node::{Node, joined, split};
+use super::variable::Variable;
+use super::{netcdf, nexus, openpmd};
 use crate::error::Result;
-use crate::geometry::{Dims, Domain, Precision, Region, View};
+use crate::geometry::{Domain, Region, View};
 use crate::memory::Block;
-use crate::store::describe::metadata::{Axis, Grid};
+use crate::store::decode::array::Array;
+use crate::store::describe::dtype::Dtype;
+use crate::store::describe::metadata::{Axis, Grid, Listed};
 
-const WINDOW_LEN: usize = 1 << 14;
+pub const WINDOW_LEN: usize = 1 << 14;
 /// A longer scale than these windows cover is tested in as many, spread evenly.
 const MOST_WINDOWS: usize = 1 << 10;
+/// Where vastfft wrote the scale, only slicing and sorting are looked for, which a few windows show.
+const MOST_OWN_WINDOWS: usize = 1 << 4;
 /// A coordinate may be off by this part of a step, as it is when written with few decimals.
 const SLACK: f64 = 1e-3;
 
+/// A dataset with the coordinates of an axis. No more than a window of them is ever in memory.
+pub struct Scale {
+    pub variable: Variable,
+    /// None where they are strings.
+    pub numbers: Option<Array>,
+    len: usize,
+    /// It has the edges of bins, whose middles are the coordinates.
+    pub has_edges: bool,
+    most_windows: usize,
+}
+
+/// An axis as the file describes it.
+#[derive(Default)]
+pub struct Dimension {
+    /// Without what the scale tells.
+    pub axis: Axis,
+    pub scale: Option<Scale>,
+}
+
 /// Coordinates that cannot be read are as good as none: the values do not depend on them.
-pub fn axes(node: &Node, shape: &Dims) -> Vec<Axis> {
-    let scales = node.scales().unwrap_or_default();
-    if scales.is_empty() {
-        return mesh_axes(node, shape.len()).unwrap_or_default();
+pub fn dimensions(variable: &Variable, shape: &[usize]) -> Vec<Dimension> {
+    let (node, group) = (&variable.parts[0], &variable.group);
+    let attached = netcdf::scales(node).unwrap_or_default();
+    let fields = nexus::axes(group, node, shape.len()).unwrap_or_default();
+    let mut mesh = openpmd::axes(node, group).unwrap_or_default();
+    if mesh.len() > shape.len() {
+        mesh.clear();
     }
-    let axis = |(scales, &len): (&Vec<Node>, &usize)| {
-        let even = scales.iter().find_map(|scale| Some((scale, grid_of(scale, len).ok()??)));
-        let scale = even.as_ref().map(|even| even.0).or(scales.first());
-        let name = scale.map(|scale| split(&scale.path).1.to_owned()).filter(|name| !name.is_empty());
-        Axis { name, grid: even.map(|even| even.1), spectrum: None }
+    let most_windows = if node.has("vastfft_format") == Ok(true) { MOST_OWN_WINDOWS } else { MOST_WINDOWS };
+
+    let dimension = |(number, &len): (usize, &usize)| {
+        let scales = attached.get(number).map_or(&[][..], Vec::as_slice);
+        let field = fields.get(number).and_then(Option::as_deref);
+        let with_values = scales.iter().filter(|scale| !netcdf::is_bare_dimension(scale));
+        let places = with_values.map(|scale| (scale, scale.path.clone()));
+        let mut places = places.chain(field.map(|field| (group, joined(&group.path, field))));
+        let scale =
+            places.find_map(|(file, path)| Some(Scale { most_windows, ..Scale::open(file, &path, len).ok()?? }));
+
+        let first_name = scales.first().map(|scale| split(&scale.path).1).filter(|name| !name.is_empty());
+        let name = scale.as_ref().map(|scale| scale.variable.name.as_str()).or(first_name).or(field);
+        let axis = match (name, (number + mesh.len()).checked_sub(shape.len())) {
+            (None, Some(place)) => mesh[place].clone(),
+            _ => Axis { name: name.map(str::to_owned), ..Axis::default() },
+        };
+        Dimension { axis, scale }
     };
-    scales.iter().zip(&**shape).map(axis).collect()
+    shape.iter().enumerate().map(dimension).collect()
 }
 
-/// The grid, if the scale has `len` evenly spaced numbers.
-fn grid_of(scale: &Node, len: usize) -> Result<Option<Grid>> {
-    if scale.text("NAME")?.is_some_and(|name| name.starts_with(BARE_DIMENSION)) {
-        return Ok(None);
+impl Dimension {
+    /// The axis, taken to hold samples.
+    pub fn into_axis(self) -> Axis {
+        let Some(scale) = self.scale else { return self.axis };
+        let Ok(grid) = scale.grid() else { return self.axis };
+        let (file, path) = (scale.variable.group.file.clone(), scale.variable.path());
+        let listed = Listed { file, path, are_uneven: grid.is_none() && scale.numbers.is_some() };
+        Axis { grid, listed: Some(listed), ..self.axis }
     }
-    let array = Dataset::of(scale)?.array()?;
-    if *array.shape != [len] || array.decoding.element.domain() != Domain::Real {
-        return Ok(None);
-    }
-    let read = |start: usize, numbers: &mut [f64]| {
-        let view = View::packed(&Region::whole(&array.shape).with(0, start..start + numbers.len()), Domain::Real);
-        array.fill(&array.decoding, &mut Block::new(numbers, view))
-    };
-    let (mut first, mut last) = ([0.0], [0.0]);
-    read(0, &mut first)?;
-    read(len - 1, &mut last)?;
-    let (start, step) = (first[0], if len > 1 { (last[0] - first[0]) / (len - 1) as f64 } else { 1.0 });
+}
 
-    let is_single = array.decoding.dtype().precision() == Precision::Single;
-    let rounding = start.abs().max(last[0].abs()) * if is_single { f32::EPSILON.into() } else { f64::EPSILON };
-    let slack = (SLACK * step.abs() + rounding).min(step.abs() / 4.0);
-    let mut window = vec![0.0; len.min(WINDOW_LEN)];
-    let windows = len.div_ceil(window.len()).min(MOST_WINDOWS);
-    for number in 0..windows {
-        let at = ((len - window.len()) as u128 * number as u128 / (windows - 1).max(1) as u128) as usize;
-        read(at, &mut window)?;
-        if !window.iter().zip(at..).all(|(found, at)| (found - (start + at as f64 * step)).abs() < slack) {
-            return Ok(None);
+impl Scale {
+    /// The dataset at `path` in the file of a node, if it has a number or a string for each of `len` points.
+    pub fn open(file: &Node, path: &str, len: usize) -> Result<Option<Self>> {
+        let Some(variable) = Variable::find(file, path)? else { return Ok(None) };
+        let [stored] = Dataset::of(&variable.parts[0])?.shape[..] else { return Ok(None) };
+        let numbers = if variable.is_text()? { None } else { variable.arrays()?.pop() };
+        let has_edges = stored == len + 1 && numbers.is_some() && nexus::is_data(&variable.group);
+        // A netCDF variable may have fewer records than its dimension.
+        let fits = stored == len || has_edges || (stored > len && variable.parts[0].has("_Netcdf4Dimid")?);
+        let is_real = numbers.iter().all(|array| array.decoding.element.domain() == Domain::Real);
+        Ok((fits && is_real).then_some(Self { variable, numbers, len, has_edges, most_windows: MOST_WINDOWS }))
+    }
+
+    /// The `count` coordinates from `start` on. Strings and missing ones are NaN.
+    pub fn read(&self, start: usize, count: usize) -> Result<Vec<f64>> {
+        let mut numbers = vec![f64::NAN; count + usize::from(self.has_edges)];
+        if let Some(array) = &self.numbers {
+            let region = Region::whole(&array.shape).with(0, start..start + numbers.len());
+            array.fill(&array.decoding, &mut Block::new(&mut numbers, View::packed(&region, Domain::Real)))?;
         }
+        Ok(if self.has_edges { numbers.windows(2).map(|edges| edges[0].midpoint(edges[1])).collect() } else { numbers })
     }
-    Ok(Some(Grid { start, step, units: scale.text("units")?, calendar: scale.text("calendar")? }))
-}
 
-/// openPMD describes the last axes on a mesh, which is the dataset or the group of its components.
-fn mesh_axes(node: &Node, ndim: usize) -> Result<Vec<Axis>> {
-    let mesh = if node.has("gridSpacing")? { node.clone() } else { node.parent()? };
-    let (steps, starts, names) =
-        (mesh.numbers("gridSpacing")?, mesh.numbers("gridGlobalOffset")?, mesh.texts("axisLabels")?);
-    let metres = mesh.number("gridUnitSI")?;
-    let (Some(metres), true) = (metres, steps.len() <= ndim && starts.len() == steps.len()) else {
-        return Ok(Vec::new());
-    };
-    // Values may lie some way into their cells.
-    let offsets = Some(node.numbers("position")?).filter(|offsets| offsets.len() == steps.len());
-    let axis = |at: usize| {
-        let start = starts[at] + offsets.as_ref().map_or(0.0, |offsets| offsets[at] * steps[at]);
-        let grid =
-            Grid { start: start * metres, step: steps[at] * metres, units: Some("m".to_owned()), calendar: None };
-        let grid = Some(grid).filter(|grid| grid.start.is_finite() && grid.step.is_normal());
-        Axis { name: names.get(at).cloned(), grid, spectrum: None }
-    };
-    let mut axes: Vec<_> = (0..steps.len()).map(axis).collect();
-    if mesh.text("dataOrder")?.as_deref() == Some("F") {
-        axes.reverse();
+    /// Whether a test holds for each window of coordinates, given the index of its first. Neighbours overlap.
+    pub fn all(&self, mut holds: impl FnMut(usize, &[f64]) -> bool) -> Result<bool> {
+        let count = self.len.min(WINDOW_LEN);
+        let windows = (self.len - 1).div_ceil(WINDOW_LEN - 1).clamp(1, self.most_windows);
+        for number in 0..windows {
+            let start = ((self.len - count) as u128 * number as u128 / (windows - 1).max(1) as u128) as usize;
+            if !holds(start, &self.read(start, count)?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
-    Ok([vec![Axis::default(); ndim - axes.len()], axes].concat())
+
+    /// The distance between the numbers that its type can hold, at up to this size and in steps of this length.
+    pub fn rounding(&self, size: f64, step: f64) -> f64 {
+        let Some(Array { decoding, .. }) = &self.numbers else { return 0.0 };
+        let (factor, offset) = decoding.scaling.unwrap_or((1.0, 0.0));
+        let stored = match decoding.element.dtype() {
+            // Floating-point coordinates were computed in their type, with a rounding or two.
+            Dtype::Float16 => 2.0 * (size + offset.abs()) * half::f16::EPSILON.to_f64(),
+            Dtype::Float32 => 2.0 * (size + offset.abs()) * f64::from(f32::EPSILON),
+            Dtype::Float64 => 0.0,
+            // Among integers that mostly follow one another, a step of 2 is a gap.
+            _ if step.abs() < 2.0 * factor.abs() => 0.0,
+            _ => factor.abs(),
+        };
+        stored + 2.0 * size * f64::EPSILON
+    }
+
+    pub fn text(&self, attribute: &str) -> Option<String> {
+        self.variable.parts[0].text(attribute).ok()?
+    }
+
+    /// The grid, if the coordinates and their steps are even but for rounding.
+    fn grid(&self) -> Result<Option<Grid>> {
+        let (start, last) = (self.read(0, 1)?[0], self.read(self.len - 1, 1)?[0]);
+        let step = if self.len > 1 { (last - start) / (self.len - 1) as f64 } else { 1.0 };
+        let rounding = self.rounding(start.abs().max(last.abs()), step);
+        let slack = SLACK * step.abs();
+        let is_even = |first: usize, window: &[f64]| {
+            let is_in_place =
+                |(found, at): (&f64, usize)| (found - (start + at as f64 * step)).abs() < slack + rounding;
+            // A step that is off by a whole unit of rounding is no rounding of the right one.
+            let is_one_step = |pair: &[f64]| (pair[1] - pair[0] - step).abs() < (2.0 * slack).max(rounding);
+            window.iter().zip(first..).all(is_in_place) && window.windows(2).all(is_one_step)
+        };
+        let grid = Grid { start, step, units: self.text("units"), calendar: self.text("calendar") };
+        Ok((step.is_normal() && self.all(is_even)?).then_some(grid))
+    }
 }

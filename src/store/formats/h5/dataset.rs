@@ -10,17 +10,13 @@ use hdf5_sys::h5z::H5Zfilter_avail;
 use super::library::{Id, ask, call, fetch_lengths, own, shape_of, until_nul};
 use super::node::{Node, put_beside};
 use super::types::Reading;
-use super::{Chunks, Selections, mappings, netcdf};
 use crate::error::{Error, Result};
-use crate::geometry::{Bytes, Dims, Domain, checked_shape};
-use crate::store::decode::array::{Array, Storage};
-use crate::store::decode::decoding::Decoding;
+use crate::geometry::Bytes;
 use crate::store::decode::filters::Filter;
-use crate::store::decode::flat::{Flat, Segment};
-use crate::store::formats::detect;
-use crate::store::runs::c_order;
+use crate::store::decode::flat::Segment;
 use crate::store::system;
 
+const LONGEST_PATH: usize = 4096;
 /// HDF5's own limit before version 2.0.
 const LARGEST_CHUNK: usize = 4 << 30;
 
@@ -94,7 +90,7 @@ impl Dataset {
         }
         let bytes = chunk.iter().fold(super::types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len));
         if chunk.len() != self.shape.len() || bytes == 0 {
-            return Err(Error::invalid("its chunks do not fit its shape, so the file is damaged"));
+            return Err(system::damaged("its chunks do not fit its shape"));
         }
         if bytes > LARGEST_CHUNK {
             return Err(Error::invalid(format!(
@@ -107,7 +103,7 @@ impl Dataset {
     }
 
     /// The value of cells that were never written, as `reading` lays it out.
-    fn fill_value(&self, reading: &Reading) -> Vec<u8> {
+    pub fn fill_value(&self, reading: &Reading) -> Vec<u8> {
         let mut value = vec![0u8; reading.element.bytes];
         // The element has the size of the type in memory. A value that is left undefined fails, and reads as zero.
         _ = call!(H5Pget_fill_value(self.properties.0, reading.memory.0, value.as_mut_ptr().cast()));
@@ -121,45 +117,12 @@ impl Dataset {
         is_flat.then(|| ask!(H5Dget_offset(id)) as usize)
     }
 
-    /// The array, with netCDF's conventions applied.
-    pub fn array(&self) -> Result<Array> {
-        let reading = Reading::of(self.datatype()?)?;
-        // Without its sources a virtual dataset may look empty.
-        let is_virtual = self.layout() == H5D_layout_t::H5D_VIRTUAL;
-        let sources = is_virtual.then(|| mappings::check(self)).transpose()?;
-
-        let is_paired = reading.element.domain() == Domain::Real && netcdf::ends_in_pair(&self.node, &self.shape)?;
-        let shape = checked_shape(&self.shape[..self.shape.len() - usize::from(is_paired)])?;
-        let (fill_value, mut unwritten) = (self.fill_value(&reading), [0.0; 2]);
-        Decoding::plain(reading.element).decode(&fill_value, &mut unwritten[..reading.element.domain().width()]);
-        let element = if is_paired { reading.element.doubled() } else { reading.element };
-        let decoding = netcdf::decoding(&self.node, element, unwritten[0])?;
-
-        let (chunk_bytes, stored_bytes) = (self.chunk_bytes()?, self.stored_bytes()?);
-        let (segments, folder) = self.segments(stored_bytes)?;
-        let storage = if reading.verbatim && !segments.is_empty() {
-            Storage::Flat(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes))
-        } else if let Some(filters) = self.own_filters(is_paired)?.filter(|_| reading.verbatim) {
-            let chunk = Dims::new(&self.chunk.as_deref().unwrap_or_default()[..shape.len()]);
-            Storage::Chunks(Chunks::new(&self.node, &shape, chunk, chunk_bytes, filters, fill_value))
-        } else {
-            let mut selections = Selections::new(&self.node, reading.memory, &shape, is_paired, folder)?;
-            match (&sources, &self.chunk) {
-                (Some(sources), _) => selections.set_sources(sources)?,
-                (None, Some(chunk)) => selections.set_chunks(chunk, chunk_bytes),
-                (None, None) => {}
-            }
-            Storage::Selections(selections)
-        };
-        Ok(Array::new(shape, decoding, storage))
-    }
-
     pub fn stored_bytes(&self) -> Result<usize> {
         Ok(self.shape.iter().fold(super::types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len)))
     }
 
     /// The filters of chunks that can be decoded without the library.
-    fn own_filters(&self, is_paired: bool) -> Result<Option<Vec<Filter>>> {
+    pub fn own_filters(&self, is_paired: bool) -> Result<Option<Vec<Filter>>> {
         let Some(chunk) = &self.chunk else { return Ok(None) };
         // The one option leaves the chunks at the edges unfiltered.
         let mut options = 0;
@@ -170,7 +133,7 @@ impl Dataset {
 
     /// The stretches that hold all `bytes` of a flat dataset, and the folder from which external ones are named.
     pub fn segments(&self, bytes: usize) -> Result<(Vec<Segment>, Option<PathBuf>)> {
-        let damaged = || Error::invalid("it has less storage than its shape needs, so the file is damaged");
+        let damaged = || system::damaged("it has less storage than its shape needs");
         let count = call!(H5Pget_external_count(self.properties.0))? as usize;
         if count == 0 {
             let Some(offset) = self.offset() else { return Ok((Vec::new(), None)) };
@@ -183,7 +146,7 @@ impl Dataset {
         let (mut segments, mut left, mut found_in) = (Vec::new(), bytes, None);
         let mut parts = Vec::new();
         for number in 0..count as u32 {
-            let (mut name, mut offset, mut size) = ([0u8; libc::PATH_MAX as usize], 0, 0);
+            let (mut name, mut offset, mut size) = ([0u8; LONGEST_PATH], 0, 0);
             call!(H5Pget_external(
                 self.properties.0,
                 number,
@@ -213,7 +176,7 @@ impl Dataset {
             folders = [system::folder_of(&self.node.file), Path::new(".")].map(Path::to_owned).into();
         }
         let mut found: Vec<_> = folders.into_iter().filter(|folder| self.node.seek(&folder.join(name))).collect();
-        found.dedup_by(|one, other| detect::is_same_file(&one.join(name), &other.join(name)));
+        found.dedup_by(|one, other| system::is_same_file(&one.join(name), &other.join(name)));
         match &found[..] {
             [folder] => Ok(folder.clone()),
             [] => Err(Error::invalid(format!("its values are in the file {name}, which is missing"))

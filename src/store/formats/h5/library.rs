@@ -1,13 +1,15 @@
 //! Calling the HDF5 library: its lock, its identifiers, and its errors in plain words.
 
 use std::ffi::{CString, c_char};
+use std::io;
 
+use hdf5::{MajorErrorCode as Major, MinorErrorCode as Minor};
 use hdf5_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_sys::h5s::{H5S_class_t, H5S_seloper_t};
 use hdf5_sys::h5s::{H5Screate, H5Screate_simple, H5Sget_simple_extent_dims, H5Sselect_hyperslab};
 
-use crate::error::{Error, Result};
-use crate::store::formats::detect::COPY_AGAIN;
+use crate::error::{Cause, Error, Result};
+use crate::store::system::{damaged, plain_words};
 
 /// The most axes that HDF5 allows.
 const MOST_AXES: usize = 32;
@@ -49,55 +51,73 @@ impl Drop for Id {
     }
 }
 
-/// What the library said, from the outermost call to the innermost.
-pub struct Failure(Vec<String>);
+/// The version of the library that is linked.
+pub fn hdf5_version() -> String {
+    let (major, minor, release) = hdf5::library_version();
+    format!("{major}.{minor}.{release}")
+}
+
+/// A failed call, as the library tells it.
+pub struct Failure {
+    /// From the outermost call to the innermost.
+    codes: Vec<(Major, Minor)>,
+    /// Of the system call that failed, if one did.
+    system: Option<io::Error>,
+    /// The innermost call's.
+    words: String,
+}
 
 impl From<hdf5::Error> for Failure {
     fn from(error: hdf5::Error) -> Self {
-        let lines = |stack: hdf5::ExpandedErrorStack| stack.iter().map(|frame| frame.desc().to_owned()).collect();
-        Self(error.stack().map_or_else(|| vec![error.to_string()], lines))
+        let stack = error.stack().unwrap_or_default();
+        // The library has no code for `errno`. It promises this form of its description instead.
+        let errno = |words: &str| words.rsplit_once(", errno = ")?.1.split(',').next()?.parse().ok();
+        Self {
+            codes: stack.iter().map(|frame| (frame.major_code(), frame.minor_code())).collect(),
+            system: stack.last().and_then(|frame| errno(frame.desc())).map(io::Error::from_raw_os_error),
+            words: stack.last().map_or_else(|| error.to_string(), |frame| frame.desc().to_owned()),
+        }
     }
 }
 
 impl Failure {
-    pub fn says(&self, words: &str) -> bool {
-        // What follows a name may be the name's own words.
-        self.0.iter().any(|line| line.split("name = '").next().is_some_and(|line| line.contains(words)))
-    }
-
-    /// The system's own words, if a system call failed.
-    fn system_cause(&self) -> Option<&str> {
-        self.0.iter().find_map(|line| line.split_once("error message = '")?.1.split('\'').next())
-    }
-
     pub fn is_locked_by_writer(&self) -> bool {
-        self.says("unable to lock") && self.says(&format!("errno = {},", libc::EWOULDBLOCK))
+        self.system.as_ref().is_some_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// After asking for a chunk's size. A damaged index fails deeper down.
+    pub fn is_unwritten_chunk(&self) -> bool {
+        self.codes.last() == Some(&(Major::Dataset, Minor::CantGet))
     }
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let damaged =
-            |what: &str| Error::invalid(format!("{what}, so the file is damaged or truncated")).with_help(COPY_AGAIN);
-        if failure.says("truncated file") {
-            Error::invalid("the file is truncated: it is shorter than its header says").with_help(COPY_AGAIN)
-        } else if failure.is_locked_by_writer() || failure.says("already open for write") {
+        let being_written = || {
             Error::invalid("another program has the file open for writing, or died while it had")
                 .with_help("close the file in that program; after a crash, run h5clear -s on it")
-        } else if let Some(cause) = failure.system_cause() {
-            Error::failed(cause)
-        } else if failure.says("checksum") {
-            damaged("a checksum does not match")
-        } else if failure.says("filter returned failure") {
-            damaged("a chunk cannot be decompressed")
-        } else if failure.says("memory allocation failed") {
-            Error::failed("out of memory within HDF5")
-                .with_help("give the job more memory, or the input smaller chunks")
-        } else if failure.says("bad version number") || failure.says("unknown datatype class") {
-            Error::invalid(format!("it is damaged, or needs a later HDF5 than this build's {}", super::hdf5_version()))
-        } else {
-            let cause = failure.0.last().and_then(|line| line.lines().next()).unwrap_or("no cause is given");
-            damaged(&format!("HDF5 cannot make sense of it ({cause})"))
+        };
+        match (&failure.system, failure.codes.last()) {
+            _ if failure.is_locked_by_writer() => being_written(),
+            (Some(cause), _) => Error::failed(plain_words(cause)),
+            (_, Some((Major::File, Minor::CantOpenFile))) => being_written(),
+            (_, Some((_, Minor::Truncated))) => damaged("it is truncated: it is shorter than its header says"),
+            (_, Some((Major::Cache | Major::Storage, Minor::ReadError))) => damaged("a checksum does not match"),
+            (_, Some((Major::Resource, Minor::NoSpace | Minor::CantAlloc))) => {
+                Error::failed("out of memory within HDF5")
+                    .with_cause(Cause::OutOfMemory)
+                    .with_help("give the job more memory, or the input smaller chunks")
+            }
+            _ if failure.codes.contains(&(Major::Pipeline, Minor::ReadError)) => {
+                damaged("a chunk cannot be decompressed")
+            }
+            (_, Some((_, Minor::Version) | (Major::Datatype, Minor::Unsupported | Minor::CantLoad))) => {
+                Error::invalid(format!("it is damaged, or needs a later HDF5 than this build's {}", hdf5_version()))
+            }
+            _ => {
+                let words = failure.words.lines().next().unwrap_or_default();
+                damaged(&format!("it is truncated, or HDF5 cannot make sense of it ({words})"))
+            }
         }
     }
 }

@@ -9,7 +9,6 @@ use super::library::{Id, ask, call, fetch_lengths, fetch_text, own, shape_of};
 use super::node::{Node, put_beside};
 use super::types::Reading;
 use crate::error::{Cause, Error, Result};
-use crate::store::about;
 
 const VARIABLE: &str = "HDF5_VDS_PREFIX";
 const DEEPEST: usize = 8;
@@ -141,7 +140,7 @@ fn for_each_source(node: &Node, file: &str, path: &str, mut visit: impl FnMut(&N
     let is_series = name(0) != name(1);
     let mut number = 0;
     while let Some(source) = find(number)? {
-        visit(&source).map_err(|error| about(format_args!("its source {}", name(number)), error))?;
+        visit(&source).map_err(|error| error.about(format_args!("its source {}", name(number))))?;
         if !is_series {
             return Ok(());
         }

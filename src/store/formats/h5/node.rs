@@ -17,7 +17,7 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 
 use super::library::{Failure, ask, c_text, call, checked, until_nul};
 use crate::error::{Error, Result};
-use crate::store::{about, system};
+use crate::store::system;
 
 /// As many as the library follows.
 const MOST_LINKS: usize = 16;
@@ -66,9 +66,8 @@ fn open_file(path: &Path, locking: bool) -> Result<hdf5::File, Failure> {
 impl Node {
     pub fn root(path: &Path) -> Result<Self> {
         let file = match open_file(path, true) {
-            // Some cluster file systems have no locks.
-            Err(failure) if failure.says("locking flag") => open_file(path, false),
-            Err(failure) if failure.says("unable to lock") && !failure.is_locked_by_writer() => open_file(path, false),
+            // Some cluster file systems have no locks, and this process may have the file open without one.
+            Err(failure) if !failure.is_locked_by_writer() => open_file(path, false),
             outcome => outcome,
         }?;
         let root = checked(file.group("/"))?;
@@ -185,7 +184,7 @@ impl Node {
         let elsewhere = self.folders_in(variable).into_iter().chain(usual).map(|folder| folder.join(relative));
         let mut places = name.is_absolute().then(|| name.to_owned()).into_iter().chain(elsewhere);
         let Some(place) = places.find(|place| self.seek(place)) else { return Ok(None) };
-        let root = Self::root(&place).map_err(|error| about(format_args!("it needs {}", place.display()), error))?;
+        let root = Self::root(&place).map_err(|error| error.about(format_args!("it needs {}", place.display())))?;
         Ok(Some(Self { sought: self.sought.clone(), ..root }))
     }
 

@@ -1,83 +1,163 @@
-//! The `vastfft_` attributes, which let an inverse undo the transform that made an array.
+//! The `vastfft_` attributes, which tell of the transforms that made an array. The types here are those of the
+//! stored format: a later version may add fields, and renames none.
 
 use hdf5_sys::h5i::hid_t;
+use serde::{Deserialize, Serialize};
 
 use super::attributes::{put_count, put_counts, put_text};
-use super::coordinates;
 use super::node::Node;
 use crate::error::{Error, Result};
-use crate::geometry::Dims;
-use crate::store::describe::metadata::Axis;
-use crate::store::{Metadata, Record};
+use crate::geometry::{MAX_DIMS, MAX_VALUES};
+use crate::program::{Family, Norm};
+use crate::store::describe::metadata::{Axis, Grid, Metadata};
+use crate::store::describe::spectrum::{Order, Origin, Record, Spectrum, command_of};
 
 const FORMAT: usize = 1;
-const TRANSFORMS: [&str; 8] = ["fft", "ifft", "rfft", "irfft", "dct", "idct", "dst", "idst"];
-/// The axes as JSON: the scales alone cannot tell where the samples began.
+const NORMS: [(Norm, &str); 3] = [(Norm::Backward, "backward"), (Norm::Ortho, "ortho"), (Norm::Forward, "forward")];
+/// The axes as JSON: the scales alone cannot tell where the samples began, nor of earlier transforms.
 const COORDINATES: &str = "vastfft_coordinates";
 
-pub fn write(dataset: hid_t, metadata: &Metadata) -> Result<()> {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct WrittenAxis {
+    pub name: Option<String>,
+    /// Of the samples.
+    grid: Option<WrittenGrid>,
+    spectrum: Option<WrittenSpectrum>,
+    /// vastfft 0.1 wrote neither of these, and left out the last axes if it knew nothing of them.
+    pub len: Option<usize>,
+    #[serde(default)]
+    pub altered: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct WrittenGrid {
+    start: f64,
+    step: f64,
+    units: Option<String>,
+    calendar: Option<String>,
+}
+
+/// Entry k has the frequency (k + `first`) / (`period` × the grid's step).
+#[derive(Clone, Serialize, Deserialize)]
+struct WrittenSpectrum {
+    period: usize,
+    first: f64,
+    /// Entries from the middle on stand a period lower, as in `fftfreq`.
+    wraps: bool,
+    /// The command, its type, its length and its norm. vastfft 0.1 wrote none.
+    made: Option<(String, Option<u8>, usize, String)>,
+}
+
+fn type_of(family: Family) -> Option<u8> {
+    if let Family::Cosine(kind) | Family::Sine(kind) = family { Some(kind) } else { None }
+}
+
+/// The family of a forward command, if it can have this type and these lengths.
+fn family_of(command: &str, kind: Option<u8>, lengths: &[usize]) -> Option<Family> {
+    let kind = kind.unwrap_or(2);
+    let families = [Family::Complex, Family::Real, Family::Cosine(kind), Family::Sine(kind)];
+    let family = families.into_iter().find(|&family| command_of(family) == command)?;
+    let possible = if family == Family::Cosine(1) { 2 } else { 1 }..=MAX_VALUES;
+    ((1..=4).contains(&kind) && lengths.iter().all(|length| possible.contains(length))).then_some(family)
+}
+
+fn name_of(norm: Norm) -> &'static str {
+    NORMS.iter().find(|known| known.0 == norm).expect("each norm has a name").1
+}
+
+fn norm_of(name: &str) -> Option<Norm> {
+    NORMS.iter().find(|known| known.1 == name).map(|known| known.0)
+}
+
+impl WrittenAxis {
+    fn of(axis: &Axis, len: usize) -> Self {
+        let grid = axis.grid_after(axis.spectra.len().saturating_sub(1));
+        let spectrum = axis.spectrum().map(|spectrum @ &Spectrum { family, length, .. }| WrittenSpectrum {
+            period: spectrum.period(),
+            first: spectrum.frequency(0),
+            wraps: family == Family::Complex && !spectrum.is_centred(),
+            made: spectrum.norm.map(|norm| (command_of(family).into(), type_of(family), length, name_of(norm).into())),
+        });
+        Self {
+            name: axis.name.clone(),
+            grid: grid.map(|Grid { start, step, units, calendar }| WrittenGrid { start, step, units, calendar }),
+            altered: axis.is_altered && spectrum.is_none(),
+            spectrum,
+            len: Some(len),
+        }
+    }
+
+    pub fn grid(&self) -> Option<Grid> {
+        self.grid.clone().map(|WrittenGrid { start, step, units, calendar }| Grid { start, step, units, calendar })
+    }
+
+    pub fn holds_spectrum(&self) -> bool {
+        self.spectrum.is_some()
+    }
+
+    /// Its spectrum, if that is a possible one. Where no command is named, one is guessed that gives `len` entries.
+    pub fn spectrum(&self, len: usize) -> Option<Spectrum> {
+        let WrittenSpectrum { period, first, wraps, made } = self.spectrum.clone()?;
+        let (family, length, norm) = match (made, first) {
+            (Some((command, kind, length, norm)), _) => {
+                (family_of(&command, kind, &[length])?, length, Some(norm_of(&norm)?))
+            }
+            _ if !(1..=MAX_VALUES).contains(&period) => return None,
+            _ if wraps || first < 0.0 => (Family::Complex, period, None),
+            (_, 0.0) if period == 2 * len => (Family::Cosine(2), len, None),
+            (_, 0.0) => (Family::Real, period, None),
+            (_, 1.0) => (Family::Sine(if period == 2 * len { 2 } else { 1 }), len, None),
+            _ => (Family::Cosine(4), len, None),
+        };
+        let order = if family == Family::Complex && !wraps { Order::centred(length) } else { Order::default() };
+        Some(Spectrum { family, length, norm, order, origin: Origin::Earlier, place: 0 })
+    }
+}
+
+pub fn write(dataset: hid_t, metadata: &Metadata, shape: &[usize]) -> Result<()> {
     put_count(dataset, "vastfft_format", FORMAT)?;
-    if metadata.axes.iter().any(|axis| axis.spectrum.is_some() || axis.grid.is_some()) {
-        put_text(dataset, COORDINATES, &serde_json::to_string(&metadata.axes).expect("axes are plain data"))?;
+    let axes: Vec<_> = shape.iter().enumerate().map(|(axis, &len)| WrittenAxis::of(metadata.axis(axis), len)).collect();
+    if axes.iter().any(|axis| axis.spectrum.is_some() || axis.grid.is_some() || axis.altered) {
+        put_text(dataset, COORDINATES, &serde_json::to_string(&axes).expect("axes are plain data"))?;
     }
     let Some(record) = &metadata.record else { return Ok(()) };
-    put_text(dataset, "vastfft_transform", &record.transform)?;
+    let command = format!("{}{}", if record.inverse { "i" } else { "" }, command_of(record.family));
+    put_text(dataset, "vastfft_transform", &command)?;
     put_counts(dataset, "vastfft_axes", &record.axes)?;
     put_counts(dataset, "vastfft_lengths", &record.lengths)?;
-    put_text(dataset, "vastfft_norm", &record.norm)?;
+    put_text(dataset, "vastfft_norm", name_of(record.norm))?;
     put_count(dataset, "vastfft_shift", record.shift.into())?;
-    record.kind.map_or(Ok(()), |kind| put_count(dataset, "vastfft_type", kind.into()))
+    type_of(record.family).map_or(Ok(()), |kind| put_count(dataset, "vastfft_type", kind.into()))
 }
 
-/// The record as it is stored, whether or not it fits the array.
-pub fn read(node: &Node) -> Result<Option<Record>> {
-    let Some(transform) = node.text("vastfft_transform")? else { return Ok(None) };
-    let counts = |name| -> Result<Vec<usize>> {
-        let count = |number: f64| if number >= 0.0 && number.fract() == 0.0 { number as usize } else { usize::MAX };
-        Ok(node.numbers(name)?.into_iter().map(count).collect())
-    };
-    Ok(Some(Record {
-        transform,
-        axes: counts("vastfft_axes")?,
-        lengths: counts("vastfft_lengths")?,
-        norm: node.text("vastfft_norm")?.unwrap_or_default(),
-        shift: node.number("vastfft_shift")?.is_some_and(|shift| shift != 0.0),
-        kind: node.number("vastfft_type")?.map(|kind| kind as u8),
-    }))
-}
-
-/// Whether this transform gives an array of this shape.
-fn fits(record: &Record, shape: &Dims) -> bool {
-    let Record { transform, axes, lengths, norm, kind, .. } = record;
-    let is_in_place = |(place, (axis, len)): (usize, (&usize, &usize))| {
-        let is_halved = transform == "rfft" && place + 1 == axes.len();
-        *len > 0
-            && !axes[..place].contains(axis)
-            && shape.get(*axis) == Some(&if is_halved { len / 2 + 1 } else { *len })
-    };
-    TRANSFORMS.contains(&transform.as_str())
-        && ["backward", "ortho", "forward"].contains(&norm.as_str())
-        && kind.is_none_or(|kind| (1..=4).contains(&kind))
-        && axes.len() == lengths.len()
-        && axes.iter().zip(lengths).enumerate().all(is_in_place)
-}
-
-/// All that the file tells of the dataset beside its values.
-pub fn metadata(node: &Node, shape: &Dims, notes: &mut Vec<String>) -> Result<Metadata> {
+/// The last transform and the axes as they were written, whether or not they fit the array. None if they are garbled.
+pub fn read(node: &Node) -> Result<Option<(Option<Record>, Vec<WrittenAxis>)>> {
     if let Some(format) = node.number("vastfft_format")?.filter(|&format| format != FORMAT as f64) {
         return Err(Error::invalid(format!("its vastfft_format is {format}, and this version knows {FORMAT}"))
             .with_help("read it with the vastfft that wrote it, or a later one"));
     }
-    let record = read(node)?;
-    if record.as_ref().is_some_and(|record| !fits(record, shape)) {
-        let (file, path) = (node.file.display(), &node.path);
-        notes.push(format!("the vastfft_ attributes of {file}:{path} do not fit its shape {shape}, and are ignored"));
-        return Ok(Metadata { record: None, axes: coordinates::axes(node, shape) });
+    let Ok(axes) = serde_json::from_str(node.text(COORDINATES)?.as_deref().unwrap_or("[]")) else { return Ok(None) };
+    let Some(command) = node.text("vastfft_transform")? else { return Ok(Some((None, axes))) };
+    Ok(read_record(node, &command).map(|record| (Some(record), axes)))
+}
+
+fn read_record(node: &Node, command: &str) -> Option<Record> {
+    let counts = |name| -> Option<Vec<usize>> {
+        let count = |number: f64| (number >= 0.0 && number.fract() == 0.0).then_some(number as usize);
+        node.numbers(name).ok()?.into_iter().map(count).collect()
+    };
+    let (axes, lengths) = (counts("vastfft_axes")?, counts("vastfft_lengths")?);
+    let is_new = |place: usize| axes[place] < MAX_DIMS && !axes[..place].contains(&axes[place]);
+    if axes.is_empty() || axes.len() != lengths.len() || !(0..axes.len()).all(is_new) {
+        return None;
     }
-    let stored = node.text(COORDINATES)?.and_then(|text| serde_json::from_str::<Vec<Axis>>(&text).ok());
-    let is_sound =
-        |axis: &Axis, len: usize| axis.spectrum.is_none_or(|spectrum| !spectrum.wraps || spectrum.period == len);
-    let stored = stored
-        .filter(|axes| axes.len() <= shape.len() && axes.iter().zip(&**shape).all(|(axis, &len)| is_sound(axis, len)));
-    Ok(Metadata { record, axes: stored.unwrap_or_else(|| coordinates::axes(node, shape)) })
+    let kind = node.number("vastfft_type").ok()?.map(|kind| kind as u8);
+    Some(Record {
+        family: family_of(command.strip_prefix('i').unwrap_or(command), kind, &lengths)?,
+        inverse: command.starts_with('i'),
+        norm: norm_of(&node.text("vastfft_norm").ok()??)?,
+        shift: node.number("vastfft_shift").ok()?.is_some_and(|shift| shift != 0.0),
+        axes,
+        lengths,
+    })
 }

@@ -18,6 +18,8 @@ use super::node::Node;
 use super::types;
 use crate::error::Result;
 use crate::geometry::{Dims, Region};
+use crate::memory::Buffer;
+use crate::store::decode::array::{Fetcher, Needs};
 use crate::store::system;
 
 /// One call reads about this much, or one chunk.
@@ -38,10 +40,10 @@ struct Open {
 }
 
 pub struct Selections {
-    pub chunk_shape: Dims,
+    chunk_shape: Dims,
     /// The most that one call reads.
-    pub values: usize,
-    pub library_bytes: usize,
+    values: usize,
+    library_bytes: usize,
     file: Id,
     path: CString,
     shape: Dims,
@@ -125,14 +127,27 @@ impl Selections {
         }
         Ok(Open { dataset: own!(H5Dopen2(self.file.0, self.path.as_ptr(), access.0))?, touched: HashSet::new() })
     }
+}
 
-    /// Frees what the library holds, until the next read.
-    pub fn release(&self) {
+impl Fetcher for Selections {
+    fn needs(&self) -> Needs {
+        let value_bytes = types::size(&self.memory_type) << usize::from(self.is_paired);
+        let &Self { chunk_shape, values, library_bytes: shared_bytes, .. } = self;
+        Needs {
+            chunk_shape,
+            values,
+            stored_bytes: values * value_bytes,
+            spare_bytes: 0,
+            decoder_bytes: 0,
+            shared_bytes,
+        }
+    }
+
+    fn release(&self) {
         *self.open.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
-    /// Reads the box, packed in C order, into the start of `target`.
-    pub fn read(&self, region: &Region, target: &mut [u8]) -> Result<()> {
+    fn fetch(&self, region: &Region, target: &mut Buffer<u8>, _: &mut Buffer<u8>) -> Result<()> {
         let mut slot = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let meets = |number: &usize| !self.sources[*number].intersection(region).is_empty();
         let needed: HashSet<usize> = (0..self.sources.len()).filter(meets).collect();

@@ -7,23 +7,24 @@ use hdf5::globals::{H5P_DATASET_CREATE, H5P_LINK_CREATE, H5T_NATIVE_INT32, H5T_S
 use hdf5_sys::h5d::*;
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5r::H5Rcreate;
-use hdf5_sys::h5t::hvl_t;
+use hdf5_sys::h5t::{H5Tcopy, hvl_t};
 
 use super::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
+use super::coordinates::{Scale, WINDOW_LEN};
 use super::dataset::Dataset;
 use super::library::{Id, ask, c_text, call, checked, own, select, space};
 use super::netcdf::BARE_DIMENSION;
 use super::node::{Node, joined, split};
+use super::reconcile::LONGEST_SCALE;
 use super::record;
 use super::types::{self, Reading};
 use crate::error::{Error, Result};
-use crate::store::describe::metadata::{Axis, Grid};
+use crate::store::describe::metadata::{Axis, Listed, label};
 use crate::store::{Contents, Dtype};
 
-/// A longer axis has a start and a step, and no scale.
-const LONGEST_SCALE: usize = 1 << 24;
 const PAGE_BYTES: usize = 4096;
-const SCALE_VALUES_AT_ONCE: usize = 1 << 15;
+/// What a scale says of its coordinates, and a copy says too.
+const KEPT_TEXTS: [&str; 7] = ["units", "calendar", "long_name", "standard_name", "axis", "positive", "_Encoding"];
 /// More than the groups, headers and attributes take.
 const STRUCTURE_BYTES: usize = 256 << 10;
 
@@ -35,19 +36,18 @@ struct Attachment {
     padding: i32,
 }
 
-fn axes_of(contents: &Contents) -> impl Iterator<Item = (Axis, usize)> {
-    let known = contents.metadata.axes.iter().cloned().chain(std::iter::repeat_with(Axis::default));
-    known.zip(contents.shape.iter().copied())
+fn axes_of(contents: &Contents) -> impl Iterator<Item = (&Axis, usize)> {
+    contents.shape.iter().enumerate().map(|(number, &len)| (contents.metadata.axis(number), len))
 }
 
-/// The axis's coordinates, if they are written out.
-fn written_scale(axis: &Axis, len: usize) -> Option<Grid> {
-    axis.scale().filter(|_| len <= LONGEST_SCALE)
+/// Whether the axis's coordinates are written out.
+fn has_scale(axis: &Axis, len: usize) -> bool {
+    if axis.spectrum().is_some() || axis.grid.is_some() { len <= LONGEST_SCALE } else { axis.listed.is_some() }
 }
 
-/// An upper bound on the file's bytes beside the values.
+/// The file's bytes beside the values: at most this many, but for coordinates that are long strings.
 pub fn overhead_bytes(contents: &Contents) -> usize {
-    let scaled = axes_of(contents).filter(|(axis, len)| written_scale(axis, *len).is_some());
+    let scaled = axes_of(contents).filter(|&(axis, len)| has_scale(axis, len));
     STRUCTURE_BYTES + scaled.map(|(_, len)| len * size_of::<f64>() + PAGE_BYTES).sum::<usize>()
 }
 
@@ -58,8 +58,14 @@ pub fn create(path: &Path, name: &str, contents: &Contents) -> Result<usize> {
     access.alignment(PAGE_BYTES as u64, PAGE_BYTES as u64).file_locking(false);
     let file = checked(options.create(path))?;
 
-    let dataset = new_dataset(&file, name, contents.dtype, &contents.shape, H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY)?;
-    record::write(dataset.0, &contents.metadata)?;
+    let dataset = new_dataset(
+        &file,
+        name,
+        &types::native(contents.dtype)?,
+        &contents.shape,
+        H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY,
+    )?;
+    record::write(dataset.0, &contents.metadata, &contents.shape)?;
     write_axes(&file, name, &dataset, contents)?;
     let offset = ask!(H5Dget_offset(dataset.0)) as usize;
     // Closing reports no failure, and a flush does.
@@ -72,17 +78,19 @@ pub fn create(path: &Path, name: &str, contents: &Contents) -> Result<usize> {
 fn new_dataset(
     file: &hdf5::File,
     name: &str,
-    dtype: Dtype,
+    datatype: &Id,
     shape: &[usize],
     allocation: H5D_alloc_time_t,
 ) -> Result<Id> {
     let (link, properties) = (own!(H5Pcreate(*H5P_LINK_CREATE))?, own!(H5Pcreate(*H5P_DATASET_CREATE))?);
     call!(H5Pset_create_intermediate_group(link.0, 1))?;
     call!(H5Pset_alloc_time(properties.0, allocation))?;
-    call!(H5Pset_fill_time(properties.0, H5D_fill_time_t::H5D_FILL_TIME_NEVER))?;
+    if allocation == H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY {
+        call!(H5Pset_fill_time(properties.0, H5D_fill_time_t::H5D_FILL_TIME_NEVER))?;
+    }
     // The same job then gives the same bytes.
     call!(H5Pset_obj_track_times(properties.0, 0))?;
-    let (name, datatype, space) = (c_text(name)?, types::native(dtype)?, space(shape)?);
+    let (name, space) = (c_text(name)?, space(shape)?);
     Ok(own!(H5Dcreate2(file.id(), name.as_ptr(), datatype.0, space.0, link.0, properties.0, H5P_DEFAULT))?)
 }
 
@@ -95,12 +103,12 @@ fn reference_to(file: &hdf5::File, name: &str) -> Result<u64> {
 /// netCDF, and so xarray, wants a scale on all axes or on none: one without coordinates gets a bare dimension.
 fn write_axes(file: &hdf5::File, name: &str, dataset: &Id, contents: &Contents) -> Result<()> {
     for (number, (axis, _)) in axes_of(contents).enumerate().filter(|(_, (_, len))| *len > LONGEST_SCALE) {
-        let Some(scale) = axis.scale() else { continue };
+        let Some(scale) = axis.grid_after(axis.spectra.len()) else { continue };
         put_number(dataset.0, &format!("vastfft_axis{number}_start"), scale.start)?;
         put_number(dataset.0, &format!("vastfft_axis{number}_step"), scale.step)?;
         scale.units.iter().try_for_each(|units| put_text(dataset.0, &format!("vastfft_axis{number}_units"), units))?;
     }
-    if axes_of(contents).all(|(axis, len)| written_scale(&axis, len).is_none() && axis.name.is_none()) {
+    if axes_of(contents).all(|(axis, len)| !has_scale(axis, len) && axis.name.is_none()) {
         return Ok(());
     }
     let attachment = types::compound(
@@ -109,11 +117,14 @@ fn write_axes(file: &hdf5::File, name: &str, dataset: &Id, contents: &Contents) 
     )?;
     let (mut taken, mut references) = (vec![name.to_owned()], Vec::new());
     for (number, (axis, len)) in axes_of(contents).enumerate() {
-        let mut path = joined(split(name).0, &axis.label(number));
+        let mut path = joined(split(name).0, &label(axis.name.as_deref(), axis.spectrum().is_some(), number));
         while taken.contains(&path) {
             path.push('_');
         }
-        let scale = write_scale(file, &path, &axis, len)?;
+        let scale = write_scale(file, &path, axis, len)?;
+        put_label(scale.0, "CLASS", "DIMENSION_SCALE")?;
+        let bare = format!("{BARE_DIMENSION}{len:10}");
+        put_label(scale.0, "NAME", if has_scale(axis, len) { split(&path).1 } else { &bare })?;
         let back = Attachment { dataset: reference_to(file, name)?, axis: number as i32, padding: 0 };
         put(scale.0, "REFERENCE_LIST", &attachment, &[back], true)?;
         references.push(reference_to(file, &path)?);
@@ -125,23 +136,84 @@ fn write_axes(file: &hdf5::File, name: &str, dataset: &Id, contents: &Contents) 
 }
 
 fn write_scale(file: &hdf5::File, path: &str, axis: &Axis, len: usize) -> Result<Id> {
-    let scale = new_dataset(file, path, Dtype::Float64, &[len], H5D_alloc_time_t::H5D_ALLOC_TIME_LATE)?;
-    put_label(scale.0, "CLASS", "DIMENSION_SCALE")?;
-    let Some(grid) = written_scale(axis, len) else {
-        put_label(scale.0, "NAME", &format!("{BARE_DIMENSION}{len:10}"))?;
-        return Ok(scale);
+    if !has_scale(axis, len) {
+        return new_scale(file, path, &types::native(Dtype::Float64)?, len);
+    }
+    if let (Some(listed), None) = (&axis.listed, axis.spectrum()) {
+        return copy_scale(file, path, listed, len);
+    }
+    let grid = axis.grid_after(axis.spectra.len()).expect("the axis has a scale");
+    let coordinate = |at: usize| match axis.spectrum() {
+        Some(spectrum) => spectrum.frequency(at) * grid.step,
+        None => grid.start + at as f64 * grid.step,
     };
-    put_label(scale.0, "NAME", split(path).1)?;
+    let scale = write_numbers(file, path, len, |start, count| Ok((start..start + count).map(coordinate).collect()))?;
     for (name, text) in [("units", &grid.units), ("calendar", &grid.calendar)] {
         text.iter().try_for_each(|text| put_text(scale.0, name, text))?;
     }
-    let (datatype, stored) = (types::native(Dtype::Float64)?, space(&[len])?);
-    for start in (0..len).step_by(SCALE_VALUES_AT_ONCE) {
-        let values: Vec<f64> =
-            (start..len.min(start + SCALE_VALUES_AT_ONCE)).map(|at| axis.coordinate(&grid, at)).collect();
-        select(&stored, &[start], &[values.len()])?;
-        let packed = space(&[values.len()])?;
-        call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, values.as_ptr().cast()))?;
+    Ok(scale)
+}
+
+fn new_scale(file: &hdf5::File, path: &str, datatype: &Id, len: usize) -> Result<Id> {
+    new_dataset(file, path, datatype, &[len], H5D_alloc_time_t::H5D_ALLOC_TIME_LATE)
+}
+
+/// Visits each window of a scale with its start, its length, and its dataspaces in memory and in the file.
+fn for_each_window(len: usize, mut visit: impl FnMut(usize, usize, &Id, &Id) -> Result<()>) -> Result<()> {
+    let stored = space(&[len])?;
+    (0..len).step_by(WINDOW_LEN).try_for_each(|start| {
+        let count = WINDOW_LEN.min(len - start);
+        select(&stored, &[start], &[count])?;
+        visit(start, count, &space(&[count])?, &stored)
+    })
+}
+
+fn write_numbers(
+    file: &hdf5::File,
+    path: &str,
+    len: usize,
+    numbers: impl Fn(usize, usize) -> Result<Vec<f64>>,
+) -> Result<Id> {
+    let datatype = types::native(Dtype::Float64)?;
+    let scale = new_scale(file, path, &datatype, len)?;
+    for_each_window(len, |start, count, packed, stored| {
+        let numbers = numbers(start, count)?;
+        assert_eq!(numbers.len(), count, "the numbers fill the window");
+        Ok(call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, numbers.as_ptr().cast())).map(drop)?)
+    })?;
+    Ok(scale)
+}
+
+/// Strings and plain integers keep their type, since doubles would round a time in nanoseconds.
+fn copy_scale(file: &hdf5::File, path: &str, listed: &Listed, len: usize) -> Result<Id> {
+    let gone = || Error::failed(format!("the coordinates {} are gone from {}", listed.path, listed.file.display()));
+    let source = Scale::open(&Node::root(&listed.file)?, &listed.path, len)?.ok_or_else(gone)?;
+    let original = Dataset::of(&source.variable.parts[0])?;
+    let stored_type = original.datatype()?;
+    let datatype = own!(H5Tcopy(stored_type.0))?;
+    let is_verbatim = source.numbers.as_ref().is_none_or(|array| {
+        let is_whole = !source.has_edges && !original.node.has("_Unsigned").unwrap_or(true);
+        is_whole && array.decoding.scaling.is_none() && matches!(array.decoding.dtype().kind(), 'i' | 'u')
+    });
+    let scale = if is_verbatim {
+        let (scale, taken) = (new_scale(file, path, &datatype, len)?, space(&original.shape)?);
+        for_each_window(len, |start, count, packed, stored| {
+            // The buffer has room for the window, and the library's strings in it are freed once written.
+            let mut buffer = vec![0u64; (count * types::size(&datatype)).div_ceil(size_of::<u64>())];
+            let values = buffer.as_mut_ptr().cast();
+            select(&taken, &[start], &[count])?;
+            call!(H5Dread(original.node.id(), datatype.0, packed.0, taken.0, H5P_DEFAULT, values))?;
+            let status = call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, values));
+            #[allow(deprecated, reason = "its successor is not in HDF5 1.10")]
+            call!(H5Dvlen_reclaim(datatype.0, packed.0, H5P_DEFAULT, values))?;
+            Ok(status.map(drop)?)
+        })?;
+        scale
+    } else {
+        write_numbers(file, path, len, |start, count| source.read(start, count))?
+    };
+    for name in KEPT_TEXTS {
+        source.text(name).iter().try_for_each(|text| put_text(scale.0, name, text))?;
     }
     Ok(scale)
 }
@@ -150,9 +222,8 @@ fn write_scale(file: &hdf5::File, path: &str, axis: &Axis, len: usize) -> Result
 pub fn find_values(path: &Path, name: &str, contents: &Contents) -> Option<usize> {
     let find = || {
         let dataset = Dataset::of(&Node::root(path)?.find(name)?.ok_or_else(|| Error::invalid("no dataset"))?)?;
-        let is_same = *dataset.shape == *contents.shape
-            && Reading::of(dataset.datatype()?)?.element.dtype() == contents.dtype
-            && record::read(&dataset.node)? == contents.metadata.record;
+        let is_same =
+            *dataset.shape == *contents.shape && Reading::of(dataset.datatype()?)?.element.dtype() == contents.dtype;
         Result::<_>::Ok(dataset.offset().filter(|_| is_same))
     };
     find().ok()?
