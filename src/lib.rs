@@ -10,6 +10,7 @@ mod job;
 mod ops;
 mod service;
 mod store;
+mod values;
 
 pub use api::{Array, Context, Estimate, Layout, NufftPlan, NufftSpec, Plan, Spec, Wavenumbers, run};
 pub use comm::mpi;
@@ -24,12 +25,12 @@ pub use {ndarray, num_complex};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::api::{Direction, Engine, Storage, foreign};
-    pub use crate::cli::{Answer, invoke, main};
+    pub use crate::cli::{Answer, command_line, invoke, main};
     pub use crate::comm::{Comm, World, fingerprint, guest, mpi_version};
     pub use crate::error::ShownLine;
     pub use crate::exec::{AnyDirect, Strided};
     pub use crate::geometry::{Domain, MAX_DIMS, Precision};
-    pub use crate::job::{Control, Event, Mode, Spelling};
+    pub use crate::job::{Control, Event, KeyValue, Mode, Spelling};
     pub use crate::memory::Pool;
     pub use crate::program::{Family, Transform};
 }

@@ -4,12 +4,32 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, Control, Event, Mode, ShownLine, Spelling, invoke};
+use vastfft::internal::{Comm, Control, Event, KeyValue, Mode, ShownLine, Spelling, invoke};
 
 use crate::failure::{Raised, agree, exception};
 
 /// Taking the GIL can cost milliseconds, so Python hears of progress, and runs its signal handlers, only this often.
 const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(FromPyObject)]
+pub enum Keyword {
+    Switch(bool),
+    Text(String),
+}
+
+/// The command line for a call. Each keyword comes with its value and that value's `repr`.
+#[pyfunction]
+pub fn command_line(
+    name: &str,
+    operands: Vec<String>,
+    keywords: Vec<(String, Keyword, String)>,
+) -> PyResult<Vec<String>> {
+    let keywords = keywords.into_iter().map(|(keyword, value, written)| match value {
+        Keyword::Switch(is_on) => (keyword, KeyValue::Switch(is_on), written),
+        Keyword::Text(text) => (keyword, KeyValue::Text(text), written),
+    });
+    vastfft::internal::command_line(name, operands, keywords.collect()).map_err(exception)
+}
 
 /// Gives the report as JSON. Collective.
 pub fn run(

@@ -35,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<nufft::Nufft>()?;
     module.add_class::<direct::Direct>()?;
     module.add_class::<direct::Pool>()?;
+    module.add_function(wrap_pyfunction!(command::command_line, module)?)?;
     module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;
     module.add_function(wrap_pyfunction!(team::end_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(mpi_version, module)?)?;

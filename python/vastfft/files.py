@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
+from . import _native
 from ._ranks import Checks, Comm, Ranks
 
 if TYPE_CHECKING:
@@ -53,9 +54,6 @@ _Integers: TypeAlias = int | Sequence[int] | str
 _Length: TypeAlias = float | str
 _Report: TypeAlias = dict[str, Any]
 
-# The flags that have a --no- form.
-_NEGATABLE = ("check", "shift", "band_limit")
-
 
 class _Call(TypedDict, total=False):
     comm: Comm
@@ -79,6 +77,7 @@ class _Job(_Planning, total=False):
     grid: _Integers | None
     threads: int | None
     overwrite: bool
+    restart: bool
     check: bool
 
 
@@ -121,7 +120,7 @@ def fft(input: _Name, output: _Name, **options: Unpack[_Fourier]) -> _Report:
         Whether the spectrum is centred.
     **options
         The flags of every job: ``precision``, ``emit``, ``fill``, ``memory``, ``scratch``, ``grid``, ``threads``,
-        ``overwrite``, ``check`` and ``dry_run`` with its own; and ``comm`` and ``progress``.
+        ``overwrite``, ``restart``, ``check`` and ``dry_run`` with its own; and ``comm`` and ``progress``.
 
     Returns
     -------
@@ -224,7 +223,7 @@ def propagate(
     band_limit: bool = True,
     **options: Unpack[_Job],
 ) -> _Report:
-    """Propagate an optical field, on its last two axes, by the angular spectrum method.
+    """Propagate an optical field in free space, on its last two axes.
 
     Parameters
     ----------
@@ -235,7 +234,7 @@ def propagate(
     pad : number, optional
         The field is zero-padded to this many times its size, by default 2.
     band_limit : bool, optional
-        Whether frequencies that would alias are removed.
+        If false, the transfer function alone is used at every distance, and light wraps round the padded window.
     **options
         The flags of every job, as for `fft`.
 
@@ -333,25 +332,15 @@ def _invoke(command: str, names: Iterable[_Name], keywords: Mapping[str, Any]) -
     options = dict(keywords)
     ranks, progress = Ranks(options.pop("comm", None)), options.pop("progress", None)
     with Checks(ranks):
-        flags = [flag for key, value in options.items() for flag in _flags(key, value)]
-        # After "--", a name that starts with a dash is still a name.
-        arguments = ["vastfft", command, *flags, "--", *map(os.fsdecode, names)]
-        for argument in arguments:
-            argument.encode()
+        given = [(key, _value(value), repr(value)) for key, value in options.items() if value is not None]
+        arguments = _native.command_line(command, [os.fsdecode(name) for name in names], given)
     note = logging.getLogger("vastfft").warning if ranks.rank == 0 else None
     report: _Report = json.loads(ranks._team.invoke(arguments, progress, note))
     return report
 
 
-def _flags(key: str, value: object) -> list[str]:
-    flag = key.replace("_", "-")
-    if value is None:
-        return []
-    if not isinstance(value, bool | np.bool_):
-        return [f"--{flag}={_text(value)}"]
-    if value:
-        return [] if key in ("check", "band_limit") else [f"--{flag}"]
-    return [f"--no-{flag}"] if key in _NEGATABLE else []
+def _value(value: object) -> bool | str:
+    return bool(value) if isinstance(value, bool | np.bool_) else _text(value)
 
 
 def _text(value: object) -> str:

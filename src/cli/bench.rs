@@ -5,14 +5,13 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::Answer;
-use super::flags::Spread;
 use super::summary::Time;
-use super::values::{Axes, Lengths, count};
 use crate::api;
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::Bytes;
 use crate::store::Dtype;
+use crate::values::{Axes, Lengths, axes, count, lengths};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Layout {
@@ -23,6 +22,7 @@ enum Layout {
 #[derive(Args)]
 pub struct Bench {
     /// The array's shape, such as 256x256x256
+    #[arg(value_parser = lengths)]
     shape: Lengths,
     /// The type of its values. A real one times rfft
     #[arg(long, value_parser = dtype())]
@@ -31,13 +31,17 @@ pub struct Bench {
     #[arg(long, default_value = "natural")]
     layout: Layout,
     /// Axes to transform, such as 0,-1; the others are a batch [default: all]
-    #[arg(long, allow_hyphen_values = true)]
+    #[arg(long, value_parser = axes, allow_hyphen_values = true)]
     axes: Option<Axes>,
     /// Timed runs
     #[arg(long, value_name = "N", value_parser = count, default_value = "5")]
     reps: usize,
-    #[command(flatten)]
-    spread: Spread,
+    /// The process grid, as for a job
+    #[arg(long, value_parser = lengths, help_heading = "Resources")]
+    grid: Option<Lengths>,
+    /// Threads in each rank, as for a job
+    #[arg(long, value_name = "N", value_parser = count, help_heading = "Resources")]
+    threads: Option<usize>,
     /// Run nothing, and print the plan with a model's time
     #[arg(long, help_heading = "Planning")]
     dry_run: bool,
@@ -53,14 +57,14 @@ fn dtype() -> impl TypedValueParser<Value = Dtype> {
 impl Bench {
     pub fn run(self, comm: &Comm) -> Result<Answer> {
         let bench = api::Bench {
-            shape: self.shape.0,
+            shape: self.shape,
             domain: self.dtype.domain(),
             precision: self.dtype.precision(),
-            axes: self.axes.map(|axes| axes.0),
+            axes: self.axes,
             transposed: self.layout == Layout::Transposed,
             reps: self.reps,
-            threads: self.spread.threads,
-            grid: self.spread.grid.map(|grid| grid.0),
+            threads: self.threads,
+            grid: self.grid,
         };
         if !self.dry_run {
             return api::bench(comm, &bench).map(|report| Answer::new(&report, &report));

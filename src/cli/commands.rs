@@ -1,17 +1,19 @@
 //! The list of commands, and the reading of a command line.
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, Parser, Subcommand};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand, ValueHint};
+use clap_complete::Shell;
+use serde_json::json;
 
 use super::bench::Bench;
-use super::info::Info;
-use super::operations::{Convolve, Power, Preview, Propagate, Resample};
-use super::transform::{Convert, Fourier, Trigonometric};
-use super::{Answer, Call, about, jobs, nufft, service};
-use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::job::Step;
+use super::{Answer, Call, jobs, service};
+use crate::comm::{Comm, mpi_version};
+use crate::error::{Error, Result, Shown, ShownLine};
+use crate::job::{Control, Job, KeyValue, Keys, as_key};
+use crate::kernel::simd_name;
+use crate::store::{self, ArrayName, hdf5_version};
 
+const ABOUT: &str = "Fourier transforms of arrays too large for one machine. Runs alone, or under mpirun or srun";
 const EXAMPLES: &str = "\
 Examples:
   vastfft fft field.npy spectrum.h5 --axes -2,-1 --shift
@@ -21,17 +23,7 @@ Examples:
 Exit codes: 0 done; 1 failed while running; 2 wrong usage or unusable input;
 75 stopped at a checkpoint, run the same command again.";
 
-/// Fourier transforms of arrays too large for one machine. Runs alone, or under mpirun or srun.
-#[derive(Parser)]
-#[command(name = "vastfft", bin_name = "vastfft", version, after_help = EXAMPLES, max_term_width = 110)]
-pub struct CommandLine {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    printing: Printing,
-}
-
-#[derive(Args, Clone, Copy, Default)]
+#[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Printing", next_display_order = 900)]
 pub struct Printing {
     /// Print the report as one JSON object
@@ -42,42 +34,15 @@ pub struct Printing {
     pub quiet: bool,
 }
 
+// The commands that are not a job of one step.
 #[derive(Subcommand)]
-enum Command {
-    /// Fourier transform, as scipy.fft.fftn
-    Fft(Fourier),
-    /// Inverse Fourier transform, as scipy.fft.ifftn
-    Ifft(Fourier),
-    /// Fourier transform of real values, as scipy.fft.rfftn
-    Rfft(Fourier),
-    /// Inverse of rfft, as scipy.fft.irfftn
-    Irfft(Fourier),
-    /// Cosine transform, as scipy.fft.dctn
-    Dct(Trigonometric),
-    /// Inverse cosine transform, as scipy.fft.idctn
-    Idct(Trigonometric),
-    /// Sine transform, as scipy.fft.dstn
-    Dst(Trigonometric),
-    /// Inverse sine transform, as scipy.fft.idstn
-    Idst(Trigonometric),
-    /// Convolve with a kernel, as scipy.signal.fftconvolve
-    Convolve(Convolve),
-    /// Change the number of samples, as scipy.signal.resample
-    Resample(Resample),
-    /// Carry a wave field over a distance, by the angular spectrum method
-    Propagate(Propagate),
-    /// Power spectrum P(k) of a field in a periodic box
-    Power(Power),
-    /// Draw an array's magnitude as a PNG picture
-    Preview(Preview),
-    /// Non-uniform transform from values at points to modes
-    Nufft1(nufft::Type1),
-    /// Non-uniform transform from modes to values at points
-    Nufft2(nufft::Type2),
-    /// Write the same values in another format
-    Convert(Convert),
+enum Tool {
     /// List the arrays of a file
-    Info(Info),
+    Info {
+        /// An HDF5 or .npy file; file.h5:/group lists one group
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: String,
+    },
     /// Run job files, whose steps keep the array distributed
     Run(jobs::Run),
     /// Stay up and run the jobs of a queue folder
@@ -91,61 +56,75 @@ enum Command {
     /// Time a forward transform in memory
     Bench(Bench),
     /// Print a shell's completion script
-    Completions(about::Completions),
+    Completions { shell: Shell },
 }
 
-impl Command {
-    fn run(self, call: Call<'_, '_>) -> Result<Answer> {
-        match self {
-            Self::Fft(command) => command.run(Step::Fft, call),
-            Self::Ifft(command) => command.run(Step::Ifft, call),
-            Self::Rfft(command) => command.run(Step::Rfft, call),
-            Self::Irfft(command) => command.run(Step::Irfft, call),
-            Self::Dct(command) => command.run(Step::Dct, call),
-            Self::Idct(command) => command.run(Step::Idct, call),
-            Self::Dst(command) => command.run(Step::Dst, call),
-            Self::Idst(command) => command.run(Step::Idst, call),
-            Self::Convolve(command) => command.run(call),
-            Self::Resample(command) => command.run(call),
-            Self::Propagate(command) => command.run(call),
-            Self::Power(command) => command.run(call),
-            Self::Preview(command) => command.run(call),
-            Self::Nufft1(command) => command.run(call),
-            Self::Nufft2(command) => command.run(call),
-            Self::Convert(command) => command.run(call),
-            Self::Info(command) => command.run(call.comm),
-            Self::Run(command) => command.run(call),
-            Self::Serve(command) => command.run(call),
-            Self::Submit(command) => command.run(call),
-            Self::Status(command) => command.run(call),
-            Self::Cancel(command) => command.run(call),
-            Self::Bench(command) => command.run(call.comm),
-            Self::Completions(command) => Ok(command.run()),
-        }
-    }
+fn program() -> Command {
+    let program = Command::new("vastfft").bin_name("vastfft").version(env!("CARGO_PKG_VERSION")).about(ABOUT);
+    let program = program.after_help(EXAMPLES).max_term_width(110).subcommands(jobs::commands());
+    Printing::augment_args(Tool::augment_subcommands(program))
+        .mut_subcommand("run", |run| Job::with_options(run, &["input", "output"]))
+        .mut_subcommands(|command| command.mut_args(|option| option.ignore_case(true)))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
 }
 
 /// A command line that was understood.
-pub enum Parsed {
-    Command(Box<CommandLine>),
+pub struct Parsed {
+    pub printing: Printing,
+    asked: Asked,
+}
+
+enum Asked {
+    Command(ArgMatches),
     /// `--help` or `--version`.
-    Answered(Answer, Printing),
+    Answered(Answer),
 }
 
 impl Parsed {
-    pub fn printing(&self) -> Printing {
-        match self {
-            Self::Command(line) => line.printing,
-            Self::Answered(_, printing) => *printing,
-        }
-    }
-
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
-        match self {
-            Self::Command(line) => line.command.run(call),
-            Self::Answered(answer, _) => Ok(answer),
+        let matches = match self.asked {
+            Asked::Command(matches) => matches,
+            Asked::Answered(answer) => return Ok(answer),
+        };
+        let (name, flags) = matches.subcommand().expect("a command is required");
+        if !Tool::has_subcommand(name) {
+            return jobs::run_step(&matches, flags, call);
+        }
+        match Tool::from_arg_matches(&matches).expect("the flags are the command's") {
+            Tool::Info { file } => info(call.comm, &file),
+            Tool::Run(command) => command.run(flags, call),
+            Tool::Serve(command) => command.run(call),
+            Tool::Submit(command) => command.run(call),
+            Tool::Status(command) => command.run(call),
+            Tool::Cancel(command) => command.run(call),
+            Tool::Bench(command) => command.run(call.comm),
+            Tool::Completions { shell } => Ok(completions(shell)),
         }
     }
+}
+
+fn info(comm: &Comm, file: &str) -> Result<Answer> {
+    let listing = comm.on_first(|| store::list(&ArrayName::parse(file)?))?;
+    let notes: String = listing.notes.iter().map(|note| format!("\nnote: {}", ShownLine(note))).collect();
+    Ok(Answer::new(&listing, format!("{listing}{notes}")))
+}
+
+fn completions(shell: Shell) -> Answer {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut program(), "vastfft", &mut script);
+    Answer::new(&json!({}), "").with_script(String::from_utf8_lossy(&script).into_owned())
+}
+
+fn version() -> Answer {
+    let (version, mpi, hdf5, simd) = (env!("CARGO_PKG_VERSION"), mpi_version(), hdf5_version(), simd_name());
+    let text = format!("vastfft {version}\nMPI:  {mpi}\nHDF5: {hdf5}\nSIMD: {simd}").replace('\t', " ");
+    Answer::new(&json!({ "version": version, "mpi": mpi, "hdf5": hdf5, "simd": simd }), text)
+}
+
+/// Runs a command line, whose first word names the program. Collective: all ranks get the same error.
+pub fn invoke(comm: &Comm, arguments: &[String], control: Control<'_>) -> Result<Answer> {
+    parse_together(comm, Ok(arguments))?.run(Call { comm, control, arguments })
 }
 
 /// Reads each rank's arguments. All ranks get one error if any rank's are wrong, or differ from the others'.
@@ -162,32 +141,69 @@ pub fn parse_together(comm: &Comm, arguments: Result<&[String]>) -> Result<Parse
 }
 
 fn parse(arguments: &[String]) -> Result<Parsed> {
-    let error = match CommandLine::try_parse_from(arguments) {
-        Ok(line) => return Ok(Parsed::Command(Box::new(line))),
+    let mut words = arguments.to_vec();
+    if let Some(command) = words.iter_mut().skip(1).find(|word| !word.starts_with('-')) {
+        command.make_ascii_lowercase();
+    }
+    let error = match program().try_get_matches_from(words) {
+        Ok(matches) => {
+            let printing = Printing::from_arg_matches(&matches).expect("every command has these flags");
+            return Ok(Parsed { printing, asked: Asked::Command(matches) });
+        }
         Err(error) => error,
     };
     let text = error.render().to_string();
+    let answered =
+        |answer, json| Ok(Parsed { printing: Printing { json, quiet: false }, asked: Asked::Answered(answer) });
     match error.kind() {
-        ErrorKind::DisplayHelp => Ok(Parsed::Answered(Answer::new(&text, &text), Printing::default())),
-        ErrorKind::DisplayVersion => {
-            let json = arguments.iter().any(|word| word == "--json");
-            Ok(Parsed::Answered(about::version(), Printing { json, quiet: false }))
-        }
+        ErrorKind::DisplayHelp => answered(Answer::new(&text, &text), false),
+        ErrorKind::DisplayVersion => answered(version(), arguments.iter().any(|word| word == "--json")),
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             Err(Error::invalid("no command is given").with_details(text.lines().map(str::to_owned).collect()))
         }
-        _ => Err(wrong_usage(&error, &text)),
+        _ => {
+            let tips = text.lines().filter_map(|line| line.trim().strip_prefix("tip: ")).map(str::to_owned);
+            let usage =
+                error.get(ContextKind::Usage).map(|usage| one_line(&usage.to_string().replace("Usage", "usage")));
+            let advice: Vec<_> = tips.chain(usage).chain(["--help lists the options".to_owned()]).collect();
+            Err(Error::invalid(cause(&error)).with_help(advice.join("; ")))
+        }
     }
 }
 
-/// Puts clap's paragraphs (cause, tips, usage) in the form of every other error.
-fn wrong_usage(error: &clap::Error, text: &str) -> Error {
-    let cause = text.split("\n\n").next().unwrap_or(text).trim_start_matches("error: ").trim_end();
-    let mut advice: Vec<_> = text.lines().filter_map(|line| line.trim().strip_prefix("tip: ")).collect();
-    let usage = match error.get(ContextKind::Usage) {
-        Some(ContextValue::StyledStr(usage)) => usage.to_string().replace("Usage: ", "usage: ").replace('\n', " "),
-        _ => String::new(),
+/// The first of clap's paragraphs, which are the cause, tips and the usage.
+fn cause(error: &clap::Error) -> String {
+    one_line(error.render().to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+}
+
+fn one_line(text: &str) -> String {
+    text.lines().map(str::trim).collect::<Vec<_>>().join(" ")
+}
+
+/// The command line for a call from Python, whose errors speak of keywords. Each keyword comes with its value, and
+/// with the way in which Python writes that.
+pub fn command_line(
+    name: &str,
+    operands: Vec<String>,
+    keywords: Vec<(String, KeyValue, String)>,
+) -> Result<Vec<String>> {
+    let mut program = program();
+    program.build();
+    let command = program.find_subcommand(name).ok_or_else(|| Error::invalid(format!("there is no command {name}")))?;
+    let mut keys = Keys::of(command);
+    for (keyword, value, written) in keywords {
+        if keys.option(&keyword).is_none() {
+            let advice = keys.nearest(&keyword, &["comm", "progress"], "keywords");
+            return Err(Error::invalid(format!("{name} has no keyword `{}`", Shown(keyword))).with_help(advice));
+        }
+        keys.set(&keyword, value, &written)?;
+    }
+    // After `--`, a name that starts with a dash is still a name.
+    let line = [vec!["vastfft".to_owned(), name.to_owned()], keys.flags, vec!["--".to_owned()], operands].concat();
+    let Err(error) = program.clone().try_get_matches_from(&line) else { return Ok(line) };
+    let as_keyword = |text: String, option: &clap::Arg| match option.get_long() {
+        Some(flag) => text.replace(&option.to_string(), &as_key(flag)),
+        None => text,
     };
-    advice.extend([usage.as_str(), "--help lists the options"].into_iter().filter(|part| !part.is_empty()));
-    Error::invalid(cause.lines().map(str::trim).collect::<Vec<_>>().join(" ")).with_help(advice.join("; "))
+    Err(Error::invalid(command.get_arguments().fold(cause(&error), as_keyword)))
 }

@@ -1,20 +1,113 @@
-//! `run`: job files, one or many.
+//! The commands that run or plan jobs: one for each operation, and `run` for job files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use serde_json::json;
 
-use super::flags::JobFlags;
-use super::summary::{arrangement, crossed};
-use super::{Answer, Call};
-use crate::comm::Comm;
+use super::summary::{self, arrangement, crossed};
+use super::{Answer, Call, sbatch};
 use crate::error::{Error, ErrorKind, Result, Shown};
-use crate::job::{self, Job, JobFile, Report, Spelling};
+use crate::job::{self, Job, JobFile, Outline, Report, Resources, Spelling, Step};
 use crate::service;
+use crate::values::{count, size};
 
 /// An error names this many of the jobs that failed.
 const FAILURES_SHOWN: usize = 20;
+
+/// A command for each operation: a job of that one step, whose arrays are named by their place.
+pub fn commands() -> impl Iterator<Item = Command> {
+    Step::operations().filter(|operation| operation.get_name() != "multiply").map(|operation| {
+        let mut command = DryRun::augment_args(Job::with_options(operation, &[]));
+        let operands: &[_] = match command.get_name() {
+            "convolve" => &["input", "with", "output"],
+            "nufft1" | "nufft2" => &["points", "input", "output"],
+            _ => &["input", "output"],
+        };
+        for (id, place) in operands.iter().zip(1..) {
+            command = command.mut_arg(id, |operand| operand.long(None).index(place));
+        }
+        with_own_help(command)
+    })
+}
+
+/// Rewords the options of every job that mean something else, or nothing, to this command.
+fn with_own_help(command: Command) -> Command {
+    let (id, name, help) = match command.get_name() {
+        "power" => ("output", "OUT.csv", "The table, with the columns k,power,modes"),
+        "preview" => ("output", "OUT.png", "The picture"),
+        "nufft1" => ("input", "VALUES", "A value for each point: of shape (M), or (T, M) for a stack"),
+        "nufft2" => ("input", "MODES", "The modes, centred as by fftshift: d axes, and one more in front for a stack"),
+        _ => return command,
+    };
+    let command = command.mut_arg(id, |operand| operand.value_name(name).help(help));
+    if !command.get_name().starts_with("nufft") {
+        return command.mut_arg("emit", |flag| flag.hide(true));
+    }
+    let grid = "GxP: G groups of ranks share the stack, and the P ranks of each share the modes [default: chosen]";
+    command.mut_arg("scratch", |flag| flag.hide(true)).mut_arg("grid", |flag| flag.help(grid))
+}
+
+/// Runs one of the [`commands`]. `flags` are those that follow its name in the `line`.
+pub fn run_step(line: &ArgMatches, flags: &ArgMatches, call: Call<'_, '_>) -> Result<Answer> {
+    let job = Job::from_arg_matches(flags).expect("the flags are a job's");
+    let dry_run = DryRun::from_arg_matches(flags).expect("every job can be planned");
+    dry_run.run(&Job { steps: Step::matched(line).into_iter().collect(), ..job }, call)
+}
+
+#[derive(Args)]
+struct DryRun {
+    /// Print the plan and write nothing; needs no launcher
+    #[arg(long, help_heading = "Planning")]
+    dry_run: bool,
+    /// Plan for this many ranks, whatever this machine's memory and disk
+    #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
+    #[arg(conflicts_with_all = ["node_cores", "node_memory"])]
+    ranks: Option<usize>,
+    /// Plan for the fewest nodes that have this many cores
+    #[arg(long, value_name = "C", value_parser = count, requires_all = ["dry_run", "node_memory"])]
+    #[arg(help_heading = "Planning")]
+    node_cores: Option<usize>,
+    /// The memory of each such node, such as 256GiB
+    #[arg(long, value_name = "SIZE", value_parser = size, requires = "node_cores", help_heading = "Planning")]
+    node_memory: Option<usize>,
+    /// Print a SLURM batch script for the plan
+    #[arg(long, requires = "dry_run", help_heading = "Planning")]
+    sbatch: bool,
+}
+
+impl DryRun {
+    /// Runs the job, or only plans it.
+    fn run(&self, job: &Job, call: Call<'_, '_>) -> Result<Answer> {
+        match self.resources(&call) {
+            Some(resources) => self.show(&job::dry_run(job, resources)?, job.memory, call.arguments),
+            None => {
+                let report = job::run(call.comm, job, call.control)?;
+                Ok(Answer::summary(&report, summary::of_job(&job.output, &report)))
+            }
+        }
+    }
+
+    /// What to plan for, if this is a dry run.
+    fn resources<'a>(&self, call: &Call<'a, '_>) -> Option<Resources<'a>> {
+        self.dry_run.then_some(match (self.ranks, self.node_cores.zip(self.node_memory)) {
+            (Some(ranks), _) => Resources::Ranks(ranks),
+            (None, Some((cores, memory))) => Resources::Nodes { cores, memory },
+            (None, None) => Resources::Here(call.comm),
+        })
+    }
+
+    /// The plan, or its batch script. `memory` is the cap that the user gave.
+    fn show(&self, outline: &Outline, memory: Option<usize>, arguments: &[String]) -> Result<Answer> {
+        let mut answer = Answer::new(&outline.report, outline);
+        answer.report["exchanged_bytes"] = outline.exchanged_bytes.into();
+        if self.sbatch {
+            answer = answer.with_script(sbatch::script(outline, memory, arguments)?);
+        }
+        Ok(answer)
+    }
+}
 
 #[derive(Args)]
 pub struct Run {
@@ -22,18 +115,20 @@ pub struct Run {
     #[arg(value_name = "JOB.toml", required = true, value_hint = clap::ValueHint::FilePath)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    flags: JobFlags,
+    dry_run: DryRun,
 }
 
 impl Run {
-    pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
-        let dry_run = &self.flags.dry_run;
+    pub fn run(self, flags: &ArgMatches, call: Call<'_, '_>) -> Result<Answer> {
+        let (comm, dry_run) = (call.comm, &self.dry_run);
+        // Only rank 0 reads a file, so all ranks have the same job.
+        let read = |path: &Path| comm.on_first(|| JobFile::read(path))?.job().map(|job| job.overridden_by(flags));
         if let [path] = &self.files[..] {
-            return dry_run.run(&self.job(call.comm, path)?, call).map_err(|error| Spelling::JobFile.word(error));
+            return dry_run.run(&read(path)?, call).map_err(|error| advised(error, flags));
         }
-        let Some(machine) = dry_run.machine(&call) else {
+        let Some(resources) = dry_run.resources(&call) else {
             let reports =
-                self.all(service::run_all(call.comm, &self.files, &|job| self.flags.applied_to(job), call.control)?)?;
+                self.all(service::run_all(call.comm, &self.files, &|job| job.overridden_by(flags), call.control)?)?;
             let line =
                 |report: &Report| format!(" {} {}, {}", crossed(&report.shape), report.dtype, arrangement(report));
             return Ok(Answer { is_summary: true, ..self.answer(reports.iter().map(|report| (report, line(report)))) });
@@ -41,14 +136,8 @@ impl Run {
         if dry_run.sbatch {
             return Err(Error::invalid("--sbatch takes one job file").with_help("for many, see launch/serve.sbatch"));
         }
-        let outlines =
-            self.all(self.files.iter().map(|path| job::dry_run(&self.job(call.comm, path)?, machine)).collect())?;
+        let outlines = self.all(self.files.iter().map(|path| job::dry_run(&read(path)?, resources)).collect())?;
         Ok(self.answer(outlines.iter().map(|outline| (&outline.report, format!("\n{outline}")))))
-    }
-
-    /// Only rank 0 reads the file, so all ranks have the same job.
-    fn job(&self, comm: &Comm, path: &std::path::Path) -> Result<Job> {
-        Ok(self.flags.applied_to(comm.on_first(|| JobFile::read(path))?.job()?))
     }
 
     fn answer<'a>(&self, jobs: impl Iterator<Item = (&'a Report, String)>) -> Answer {
@@ -82,5 +171,17 @@ impl Run {
         let message = format!("{} of {} jobs failed", failures.len(), results.len());
         let is_usage = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Invalid);
         Err(Error::new(if is_usage { ErrorKind::Invalid } else { ErrorKind::Failed }, message).with_details(details))
+    }
+}
+
+/// The error with its advice as keys of the job file, unless a flag would override those.
+fn advised(error: Error, flags: &ArgMatches) -> Error {
+    let is_flagged = |option: &str| {
+        flags.ids().any(|id| id == option) && flags.value_source(option) == Some(ValueSource::CommandLine)
+    };
+    if error.clone().retaining_remedies(|remedy| !is_flagged(&remedy.option)) == error {
+        Spelling::JobFile.word(error)
+    } else {
+        error
     }
 }

@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
 fn run(comm: &Comm) -> Result<()> {
     let arguments = arguments();
     let parsed = parse_together(comm, arguments.as_deref().map_err(Error::clone))?;
-    let printing = parsed.printing();
+    let printing = parsed.printing;
     let mut progress = (comm.rank() == 0).then(|| Progress::new(printing.quiet));
     let mut on_event = |event: Event<'_>| progress.iter_mut().for_each(|progress| progress.hear(event));
     let control = Control { on_event: Some(&mut on_event), stop: Some(&STOP), ..Control::default() };

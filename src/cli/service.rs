@@ -9,12 +9,12 @@ use clap::ValueHint::{DirPath, FilePath};
 use serde_json::json;
 
 use super::summary::{Time, arrangement, counted};
-use super::values::count;
 use super::{Answer, Call};
 use crate::error::{Error, ErrorKind, Result, Shown};
 use crate::geometry::Bytes;
 use crate::job::{Event, Job};
 use crate::service::{self, Id, Queue, State};
+use crate::values::{count, duration};
 
 /// A service that is just starting has this long before `submit --wait` says that there is none.
 const GRACE: Duration = Duration::from_secs(3);
@@ -36,15 +36,6 @@ pub struct Serve {
     /// Threads in each rank, for jobs that do not say [default: the cores that are the rank's alone]
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Resources")]
     threads: Option<usize>,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0), ("", 1.0)];
-    let seconds =
-        units.iter().find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds));
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected a time such as 60s, 10m or 2h")
 }
 
 impl Serve {
@@ -177,21 +168,4 @@ fn row(job: &service::Status) -> String {
         row += &format!("\n{error}").replace('\n', "\n        ");
     }
     row
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_has_a_unit_or_is_in_seconds() {
-        for (text, milliseconds) in
-            [("60s", 60_000), ("0", 0), ("1.5", 1500), ("250ms", 250), ("2m", 120_000), ("1 h", 3_600_000)]
-        {
-            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
-        }
-        for text in ["", "s", "-1s", "nan", "inf", "1e99h", "3 weeks"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 }

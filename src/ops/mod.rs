@@ -15,7 +15,7 @@ use frequencies::Frequencies;
 pub use last_transform::LastTransform;
 pub use options::{
     ConvolveMode, ConvolveOptions, Metres, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
-    ResampleOptions, Sides, Window,
+    ResampleOptions,
 };
 pub use picture::DRAWING_BYTES;
 pub use power::Shells;

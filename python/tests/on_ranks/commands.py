@@ -93,7 +93,7 @@ def test_the_other_commands():
 def test_errors_are_raised_on_every_rank():
     with pytest.raises(ValueError, match=r"missing\.h5"):
         files.fft("missing.h5", "out.h5", comm=COMM)
-    with pytest.raises(ValueError, match="--axis"):
+    with pytest.raises(ValueError, match=r"no keyword `axis`\nhelp: did you mean `axes`"):
         files.fft("x.h5", "out.h5", comm=COMM, **{"axis": 0} if LAST else {})
     with pytest.raises(TypeError, match="int"):
         files.fft("x.h5", 5 if LAST else "out.h5", comm=COMM)

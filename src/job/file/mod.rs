@@ -1,38 +1,27 @@
-//! Job files: TOML that states a [`Job`].
+//! Job files: TOML that states a [`Job`]. Every error has its line.
+//!
+//! A value is written as TOML would have it (`[64, 64]`), or as its flag would, between quotes (`"64x64"`).
 
-mod steps;
-mod table;
 #[cfg(test)]
 mod tests;
 
+use std::any::TypeId;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use clap::{Arg, Command, FromArgMatches, ValueHint};
 use serde::{Deserialize, Serialize};
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
-use self::table::{Table, Value};
-use super::Job;
-use crate::error::{Error, Result};
+use super::description::{Job, Step};
+use super::keys::{KeyValue, Keys, as_key, choice, refusal};
+use crate::error::{Error, Result, Shown};
+use crate::store::ArrayName;
 
-const VERSION: i64 = 1;
+const VERSION: &str = "1";
 const LARGEST_BYTES: usize = 1 << 20;
-const TOP_KEYS: [&str; 13] = [
-    "input",
-    "output",
-    "step",
-    "version",
-    "memory",
-    "scratch",
-    "grid",
-    "threads",
-    "overwrite",
-    "precision",
-    "fill",
-    "emit",
-    "check",
-];
+const CHECKED: &str = "every key and value has been checked";
 
 /// A job file as it was when it was read. In this form a job is queued, and travels between ranks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +29,16 @@ pub struct JobFile {
     /// Its folder is where relative paths start.
     pub path: PathBuf,
     pub text: String,
+}
+
+/// A key with its value.
+struct Setting<'a> {
+    /// Where the key begins in the text.
+    offset: usize,
+    key: String,
+    value: &'a DeValue<'a>,
+    /// The value as it stands in the text.
+    written: &'a str,
 }
 
 impl JobFile {
@@ -51,80 +50,184 @@ impl JobFile {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(LARGEST_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|cause| refusal(&crate::store::plain_words(&cause)))?;
-        let text = decode(&bytes).filter(|text| bytes.len() <= LARGEST_BYTES && !text.contains('\0'));
-        let text = text.ok_or_else(|| {
-            refusal("it is not text, or is over 1 MiB").with_help("name a TOML file that gives input, output and steps")
-        })?;
-        Ok(Self { path: path.to_owned(), text })
+        // A byte-order mark may choose UTF-16. Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment
+        // and refused in a name.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        if bytes.len() > LARGEST_BYTES || text.contains('\0') {
+            let help = "name a TOML file, in UTF-8, that gives input, output and steps";
+            return Err(refusal("it is not text, or is over 1 MiB").with_help(help));
+        }
+        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
     }
 
     pub fn job(&self) -> Result<Job> {
         let document = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
-        let top = Table::top(self, document.get_ref());
-        // A later version may have other keys.
-        top.optional("version", |value| match value.integer() {
-            Some(VERSION) => Ok(()),
-            _ => Err(value.expected("1, the only version of job files that this vastfft reads")),
+        let mut settings = self.settings(document.get_ref());
+        // First, because a later version may have other keys.
+        if let Some(version) = take(&mut settings, "version")
+            && version.text() != VERSION
+        {
+            let advice = "expected 1, the only version of job files that this vastfft reads";
+            return Err(self.at(version.offset, refusal("version", version.written, advice)));
+        }
+        let steps = take(&mut settings, "step");
+        let command = Job::with_options(Command::new("job").no_binary_name(true), &[]);
+        let keys = self.keys(&command, &settings, |keys, key| match key {
+            "op" => "`op` is a step's: put a line [[step]] above it".to_owned(),
+            _ => keys.nearest(key, &["step", "version"], "keys of a job"),
         })?;
-        top.allow(&TOP_KEYS)?;
-        Ok(Job {
-            input: top.required("input", Value::array_name)?,
-            output: top.required("output", Value::array_name)?,
-            steps: top.optional("step", steps::read)?.unwrap_or_default(),
-            memory: top.optional("memory", Value::size)?,
-            scratch: top.optional("scratch", Value::path)?,
-            grid: top.optional("grid", Value::lengths)?,
-            threads: top.optional("threads", Value::count)?,
-            overwrite: top.optional("overwrite", Value::switch)?.unwrap_or(false),
-            precision: top.optional("precision", |value| value.word(&["single", "double"]))?,
-            fill: top.optional("fill", Value::number)?,
-            emit: top.optional("emit", |value| value.word(&["real", "imag", "abs", "intensity", "phase"]))?,
-            check: top.optional("check", Value::switch)?.unwrap_or(true),
-            file: Some(self.path.clone()),
-        })
+        if let Some(key) = keys.missing() {
+            return Err(Error::invalid(format!("{}: the job has no `{key}`", self.path.display()))
+                .with_help(format!("put a line {key} = \"file.h5\" above the first [[step]]")));
+        }
+        let steps = steps.map_or(Ok(Vec::new()), |steps| self.steps(&steps, &Keys::of(&command)))?;
+        let job = Job::from_arg_matches(&command.clone().try_get_matches_from(keys.flags).expect(CHECKED));
+        Ok(Job { steps, file: Some(self.path.clone()), ..job.expect(CHECKED) })
     }
 
-    fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new(""))
+    fn steps(&self, list: &Setting<'_>, of_job: &Keys<'_>) -> Result<Vec<Step>> {
+        let not_tables = || {
+            let error = Error::invalid("`step` is not a list of tables");
+            self.at(list.offset, error.with_help("begin each with a line [[step]], in double brackets"))
+        };
+        let operations = Command::new("step").no_binary_name(true).subcommands(Step::operations());
+        let names: Vec<_> = operations.get_subcommands().map(Command::get_name).collect();
+        let mut parser = operations.clone();
+        let mut steps = Vec::new();
+        for table in list.value.as_array().ok_or_else(not_tables)?.iter() {
+            let lacks = |key: &str| {
+                let error = Error::invalid(format!("this step has no `{key}`"));
+                self.at(table.span().start, error.with_help(format!("add a line {key} = ...")))
+            };
+            let mut settings = self.settings(table.get_ref().as_table().ok_or_else(not_tables)?);
+            let Some(op) = take(&mut settings, "op") else {
+                let is_near = |key: &str| key.starts_with("op") || strsim::damerau_levenshtein(key, "op") <= 1;
+                let misspelt = settings.iter().find(|setting| is_near(&setting.key));
+                return Err(misspelt.map_or_else(|| lacks("op"), |op| self.unknown(op, "did you mean `op`?".into())));
+            };
+            let name = choice("op", &op.text(), &names).map_err(|error| self.at(op.offset, error))?;
+            let keys =
+                self.keys(operations.find_subcommand(name).expect(CHECKED), &settings, |keys, key| match key {
+                    "kernel" if keys.option("with").is_some() => "did you mean `with`?".to_owned(),
+                    _ if of_job.option(key).is_some() || key == "version" => {
+                        format!("`{key}` is the whole job's: move it above the first [[step]]")
+                    }
+                    _ => keys.nearest(key, &["op"], "keys of this step"),
+                })?;
+            if let Some(key) = keys.missing() {
+                return Err(lacks(&key));
+            }
+            let words = [name.to_owned()].into_iter().chain(keys.flags);
+            steps.extend(Step::matched(&parser.try_get_matches_from_mut(words).expect(CHECKED)));
+        }
+        Ok(steps)
     }
 
-    /// The number, from 1, and the text of the line that holds a byte.
-    fn line_at(&self, offset: usize) -> (usize, &str) {
-        let before = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        (before + 1, self.text.lines().nth(before).unwrap_or_default().trim())
+    /// A table's settings, in the order of the text.
+    fn settings<'a>(&'a self, table: &'a DeTable<'a>) -> Vec<Setting<'a>> {
+        let mut settings = Vec::new();
+        for (key, value) in table {
+            let written = self.text.get(value.span()).and_then(|text| text.lines().next()).unwrap_or_default();
+            settings.push(Setting {
+                offset: key.span().start,
+                key: as_key(key.get_ref()),
+                value: value.get_ref(),
+                written,
+            });
+        }
+        settings.sort_by_key(|setting| setting.offset);
+        settings
     }
 
-    fn error_at(&self, offset: usize, cause: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("{}, line {}: {cause}", self.path.display(), self.line_at(offset).0))
+    /// Reads settings as the options of `command`. `advice` says what to do about a key that it does not have.
+    fn keys<'c>(
+        &self,
+        command: &'c Command,
+        settings: &[Setting<'_>],
+        advice: impl Fn(&Keys<'_>, &str) -> String,
+    ) -> Result<Keys<'c>> {
+        let mut keys = Keys::of(command);
+        for setting in settings {
+            let option = keys.option(&setting.key).ok_or_else(|| self.unknown(setting, advice(&keys, &setting.key)))?;
+            let value = setting.value_of(option, self.path.parent().unwrap_or(Path::new("")));
+            value
+                .and_then(|value| keys.set(&setting.key, value, setting.written))
+                .map_err(|error| self.at(setting.offset, error))?;
+        }
+        Ok(keys)
+    }
+
+    /// The number, from 0, of the line that holds a byte.
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn at(&self, offset: usize, error: Error) -> Error {
+        error.about(format_args!("{}, line {}", self.path.display(), self.line_at(offset) + 1))
+    }
+
+    fn unknown(&self, setting: &Setting<'_>, advice: String) -> Error {
+        self.at(setting.offset, Error::invalid(format!("unknown key `{}`", Shown(&setting.key))).with_help(advice))
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
         let offset = error.span().map_or(0, |span| span.start);
-        let line = self.line_at(offset).1;
-        let shown: String = line.chars().take(100).filter(|letter| !letter.is_control()).collect();
+        let line = self.text.lines().nth(self.line_at(offset)).unwrap_or_default().trim();
         let help = if line.contains(['“', '”', '‘', '’']) {
             "use straight quotes: \"like this\""
-        } else if error.message().contains("duplicate") {
-            "give a key once, and begin each step with a line [[step]]"
         } else if line.contains('\\') {
             "write paths with /, or between single quotes"
         } else {
-            "a job file is TOML: each line is key = value, with text between quotes, as in memory = \"4GiB\""
+            "a job file is TOML: each line is key = value, with text between quotes, as in memory = \"4GiB\", and true \
+             or false in small letters; a key is given once, and each step begins with a line [[step]]"
         };
-        self.error_at(offset, format_args!("{}, in `{shown}`", error.message().trim_end())).with_help(help)
+        self.at(offset, Error::invalid(format!("{}, in `{}`", error.message().trim_end(), Shown(line))).with_help(help))
     }
 }
 
-/// The text without a byte-order mark and with plain line ends. Bytes that are not UTF-8 become U+FFFD, which is
-/// harmless in a comment and refused in a name.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes)?,
-        [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes)?,
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+/// Takes out a key that is no option.
+fn take<'a>(settings: &mut Vec<Setting<'a>>, key: &str) -> Option<Setting<'a>> {
+    settings.iter().position(|setting| setting.key == key).map(|place| settings.remove(place))
+}
+
+impl Setting<'_> {
+    fn value_of(&self, option: &Arg, folder: &Path) -> Result<KeyValue> {
+        if !matches!(option.get_value_hint(), ValueHint::FilePath | ValueHint::DirPath) {
+            return Ok(self.value.as_bool().map_or_else(|| KeyValue::Text(self.text()), KeyValue::Switch));
+        }
+        let (name, refusal) =
+            (self.value.as_str().unwrap_or_default(), |advice| refusal(&self.key, self.written, advice));
+        if name.is_empty() {
+            Err(refusal("expected a name between quotes"))
+        } else if name.contains(char::REPLACEMENT_CHARACTER) {
+            Err(Error::invalid(format!("`{}` is not UTF-8", self.key)).with_help("save the job file as UTF-8"))
+        } else if name.contains(char::is_control) {
+            // Between double quotes, TOML turns the \t of "data\test.h5" into a tab.
+            Err(refusal("expected a name with no control character; write paths with /"))
+        } else if option.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
+            Ok(KeyValue::Text(folder.join(name).display().to_string()))
+        } else {
+            Ok(KeyValue::Text(name.parse::<ArrayName>()?.relative_to(folder).to_string()))
+        }
+    }
+
+    /// The value as a flag would have it. One that no flag could have is left as it is written, to be refused.
+    fn text(&self) -> String {
+        let text = match self.value.as_array() {
+            Some(items) => {
+                items.iter().map(|item| scalar(item.get_ref())).collect::<Option<Vec<_>>>().map(|items| items.join(","))
+            }
+            None => scalar(self.value),
+        };
+        text.unwrap_or_else(|| self.written.to_owned())
+    }
+}
+
+fn scalar(value: &DeValue<'_>) -> Option<String> {
+    match value {
+        DeValue::String(text) => Some(text.trim().to_owned()),
+        DeValue::Integer(number) => Some(i64::from_str_radix(number.as_str(), number.radix()).ok()?.to_string()),
+        DeValue::Float(number) => Some(number.as_str().to_owned()),
+        _ => None,
+    }
 }

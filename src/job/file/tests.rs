@@ -1,8 +1,6 @@
+use serde_json::json;
+
 use super::*;
-use crate::geometry::Precision;
-use crate::job::{Emit, Step, TransformOptions};
-use crate::ops::{Metres, MultiplyOptions, PowerOptions, PropagateOptions, Sides, Window};
-use crate::program::Norm;
 
 const HEAD: &str = "input = 'a.h5:/u'\noutput = 'b.h5'\n";
 
@@ -24,34 +22,21 @@ fn every_key_reaches_the_job_and_paths_start_at_the_file() {
          [[step]]\nop = 'propagate'\nwavelength = '633nm'\npitch = 2e-6\ndistance = -1\nno_band_limit = true\n\
          [[step]]\nop = 'power'\nbox = [1, '2mm']\nwindow = 'cic'\nplot = 'p.png'",
     );
-    let (axes, shape) = (Some(vec![0, -1]), Some(vec![8, 1000]));
-    let (wavelength, pitch, distance) = (Metres(633e-9), Metres(2e-6), Metres(-1.0));
-    let sides = Sides(vec![Metres(1.0), Metres(2e-3)]);
-    let expected = Job {
-        input: "/jobs/in/a.h5:/u".into(),
-        output: "/out/b.csv".into(),
-        steps: vec![
-            Step::Dct(TransformOptions { axes, shape, norm: Some(Norm::Ortho), shift: None, kind: Some(3) }),
-            Step::Multiply(MultiplyOptions { with: "/jobs/m.npy".into() }),
-            Step::Propagate(PropagateOptions { wavelength, pitch, distance, pad: 2.0, no_band_limit: true }),
-            Step::Power(PowerOptions { sides, window: Some(Window::Cic), plot: Some("/jobs/p.png".into()) }),
-        ],
-        memory: Some(2 << 30),
-        scratch: Some("/jobs/../s".into()),
-        grid: Some(vec![2, 3]),
-        threads: Some(4),
-        overwrite: true,
-        precision: Some(Precision::Single),
-        fill: Some(-1.0),
-        emit: Some(Emit::Abs),
-        check: false,
-        file: Some("/jobs/job.toml".into()),
-    };
-    assert_eq!(job, Ok(expected));
-    assert_eq!(
-        parse("input = 'noise:4x4:float32'\noutput = 'b.h5'"),
-        Ok(Job { file: Some("/jobs/job.toml".into()), ..Job::new("noise:4x4:float32", "/jobs/b.h5", vec![]) })
-    );
+    let job = job.unwrap();
+    // Checkpoints know their job by this form of its steps.
+    let steps = json!([
+        { "op": "dct", "axes": [0, -1], "shape": [8, 1000], "norm": "ortho", "shift": null, "type": 3 },
+        { "op": "multiply", "with": "/jobs/m.npy" },
+        { "op": "propagate", "wavelength": 633e-9, "pitch": 2e-6, "distance": -1.0, "pad": 2.0, "no_band_limit": true },
+        { "op": "power", "box": [1.0, 2e-3], "window": "cic", "plot": "/jobs/p.png" },
+    ]);
+    assert_eq!(json!(job.steps), steps);
+    assert_eq!(json!([job.input, job.output, job.scratch]), json!(["/jobs/in/a.h5:/u", "/out/b.csv", "/jobs/../s"]));
+    assert_eq!(json!([job.memory, job.grid, job.threads]), json!([2u64 << 30, [2, 3], 4]));
+    assert_eq!(json!([job.precision, job.fill, job.emit]), json!(["single", -1.0, "abs"]));
+    assert_eq!((job.overwrite, job.check, job.file), (true, false, Some("/jobs/job.toml".into())));
+    let job = parse("input = 'noise:4x4:float32'\noutput = 'b.h5'").unwrap();
+    assert_eq!((&*job.input, &*job.output, job.check), ("noise:4x4:float32", "/jobs/b.h5", true));
 }
 
 #[test]
@@ -61,6 +46,7 @@ fn a_value_may_be_spelt_as_its_flag() {
         ("axes = -1\nshape = 0x10", "axes = [-1]\nshape = [16]"),
         ("no_shift = true", "shift = false"),
         ("no_shift = false", ""),
+        ("NORM = 'Ortho'\nNo-Shift = true", "norm = 'ortho'\nshift = false"),
     ] {
         assert_eq!(
             steps(&format!("[[step]]\nop = 'ifft'\n{flag}")),
@@ -82,7 +68,7 @@ fn an_error_gives_its_line_and_what_was_meant() {
         ("op = 'fft'", 3, "[[step]]"),
         ("[[step]]\nop = 'fft'\n\n[[step]]\nop = 'ifft'\naxis = 0", 8, "did you mean `axes`?"),
         ("[[step]]\nop = 'fftn'", 4, "did you mean `fft`?"),
-        ("[[step]]\nop = 'IFFT'", 4, "did you mean `ifft`?"),
+        ("[[step]]\nop = 'fft'\naxes = 0\nAXES = 1", 6, "twice"),
         ("[[step]]\nopp = 'fft'", 4, "did you mean `op`?"),
         ("[[step]]\naxes = 0", 3, "has no `op`"),
         ("[[step]]\nop = 'fft'\nnorm = 'orthonormal'", 5, "did you mean `ortho`?"),
@@ -94,7 +80,7 @@ fn an_error_gives_its_line_and_what_was_meant() {
         ("[[step]]\nop = 'fft'\naxes = []", 5, "axis numbers"),
         ("[[step]]\nop = 'dct'\ntype = 257", 5, "1, 2, 3 or 4"),
         ("[[step]]\nop = 'propagate'\nwavelenght = 1", 5, "did you mean `wavelength`?"),
-        ("[[step]]\nop = 'propagate'\nno-band-limit = true", 5, "did you mean `no_band_limit`?"),
+        ("[[step]]\nop = 'propagate'\nno_band_limt = true", 5, "did you mean `no_band_limit`?"),
         ("[[step]]\nop = 'propagate'\nwavelength = 1\npitch = 1", 3, "has no `distance`"),
         ("[[step]]\nop = 'propagate'\nwavelength = nan", 5, "a length"),
         ("[[step]]\nop = 'multiply'\nwith = \"data\\test.h5\"", 5, "write paths with /"),

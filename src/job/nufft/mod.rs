@@ -6,8 +6,6 @@ mod plan;
 mod problem;
 mod stream;
 
-use serde::{Deserialize, Serialize};
-
 use self::plan::Plan;
 use self::problem::Problem;
 use crate::comm::Comm;
@@ -17,22 +15,7 @@ use crate::job::control::monitor::Monitor;
 use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
 use crate::job::{Cache, Control, Event, Job, Outline, Report, Resources, Step};
-use crate::nufft::Sign;
 use crate::store::{self, ArrayName, Claim};
-
-/// What a non-uniform transform is told. The job's input is the values for type 1, and the modes for type 2.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NufftOptions {
-    /// The name of the array of points.
-    pub points: String,
-    /// The number of modes along each axis. Type 2 takes them from its input.
-    pub modes: Option<Vec<usize>>,
-    /// The tolerance.
-    pub eps: Option<f64>,
-    /// The sign of the exponent.
-    pub sign: Option<Sign>,
-}
 
 /// Whether the job is for this module to run.
 pub fn takes(job: &Job) -> bool {
