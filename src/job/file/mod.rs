@@ -172,9 +172,11 @@ impl JobFile {
 
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
         let offset = error.span().map_or(0, |span| span.start);
-        let line = self.text.lines().nth(self.line_at(offset)).unwrap_or_default().trim();
+        let line = self.text.lines().nth(self.line_at(offset)).unwrap_or_default().trim_ascii();
         let help = if line.contains(['“', '”', '‘', '’']) {
             "use straight quotes: \"like this\""
+        } else if line.contains(['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}', '\u{feff}']) {
+            "the line holds a no-break or invisible space, as web pages have: type it again"
         } else if line.contains('\\') {
             "write paths with /, or between single quotes"
         } else {

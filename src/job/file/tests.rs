@@ -90,6 +90,7 @@ fn an_error_gives_its_line_and_what_was_meant() {
         ("memory = '4 gallons'", 3, "a size"),
         ("overwrite = 'false'", 3, "true or false"),
         ("scratch = “s”", 3, "straight quotes"),
+        ("\u{a0}fill = 0", 3, "no-break"),
         ("input = 'again.h5'", 3, "once"),
     ] {
         let error = parse(&format!("{HEAD}{text}")).unwrap_err().to_string();
