@@ -8,7 +8,8 @@ from typing import Any
 from runner import ROOT, Bench
 
 sys.path.append(str(ROOT / "tests"))
-from clusters import TwoHosts, Unavailable
+from clusters import TwoHosts
+from harness import Unavailable
 
 EXCHANGE = Path(__file__).parent / "peers" / "exchange.py"
 # Without vector instructions the link is slow enough that TCP leaves the cores to the transform.

@@ -11,17 +11,12 @@ import shutil
 import subprocess
 import tempfile
 import time
-import unittest
 from pathlib import Path
 
-from harness import BINARY, LAUNCHER, MPI_SETTINGS, ROOT, wait_until
+from harness import BINARY, LAUNCHER, MPI_SETTINGS, ROOT, lacking, wait_until
 
 ADMIN_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 SLURM = ROOT / ".tools/slurm/usr"
-
-
-class Unavailable(unittest.SkipTest):
-    """This machine, or this user, cannot have the cluster. A test that meets this is skipped."""
 
 
 class Host:
@@ -39,7 +34,7 @@ class Host:
         )
         if (answer := self.holder.stdout.readline().strip()) != "ready":
             self.close()
-            raise Unavailable(f"test hosts need the right to make namespaces, as root has ({answer})")
+            raise lacking(f"test hosts need the right to make namespaces, as root has ({answer})")
         self.enter = ["nsenter", f"--target={self.holder.pid}", "--net", "--uts", "--mount"]
 
     def run(self, *argv):
@@ -146,7 +141,7 @@ class Slurm:
 
     def __enter__(self):
         if not SLURM.exists():
-            raise Unavailable("SLURM is not unpacked: launch/test does that")
+            raise lacking("SLURM is not unpacked: launch/test does that")
         with contextlib.ExitStack() as stack:
             # A short path, for the sockets in it.
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))

@@ -10,6 +10,7 @@ import shlex
 import signal
 import subprocess
 import time
+import unittest
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,15 @@ MPI_SETTINGS = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
+
+
+class Unavailable(unittest.SkipTest):
+    """This machine, or this user, lacks something that a test needs."""
+
+
+def lacking(reason):
+    """What to raise then. It skips the test, but in CI it fails it."""
+    return AssertionError(f"{reason}; CI may not skip it") if os.environ.get("CI") == "true" else Unavailable(reason)
 
 
 @dataclass

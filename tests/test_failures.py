@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BINARY, LAUNCHER, on_rank, random_array, save
+from harness import BINARY, LAUNCHER, lacking, on_rank, random_array, save
 
 pytestmark = pytest.mark.any_mpi
 
@@ -98,7 +98,7 @@ def test_one_rank_out_of_memory_ends_the_job(vastfft):
 def test_the_launcher_of_another_mpi_is_explained_before_anything_is_written(vastfft):
     launcher = shutil.which(os.environ.get("VASTFFT_WRONG_LAUNCHER", ""))
     if not launcher:
-        pytest.skip("VASTFFT_WRONG_LAUNCHER does not name the mpirun of another MPI")
+        raise lacking("VASTFFT_WRONG_LAUNCHER does not name the mpirun of another MPI")
     finished = vastfft.spawn([launcher, "-n", 3, BINARY, *JOB]).finish(PATIENCE)
     assert finished.code != 0
     assert "launcher" in finished.error and vastfft.report("--version")["mpi"] in finished.error

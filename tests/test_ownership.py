@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import scipy.fft
 from clusters import Host
-from harness import BINARY, load, random_array, relative_error, save, wait_until
+from harness import BINARY, lacking, load, random_array, relative_error, save, wait_until
 from jobs import write_job
 
 POWER = {"op": "power", "box": 1}
@@ -145,7 +145,7 @@ def test_a_replaced_output_keeps_its_access_list_and_takes_none_from_its_folder(
     try:
         os.setxattr("listed.npy", "system.posix_acl_access", access_list(123))
     except OSError:
-        pytest.skip("this file system has no access lists")
+        raise lacking("this file system has no access lists") from None
     os.setxattr(".", "system.posix_acl_default", access_list(456))
     for name in ("listed.npy", "plain.npy"):
         vastfft("fft", "in.npy", name, "--overwrite")

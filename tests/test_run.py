@@ -1,11 +1,14 @@
 """Job files, one at a time and side by side."""
 
+import json
 import os
 import re
 import shutil
 import signal
+import tarfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import scipy.fft
@@ -108,3 +111,95 @@ def test_a_stopped_list_goes_on_with_the_jobs_that_are_left(vastfft, fault):
     assert [job["shape"][0] for job in vastfft.report("run", *files)["jobs"]] == [900, 500, 100]
     assert os.stat("900.npy").st_mtime_ns == first
     assert sorted(os.listdir()) == sorted([*files, "900.npy", "500.npy", "100.npy"])
+
+
+def refer(kind, path, target, shape):
+    """Writes a file whose array lies in another."""
+    with h5py.File(path, "w") as file:
+        if kind == "virtual":
+            layout = h5py.VirtualLayout(shape, "float64")
+            layout[...] = h5py.VirtualSource(target, "data", shape)
+            file.create_virtual_dataset("data", layout)
+        else:
+            file["data"] = h5py.ExternalLink(target, "/data")
+    return path
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_jobs_are_ordered_by_what_links_and_virtual_datasets_point_to(vastfft, exists):
+    values = random_array((200, 300), "float64")
+    if exists:
+        save("middle.h5", np.ones(values.shape))
+    os.symlink("middle.h5", "hop.h5")
+    os.symlink("hop.h5", "symbolic.h5")
+    files = [write_job("first.toml", save("in.npy", values), "middle.h5", "dct", overwrite=True)]
+    for kind in ("virtual", "external", "symbolic"):
+        source = "symbolic.h5" if kind == "symbolic" else refer(kind, f"{kind}.h5", "middle.h5", values.shape)
+        files.append(write_job(f"{kind}.toml", source, f"{kind}.npy", {"op": "idct", "norm": "backward"}))
+    vastfft("run", *files, ranks=2)
+    assert all(relative_error(load(Path(file).with_suffix(".npy")), values) < 4e-15 for file in files[1:])
+
+
+def test_a_reader_far_down_the_list_fails_with_its_writer(vastfft):
+    files = [write_job("writer.toml", "absent.npy", save("old.npy", np.ones(4)), overwrite=True)]
+    files += [write_job("bad.toml", "noise:8:float32", "never.npy", "ftt")] * 300
+    vastfft.error("run", *files, write_job("reader.toml", "old.npy", "stale.npy"))
+    assert not os.path.exists("stale.npy")
+
+
+def test_no_job_replaces_the_file_of_another_in_its_list(vastfft):
+    text = Path(write_job("second.toml", "noise:8:float32", "second.npy")).read_text()
+    write_job("first.toml", "noise:8x8:float32", "second.toml", {"op": "power", "box": 1}, overwrite=True)
+    assert "job file" in vastfft.error("run", "first.toml", "second.toml")
+    assert Path("second.toml").read_text() == text and os.path.exists("second.npy")
+
+
+def rewrite_keeping_size_and_time(path, values):
+    facts = os.stat(path)
+    with h5py.File(path, "r+") as file:
+        file["data"][...] = values
+    # The clock of a file system ticks every few milliseconds.
+    Path("now").touch()
+    wait_until(lambda: os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns)) or is_later(path, "now"))
+
+
+def is_later(path, other):
+    return os.stat(path).st_ctime_ns > os.stat(other).st_ctime_ns
+
+
+@pytest.mark.parametrize("when", ["as the list runs", "while it is stopped"])
+def test_a_finished_job_is_done_again_if_a_file_behind_its_input_changes(vastfft, fault, when):
+    save("target.h5", np.ones((4, 4)))
+    files = [write_job("first.toml", refer("virtual", "in.h5", "target.h5", (4, 4)), "first.npy", overwrite=True)]
+    files += [write_job("second.toml", "first.npy", "second.npy", overwrite=True)]
+    files += [write_job("third.toml", "second.npy", "third.npy")]
+    running = vastfft.start("run", *files, wrapper=fault("sync:pause:second"))
+    wait_until(lambda: os.path.exists("paused"))
+    running.process.send_signal(signal.SIGUSR1)
+    if when == "as the list runs":
+        rewrite_keeping_size_and_time("target.h5", 2)
+    os.remove("paused")
+    assert running.finish().code == 75
+    if when == "while it is stopped":
+        rewrite_keeping_size_and_time("target.h5", 2)
+    vastfft("run", *files)
+    assert (load("third.npy") == 2).all()
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_a_mark_of_the_first_release_holds_while_its_files_do(vastfft, has_changed):
+    with tarfile.open(ROOT / "tests/stored/mark-1.tar.gz") as archive:
+        archive.extractall(filter="data")
+    # Unpacking cannot restore the inodes.
+    path = Path(".first.npy.vastfft-done")
+    mark = json.loads(path.read_text())
+    for stamp, facts in zip(mark["files"], map(os.stat, ("in.h5", "by.npy", "first.npy")), strict=True):
+        stamp |= {"inode": facts.st_ino, "modified": divmod(facts.st_mtime_ns, 10**9)}
+    path.write_text(json.dumps(mark))
+    if has_changed:
+        rewrite_keeping_size_and_time("target.h5", 2)
+        assert "exists already" in vastfft.error("run", "first.toml", "second.toml")
+    else:
+        first, _ = vastfft.report("run", "first.toml", "second.toml")["jobs"]
+        assert first == mark["report"] | {"file": "first.toml"}
+        assert relative_error(load("second.npy"), scipy.fft.dctn(load("first.npy"))) < 1e-6 and not path.exists()

@@ -13,7 +13,7 @@ use super::{Answer, Call};
 use crate::error::{Error, ErrorKind, Result, Shown};
 use crate::geometry::Bytes;
 use crate::job::{Event, Job};
-use crate::service::{self, Id, Queue, State};
+use crate::service::{self, JobId, JobState, JobStatus, Queue};
 use crate::values::{count, duration};
 
 /// A service that is just starting has this long before `submit --wait` says that there is none.
@@ -46,15 +46,18 @@ impl Serve {
             threads: job.threads.or(self.threads),
             ..job
         };
-        let tally =
+        let counts =
             service::serve(call.comm, &self.queue, self.idle_exit.unwrap_or(Duration::MAX), &adjust, call.control)?;
         let text =
-            format!("{} done, {} failed, {} cancelled", counted(tally.done, "job"), tally.failed, tally.cancelled);
-        if tally.queued > 0 {
-            let error = Error::new(ErrorKind::Stopped, format!("{text}, {} still queued", tally.queued));
+            format!("{} done, {} failed, {} cancelled", counted(counts.done, "job"), counts.failed, counts.cancelled);
+        if counts.queued > 0 {
+            let error = Error::new(ErrorKind::Stopped, format!("{text}, {} still queued", counts.queued));
             return Err(error.with_help("run the same command again"));
         }
-        Ok(Answer::summary(&json!({ "done": tally.done, "failed": tally.failed, "cancelled": tally.cancelled }), text))
+        Ok(Answer::summary(
+            &json!({ "done": counts.done, "failed": counts.failed, "cancelled": counts.cancelled }),
+            text,
+        ))
     }
 }
 
@@ -90,11 +93,8 @@ impl Submit {
             })
         })?;
         match (job.state, &job.error) {
-            (State::Done, _) => Ok(Answer::new(&report(&job), job.id)),
-            (_, Some(cause)) => {
-                let error = Error::new(cause.kind(), format!("job {} failed: {}", job.id, cause.message()));
-                Err(cause.help().into_iter().fold(error, Error::with_help))
-            }
+            (JobState::Done, _) => Ok(Answer::new(&report(&job), job.id)),
+            (_, Some(cause)) => Err(cause.clone().about(format_args!("job {} failed", job.id))),
             (state, None) => Err(Error::failed(format!("job {} is {}", job.id, state.name()))),
         }
     }
@@ -114,7 +114,7 @@ impl Status {
             Ok((queue.statuses()?, queue.living_services()?))
         })?;
         let mut lines: Vec<_> = jobs.iter().map(row).collect();
-        let states = State::ALL
+        let states = JobState::ALL
             .map(|state| format!("{} {}", jobs.iter().filter(|job| job.state == state).count(), state.name()));
         lines.push(format!("{}; {}", states.join(", "), counted(services, "service")));
         Ok(Answer::new(
@@ -130,15 +130,15 @@ pub struct Cancel {
     #[arg(value_hint = DirPath)]
     queue: PathBuf,
     /// The job's number, as submit printed it
-    id: Id,
+    id: JobId,
 }
 
 impl Cancel {
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
         let job = call.comm.on_first(|| Queue::open(&self.queue)?.cancel(self.id))?;
         match job.state {
-            State::Cancelled => Ok(Answer::summary(&report(&job), format!("job {} is cancelled", job.id))),
-            State::Queued | State::Running => {
+            JobState::Cancelled => Ok(Answer::summary(&report(&job), format!("job {} is cancelled", job.id))),
+            JobState::Queued | JobState::Running => {
                 Ok(Answer::summary(&report(&job), format!("job {} is told to end", job.id)))
             }
             state => {
@@ -148,20 +148,21 @@ impl Cancel {
     }
 }
 
-fn report(job: &service::Status) -> serde_json::Value {
-    let mut value = json!({ "id": job.id.to_string(), "state": job.state, "file": job.file, "starts": job.starts });
+fn report(job: &JobStatus) -> serde_json::Value {
+    let mut value =
+        json!({ "id": job.id.to_string(), "state": job.state.name(), "file": job.file, "starts": job.starts });
     job.error.iter().for_each(|error| value["error"] = error.to_string().into());
     job.report.iter().for_each(|report| value["report"] = json!(report));
     value
 }
 
-fn row(job: &service::Status) -> String {
+fn row(job: &JobStatus) -> String {
     let mut row =
         format!("{:>6}  {:<9}  {}", job.id, job.state.name(), Shown(job.file.clone().unwrap_or_default().display()));
     if let Some(report) = &job.report {
         row += &format!("  {}, {}", Time(report.seconds.unwrap_or_default().total), arrangement(report));
     }
-    if job.starts > usize::from(job.state != State::Queued) {
+    if job.starts > usize::from(job.state != JobState::Queued) {
         row += &format!("  (started {})", counted(job.starts, "time"));
     }
     if let Some(error) = &job.error {

@@ -6,23 +6,25 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::crew::{Assignment, Crew, Ended, Flags, Order, in_words_of_job_files, is_set};
-use super::packing::{Candidate, Need, place};
-use super::precedence::{Earlier, Touches};
-use super::{Adjust, Backlog, Entry, Id, Outcome, doze};
+use super::backlog::{Backlog, JobId, Outcome, PendingJob};
+use super::group::{Adjust, Assignment, Ended, Order, RankGroup, Signals, doze, is_set};
+use super::packing::{Need, ReadyJob, place};
+use super::precedence::{EarlierFiles, JobFiles, Unwritten};
 use crate::comm::{Comm, Mailbox};
 use crate::error::{Error, Result};
-use crate::job::{self, Control, Event, JobFile, Resources};
+use crate::job::{self, Control, Event, JobFile, Resources, Spelling};
 
 /// This many jobs, and this many more for each rank, are planned ahead and sorted. The rest wait in their order.
 const WINDOW: usize = 256;
 const WINDOW_PER_RANK: usize = 2;
 /// The backlog is surveyed more seldom the longer it has had nothing new.
 const SURVEY_PAUSE: Range<Duration> = Duration::from_millis(5)..Duration::from_millis(250);
+/// The batch of a job that may kill the service. It goes last and alone, so that it cannot keep others from running.
+const SUSPECTS: u64 = u64::MAX;
 
 /// What one launch did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct JobCounts {
     pub done: usize,
     pub failed: usize,
     pub cancelled: usize,
@@ -30,10 +32,10 @@ pub struct Tally {
     pub queued: usize,
 }
 
-enum Stage {
+enum Standing {
     /// It is not planned yet, since its input may be another job's output.
     New,
-    Ready(Candidate),
+    Ready(ReadyJob),
     Running {
         group: Range<usize>,
         is_cancelled: bool,
@@ -41,23 +43,24 @@ enum Stage {
     Elsewhere,
 }
 
-struct Known {
-    entry: Entry,
-    touches: Touches,
-    stage: Stage,
+struct TrackedJob {
+    pending: PendingJob,
+    files: JobFiles,
+    standing: Standing,
 }
 
 struct Dispatcher<'a> {
     backlog: &'a mut dyn Backlog,
     mailbox: &'a mut Mailbox,
     adjust: Adjust<'a>,
-    flags: Flags<'a>,
+    signals: Signals<'a>,
     tell: &'a mut dyn FnMut(Event<'_>),
     /// What each rank may use.
     memory: usize,
-    jobs: BTreeMap<Id, Known>,
+    jobs: BTreeMap<JobId, TrackedJob>,
     /// The waiting jobs past the window.
     unseen: usize,
+    unwritten: Unwritten,
     busy: Vec<bool>,
     /// The size of the group of each rank's last job.
     last_group: Vec<usize>,
@@ -71,7 +74,7 @@ struct Dispatcher<'a> {
     is_stopping: bool,
     /// The backlog's failure, which ends the work once the running jobs have ended.
     failure: Option<Error>,
-    tally: Tally,
+    counts: JobCounts,
 }
 
 /// Collective. Runs the jobs of rank 0's backlog until there are no more, or until it is told to stop.
@@ -80,20 +83,21 @@ pub(super) fn work_through(
     backlog: Option<&mut dyn Backlog>,
     adjust: Adjust<'_>,
     control: Control<'_>,
-) -> Result<Tally> {
-    let flags = Flags { stop: control.stop, cancel: control.cancel };
-    let (mut crew, mut mailbox) = (Crew::new(world, adjust, flags), Mailbox::new(world));
+) -> Result<JobCounts> {
+    let signals = Signals { stop: control.stop, cancel: control.cancel };
+    let (mut rank_group, mut mailbox) = (RankGroup::new(world, adjust, signals), Mailbox::new(world));
     let mut on_event = control.on_event;
-    let tally = match backlog {
+    let counts = match backlog {
         Some(backlog) => Dispatcher {
             backlog,
             mailbox: &mut mailbox,
             adjust,
-            flags,
+            signals,
             tell: &mut |event| on_event.iter_mut().for_each(|hear| hear(event)),
-            memory: crew.limits.memory,
+            memory: rank_group.limits.memory,
             jobs: BTreeMap::new(),
             unseen: 0,
+            unwritten: Unwritten::default(),
             busy: vec![false; world.size()],
             last_group: vec![0; world.size()],
             mine: None,
@@ -103,26 +107,26 @@ pub(super) fn work_through(
             next_survey: Instant::now(),
             is_stopping: false,
             failure: None,
-            tally: Tally::default(),
+            counts: JobCounts::default(),
         }
-        .lead(&mut crew),
+        .lead(&mut rank_group),
         None => {
-            crew.work(&mut mailbox);
-            Ok(Tally::default())
+            rank_group.work(&mut mailbox);
+            Ok(JobCounts::default())
         }
     };
     drop(mailbox);
-    world.on_first(|| tally)
+    world.on_first(|| counts)
 }
 
 impl Dispatcher<'_> {
-    fn lead(mut self, crew: &mut Crew<'_>) -> Result<Tally> {
+    fn lead(mut self, rank_group: &mut RankGroup<'_>) -> Result<JobCounts> {
         loop {
             self.attend();
             if let Some(assignment) = self.mine.take() {
-                let ended = crew.run(&assignment, &mut || {
+                let ended = rank_group.run(&assignment, &mut || {
                     self.attend();
-                    matches!(self.jobs[&assignment.id].stage, Stage::Running { is_cancelled: true, .. })
+                    matches!(self.jobs[&assignment.id].standing, Standing::Running { is_cancelled: true, .. })
                 });
                 self.end(ended);
             } else if self.is_finished() {
@@ -132,12 +136,12 @@ impl Dispatcher<'_> {
             }
         }
         (1..self.busy.len()).for_each(|rank| self.mailbox.send(rank, &Order::Quit));
-        self.tally.queued = self.waiting() + self.unseen;
-        self.failure.map_or(Ok(self.tally), Err)
+        self.counts.queued = self.waiting() + self.unseen;
+        self.failure.map_or(Ok(self.counts), Err)
     }
 
     fn waiting(&self) -> usize {
-        self.jobs.values().filter(|job| matches!(job.stage, Stage::New | Stage::Ready(_))).count()
+        self.jobs.values().filter(|job| matches!(job.standing, Standing::New | Standing::Ready(_))).count()
     }
 
     fn is_finished(&mut self) -> bool {
@@ -156,10 +160,10 @@ impl Dispatcher<'_> {
         while let Some((_, ended)) = self.mailbox.collect() {
             self.end(ended);
         }
-        if is_set(self.flags.cancel) {
+        if is_set(self.signals.cancel) {
             self.jobs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.cancel(id));
         }
-        self.is_stopping |= is_set(self.flags.stop) || is_set(self.flags.cancel);
+        self.is_stopping |= is_set(self.signals.stop) || is_set(self.signals.cancel);
         if Instant::now() >= self.next_survey {
             self.survey();
         }
@@ -187,11 +191,11 @@ impl Dispatcher<'_> {
         let Some(survey) = self.checked(survey) else { return };
 
         let (waiting, elsewhere) = (BTreeSet::from_iter(survey.waiting), BTreeSet::from_iter(survey.elsewhere));
-        let is_gone = |(id, job): &(&Id, &Known)| {
-            !matches!(job.stage, Stage::Running { .. }) && !waiting.contains(id) && !elsewhere.contains(id)
+        let is_gone = |(id, job): &(&JobId, &TrackedJob)| {
+            !matches!(job.standing, Standing::Running { .. }) && !waiting.contains(id) && !elsewhere.contains(id)
         };
         for id in self.jobs.iter().filter(is_gone).map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.forget(id, self.backlog.has_failed(id));
+            self.forget(id, self.backlog.has_failed(id).then(|| self.backlog.newest()));
         }
         let window = WINDOW + WINDOW_PER_RANK * self.busy.len();
         self.unseen = waiting.len().saturating_sub(window);
@@ -200,60 +204,51 @@ impl Dispatcher<'_> {
         survey.unwanted.into_iter().for_each(|id| self.cancel(id));
     }
 
-    fn learn(&mut self, id: Id, is_elsewhere: bool) {
-        let stage = if is_elsewhere { Stage::Elsewhere } else { Stage::New };
+    fn learn(&mut self, id: JobId, is_elsewhere: bool) {
+        let standing = if is_elsewhere { Standing::Elsewhere } else { Standing::New };
         match self.jobs.get_mut(&id) {
-            Some(Known { stage: Stage::Running { .. }, .. }) => return,
-            Some(job) if matches!(job.stage, Stage::Elsewhere) == is_elsewhere => return,
-            Some(job) => job.stage = stage,
+            Some(TrackedJob { standing: Standing::Running { .. }, .. }) => return,
+            Some(job) if matches!(job.standing, Standing::Elsewhere) == is_elsewhere => return,
+            Some(job) => job.standing = standing,
             None => {
-                let Some(entry) = self.backlog.entry(id) else { return };
-                let job = entry.file.as_ref().ok().and_then(|file| file.job().ok());
-                let touches = job.as_ref().map(Touches::of).unwrap_or_default();
-                self.jobs.insert(id, Known { entry, touches, stage });
+                let Some(pending) = self.backlog.pending(id) else { return };
+                let job = pending.file.as_ref().ok().and_then(|file| file.job().ok());
+                let files = job.as_ref().map(JobFiles::of).unwrap_or_default();
+                self.jobs.insert(id, TrackedJob { pending, files, standing });
             }
         }
         self.note_news();
     }
 
-    /// Drops a job that has ended. If it failed, the jobs that wait for its outputs fail too: a file of that name
-    /// would be an old one.
-    fn forget(&mut self, id: Id, has_failed: bool) {
+    /// Drops a job that has ended. If it failed, the jobs up to `last_reader` that need its outputs will fail too.
+    fn forget(&mut self, id: JobId, last_reader: Option<JobId>) {
         let Some(gone) = self.jobs.remove(&id) else { return };
-        self.note_news();
-        for file in gone.touches.writes.iter().filter(|_| has_failed) {
-            for (_, job) in self.jobs.range_mut(id..) {
-                if job.touches.reads.contains(file) && matches!(job.stage, Stage::New) {
-                    let cause =
-                        format!("its input {} was to be written by job {id}, which did not end well", file.display());
-                    job.entry.file = Err(Error::invalid(cause).with_help("run it again after that job"));
-                }
-                if job.touches.writes.contains(file) {
-                    break;
-                }
-            }
+        match last_reader {
+            Some(last) => self.unwritten.add_failure(id, gone.files, last),
+            None => self.unwritten.add_success(id, &gone.files),
         }
+        self.note_news();
     }
 
     /// Plans the new jobs that no earlier one holds up.
     fn admit(&mut self) {
-        let mut earlier = Earlier::default();
+        let mut earlier = EarlierFiles::default();
         let mut free = Vec::new();
-        let last = self.jobs.iter().rfind(|(_, job)| matches!(job.stage, Stage::New)).map_or(0, |(&id, _)| id);
+        let last = self.jobs.iter().rfind(|(_, job)| matches!(job.standing, Standing::New)).map_or(0, |(&id, _)| id);
         for (&id, job) in self.jobs.range(..=last) {
-            if matches!(job.stage, Stage::New) && !earlier.hold_up(&job.touches) {
+            if matches!(job.standing, Standing::New) && !earlier.hold_up(&job.files) {
                 free.push(id);
             }
-            earlier.add(&job.touches);
+            earlier.add(&job.files);
         }
         self.batches += 1;
         for id in free {
-            let entry = &self.jobs[&id].entry;
-            // A suspect goes last, so that it cannot keep the others from ever running.
-            let batch = if entry.is_suspect { u64::MAX } else { self.batches };
-            match entry.file.as_ref().map_err(Error::clone).and_then(|file| self.need(file)) {
-                Ok(need) => self.set_stage(id, Stage::Ready(Candidate { id, batch, need })),
-                Err(error) => self.refuse(id, in_words_of_job_files(error)),
+            let TrackedJob { pending, files, .. } = &self.jobs[&id];
+            let batch = if pending.is_suspect { SUSPECTS } else { self.batches };
+            let file = self.unwritten.check(id, files).and(pending.file.as_ref().map_err(Error::clone));
+            match file.and_then(|file| self.need(file)) {
+                Ok(need) => self.set_standing(id, Standing::Ready(ReadyJob { id, batch, need })),
+                Err(error) => self.refuse(id, Spelling::JobFile.word(error)),
             }
         }
     }
@@ -263,46 +258,53 @@ impl Dispatcher<'_> {
         Need::of(self.busy.len(), self.memory, |ranks| Ok(job::dry_run(&job, Resources::Ranks(ranks))?.report))
     }
 
-    fn set_stage(&mut self, id: Id, stage: Stage) {
-        self.jobs.get_mut(&id).expect("a known job").stage = stage;
+    fn set_standing(&mut self, id: JobId, standing: Standing) {
+        self.jobs.get_mut(&id).expect("a known job").standing = standing;
     }
 
     /// Takes a job from the backlog. One that cannot be had is left alone until the next survey.
-    fn take(&mut self, id: Id) -> Option<super::Ticket> {
-        let ticket = self.backlog.take(id);
-        let ticket = self.checked(ticket)?;
-        if ticket.is_none() {
-            self.set_stage(id, Stage::Elsewhere);
+    fn take(&mut self, id: JobId) -> bool {
+        let taken = self.backlog.take(id);
+        let taken = self.checked(taken);
+        if taken == Some(false) {
+            self.set_standing(id, Standing::Elsewhere);
             self.note_news();
         }
-        ticket
+        taken == Some(true)
     }
 
-    fn refuse(&mut self, id: Id, error: Error) {
-        if self.take(id).is_some() {
+    fn refuse(&mut self, id: JobId, error: Error) {
+        if self.take(id) {
             self.end(Ended { id, outcome: Outcome::Failed(error), notes: Vec::new() });
         }
     }
 
     fn start_what_fits(&mut self) {
-        let is_ready = |job: &Known| if let Stage::Ready(candidate) = job.stage { Some(candidate) } else { None };
+        let is_ready =
+            |job: &TrackedJob| if let Standing::Ready(candidate) = job.standing { Some(candidate) } else { None };
         let mut candidates: Vec<_> = self.jobs.values().filter_map(is_ready).collect();
-        if candidates.iter().any(|job| job.batch < u64::MAX) || self.busy.contains(&true) {
-            candidates.retain(|job| job.batch < u64::MAX);
+        if candidates.iter().any(|job| job.batch != SUSPECTS) || self.busy.contains(&true) {
+            candidates.retain(|job| job.batch != SUSPECTS);
         } else {
             candidates.truncate(1);
         }
         for (id, group) in place(&mut candidates, self.busy.clone()) {
-            let Some(ticket) = self.take(id) else { continue };
-            let Known { entry: Entry { file: Ok(file), .. }, stage: Stage::Ready(Candidate { need, .. }), .. } =
-                &self.jobs[&id]
+            if !self.take(id) {
+                continue;
+            }
+            let TrackedJob {
+                pending: PendingJob { file: Ok(file), .. },
+                standing: Standing::Ready(ReadyJob { need, .. }),
+                ..
+            } = &self.jobs[&id]
             else {
                 unreachable!("a placed job was planned")
             };
             let ranks = group.len();
             let memory = (ranks < self.busy.len() && need.bytes_per_rank > self.memory).then_some(self.memory);
             let is_warm = self.last_group[group.clone()].iter().all(|&size| size == ranks);
-            let assignment = Assignment { id, file: file.clone(), ticket, ranks, memory, is_warm };
+            let assignment =
+                Assignment { id, file: file.clone(), receipt: self.backlog.receipt(id), ranks, memory, is_warm };
             let order = Order::Run(assignment.clone());
             group.clone().filter(|&rank| rank > 0).for_each(|rank| self.mailbox.send(rank, &order));
             if group.start == 0 {
@@ -310,12 +312,12 @@ impl Dispatcher<'_> {
             }
             self.busy[group.clone()].fill(true);
             self.last_group[group.clone()].fill(ranks);
-            self.set_stage(id, Stage::Running { group, is_cancelled: false });
+            self.set_standing(id, Standing::Running { group, is_cancelled: false });
         }
     }
 
-    fn cancel(&mut self, id: Id) {
-        if let Some(Known { stage: Stage::Running { group, is_cancelled }, .. }) = self.jobs.get_mut(&id)
+    fn cancel(&mut self, id: JobId) {
+        if let Some(TrackedJob { standing: Standing::Running { group, is_cancelled }, .. }) = self.jobs.get_mut(&id)
             && !std::mem::replace(is_cancelled, true)
             && group.start > 0
         {
@@ -324,26 +326,28 @@ impl Dispatcher<'_> {
     }
 
     fn end(&mut self, Ended { id, outcome, notes }: Ended) {
+        // What is submitted once the failure shows was not waiting for this job.
+        let last_reader = (!matches!(outcome, Outcome::Done(_))).then(|| self.backlog.newest());
         let recorded = self.backlog.finish(id, &outcome);
         self.checked(recorded);
         let job = &self.jobs[&id];
-        if let Stage::Running { group, .. } = &job.stage {
+        if let Standing::Running { group, .. } = &job.standing {
             self.busy[group.clone()].fill(false);
         }
-        let name = job.entry.file.as_ref().map(|file| format!(" ({})", file.path.display())).unwrap_or_default();
+        let name = job.pending.file.as_ref().map(|file| format!(" ({})", file.path.display())).unwrap_or_default();
         notes.iter().for_each(|note| (self.tell)(Event::Milestone(&format!("job {id}{name}: {note}"))));
         let words = match &outcome {
             Outcome::Done(report) => {
-                self.tally.done += 1;
+                self.counts.done += 1;
                 let seconds = report.seconds.unwrap_or_default().total;
                 format!("done in {seconds:.3} s, {} on {} of {} ranks", report.mode, report.ranks, self.busy.len())
             }
             Outcome::Failed(error) => {
-                self.tally.failed += 1;
+                self.counts.failed += 1;
                 format!("failed: {}", error.message())
             }
             Outcome::Cancelled => {
-                self.tally.cancelled += 1;
+                self.counts.cancelled += 1;
                 "cancelled".to_owned()
             }
             Outcome::Stopped => "stopped at a checkpoint".to_owned(),
@@ -352,9 +356,9 @@ impl Dispatcher<'_> {
         match outcome {
             Outcome::Stopped => {
                 self.is_stopping = true;
-                self.set_stage(id, Stage::New);
+                self.set_standing(id, Standing::New);
             }
-            _ => self.forget(id, !matches!(outcome, Outcome::Done(_))),
+            _ => self.forget(id, last_reader),
         }
     }
 }

@@ -13,7 +13,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Id;
+use super::backlog::JobId;
 use crate::error::Result;
 use crate::job::{Mode, Report};
 
@@ -59,23 +59,23 @@ impl Need {
 
 /// A job that waits only for ranks.
 #[derive(Clone, Copy, Debug)]
-pub struct Candidate {
-    pub id: Id,
-    /// Jobs that became ready together share a batch. Earlier batches go first.
+pub struct ReadyJob {
+    pub id: JobId,
+    /// Jobs that became ready together share a batch. EarlierFiles batches go first.
     pub batch: u64,
     pub need: Need,
 }
 
-/// First fit, decreasing by planned memory within each batch. `busy` has an entry for each rank.
+/// First fit, decreasing by planned memory within each batch. `busy` has an pending for each rank.
 ///
 /// The first job that finds no free group reserves the one with the fewest busy ranks. Those can only become fewer,
 /// so no job starves. Groups are tried from the top, since rank 0 dispatches sooner when it has no job.
-pub fn place(candidates: &mut [Candidate], mut busy: Vec<bool>) -> Vec<(Id, Range<usize>)> {
+pub fn place(candidates: &mut [ReadyJob], mut busy: Vec<bool>) -> Vec<(JobId, Range<usize>)> {
     candidates.sort_by_key(|job| (job.batch, Reverse((job.need.ranks, job.need.bytes_per_rank)), job.id));
     let mut placed = Vec::new();
     // Once a size has found no group, no larger one will.
     let mut too_large = usize::MAX;
-    for &Candidate { id, need: Need { ranks: size, .. }, .. } in &*candidates {
+    for &ReadyJob { id, need: Need { ranks: size, .. }, .. } in &*candidates {
         if size >= too_large {
             continue;
         }
@@ -99,8 +99,8 @@ pub fn place(candidates: &mut [Candidate], mut busy: Vec<bool>) -> Vec<(Id, Rang
 mod tests {
     use super::*;
 
-    fn candidate(id: Id, batch: u64, ranks: usize, bytes_per_rank: usize) -> Candidate {
-        Candidate { id, batch, need: Need { ranks, bytes_per_rank } }
+    fn candidate(id: JobId, batch: u64, ranks: usize, bytes_per_rank: usize) -> ReadyJob {
+        ReadyJob { id, batch, need: Need { ranks, bytes_per_rank } }
     }
 
     #[test]

@@ -1,39 +1,79 @@
 //! Jobs that share a file, which one of them writes, run in the order in which they were given.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use super::backlog::JobId;
+use crate::error::{Error, Result};
 use crate::job::{Job, true_name};
 
 /// The files of a job, each under its one true name.
 #[derive(Default)]
-pub struct Touches {
+pub struct JobFiles {
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
 }
 
-impl Touches {
+impl JobFiles {
     pub fn of(job: &Job) -> Self {
-        let resolved = |paths: Vec<PathBuf>| paths.iter().map(|path| true_name(path)).collect();
-        Self { reads: resolved(job.input_files()), writes: resolved(job.output_files()) }
+        let reads = job.input_files().iter().chain(&job.file).map(|path| true_name(path)).collect();
+        Self { reads, writes: Self::written_by(job) }
+    }
+
+    pub fn written_by(job: &Job) -> Vec<PathBuf> {
+        job.output_files().iter().map(|path| true_name(path)).collect()
     }
 }
 
 /// The files of all earlier jobs that have not ended.
 #[derive(Default)]
-pub struct Earlier<'a> {
+pub struct EarlierFiles<'a> {
     reads: HashSet<&'a Path>,
     writes: HashSet<&'a Path>,
 }
 
-impl<'a> Earlier<'a> {
-    pub fn add(&mut self, job: &'a Touches) {
+impl<'a> EarlierFiles<'a> {
+    pub fn add(&mut self, job: &'a JobFiles) {
         self.reads.extend(job.reads.iter().map(PathBuf::as_path));
         self.writes.extend(job.writes.iter().map(PathBuf::as_path));
     }
 
-    pub fn hold_up(&self, job: &Touches) -> bool {
+    pub fn hold_up(&self, job: &JobFiles) -> bool {
         job.reads.iter().chain(&job.writes).any(|path| self.writes.contains(path.as_path()))
             || job.writes.iter().any(|path| self.reads.contains(path.as_path()))
+    }
+}
+
+/// The outputs of jobs that failed. To the jobs that were waiting for them, a file of that name is an old one.
+/// Each span runs from the job that failed to the last that was waiting then.
+#[derive(Default)]
+pub struct Unwritten(HashMap<PathBuf, Vec<RangeInclusive<JobId>>>);
+
+impl Unwritten {
+    pub fn add_failure(&mut self, id: JobId, files: JobFiles, newest: JobId) {
+        for file in files.writes {
+            self.0.entry(file).or_default().push(id..=newest);
+        }
+    }
+
+    /// The jobs after this one read what it wrote.
+    pub fn add_success(&mut self, id: JobId, files: &JobFiles) {
+        for file in &files.writes {
+            for span in self.0.get_mut(file).into_iter().flatten().filter(|span| span.contains(&id)) {
+                *span = *span.start()..=id;
+            }
+        }
+    }
+
+    pub fn check(&self, id: JobId, files: &JobFiles) -> Result<()> {
+        for file in &files.reads {
+            if let Some(span) = self.0.get(file).into_iter().flatten().find(|span| span.contains(&id)) {
+                let (file, writer) = (file.display(), span.start());
+                let cause = format!("its input {file} was to be written by job {writer}, which did not end well");
+                return Err(Error::invalid(cause).with_help("run it again after that job"));
+            }
+        }
+        Ok(())
     }
 }

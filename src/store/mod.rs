@@ -25,7 +25,7 @@ pub use identity::Identity;
 pub use listing::{Entry, Listing, list};
 pub use publish::claim::{Claim, hidden_beside, stable_hash};
 pub use publish::liveness;
-pub use publish::receipt::{Receipt, Stamp};
+pub use publish::receipt::{FileStamp, Receipt};
 pub use publish::refusal::check_output;
 pub use runs::tiles;
 pub use source::files_sought;

@@ -1,5 +1,6 @@
 """The file commands, on every rank of a job, in a process that also uses h5py's own HDF5."""
 
+import importlib
 import os
 import signal
 from pathlib import Path
@@ -13,7 +14,7 @@ import vastfft
 from harness import load, random_array, relative_error, save
 from vastfft import files
 
-COMM = pytest.importorskip("mpi4py.MPI").COMM_WORLD if os.environ.get("WITH_MPI4PY") else None
+COMM = importlib.import_module("mpi4py.MPI").COMM_WORLD if os.environ.get("WITH_MPI4PY") else None
 RANKS = vastfft.Ranks(COMM)
 LAST = RANKS.rank == RANKS.size - 1
 X, KERNEL = random_array((10, 9, 7), "float64"), random_array((3, 2, 4), "float64", seed=1)

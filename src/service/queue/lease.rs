@@ -3,11 +3,11 @@
 //! A service's lease names the boot of rank 0's host, and then each rank on that host, a line each: a rank can outlive
 //! rank 0 for a moment, and publish an output in it. On other hosts the lease's time serves as a heartbeat.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::make_folder;
 use crate::store::liveness::{self, Heartbeat};
 
 const NAME: &str = "lease";
@@ -22,7 +22,7 @@ impl Lease {
     pub fn new(queue: &Path) -> io::Result<Self> {
         let name = liveness::unique_name();
         let (draft, folder) = (queue.join("new").join(&name), queue.join("running").join(&name));
-        make_folder(&draft)?;
+        DirBuilder::new().mode(0o700).create(&draft)?;
         fs::write(draft.join(NAME), format!("{}\n{}\n", liveness::boot_id(), liveness::this_process()))?;
         fs::rename(draft, &folder)?;
         Ok(Self { _heartbeat: Heartbeat::start(folder.join(NAME))?, folder })

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::folder::Queue;
 use super::lease::{self, Lease};
-use super::record::{Line, Record, state_after};
-use super::{Queue, State};
+use super::record::{JobRecord, JobState, RecordLine};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::job::{Control, Event};
-use crate::service::dispatch::{Tally, work_through};
-use crate::service::{Adjust, Backlog, Entry, Id, Outcome, Survey, Ticket};
+use crate::service::backlog::{Backlog, JobId, Outcome, PendingJob, Survey};
+use crate::service::dispatch::{JobCounts, work_through};
+use crate::service::group::Adjust;
 use crate::store::Receipt;
 use crate::store::liveness::TERM;
 
@@ -32,7 +33,7 @@ pub fn serve(
     idle_exit: Duration,
     adjust: Adjust<'_>,
     mut control: Control<'_>,
-) -> Result<Tally> {
+) -> Result<JobCounts> {
     let mut serving = None;
     let own =
         world.on_first(|| Ok(serving.insert(Serving::new(Queue::create(folder)?, idle_exit)?).lease.folder.clone()))?;
@@ -52,7 +53,7 @@ impl Serving {
         Ok(Self { lease: queue.io(Lease::new(&queue.folder))?, queue, idle_exit, others_have_jobs: false })
     }
 
-    fn own(&self, id: Id) -> PathBuf {
+    fn own(&self, id: JobId) -> PathBuf {
         self.lease.folder.join(id.to_string())
     }
 
@@ -82,47 +83,65 @@ impl Backlog for Serving {
         Ok(survey)
     }
 
-    fn entry(&self, id: Id) -> Option<Entry> {
+    fn pending(&self, id: JobId) -> Option<PendingJob> {
         match self.queue.find(id) {
-            Ok(found) => found
-                .filter(|(state, _)| !state.has_ended())
-                .map(|(_, record)| Entry { file: record.file(), is_suspect: record.interruptions >= SUSPICIOUS }),
-            Err(error) => Some(Entry { file: Err(error), is_suspect: false }),
+            Ok(Some((state, record))) if !state.has_ended() => {
+                Some(PendingJob { is_suspect: record.interruptions >= SUSPICIOUS, file: record.file() })
+            }
+            Ok(_) => None,
+            Err(error) => Some(PendingJob { file: Err(error), is_suspect: false }),
         }
     }
 
-    fn take(&mut self, id: Id) -> Result<Option<Ticket>> {
+    fn take(&mut self, id: JobId) -> Result<bool> {
         let (queue, own) = (&self.queue, self.own(id));
         // NFS can repeat a rename whose answer was lost, and report that the second failed.
         if !queue.rename(&queue.path("queued", id), &own)? && !own.exists() {
-            return Ok(None);
+            return Ok(false);
         }
-        let Some(record) = queue.io(Record::read(&own))? else { return Ok(None) };
+        let Some(record) = JobRecord::read(&own, JobState::Running)? else { return Ok(false) };
         match queue.state_due(id, &record) {
-            State::Queued => {}
-            state => return queue.settle(id, &own, state, &record).map(|_| None),
+            JobState::Queued => {}
+            state => return queue.settle(id, &own, state, &record).map(|_| false),
         }
-        if record.starts > 0 {
+        if record.starts > 0
+            && let Some(job) = record.job().filter(|job| !job.overwrite)
+        {
             // A job that died between its two outputs would now be refused for the first.
-            let outputs = record.job().map(|job| job.output_files()).unwrap_or_default();
-            outputs
-                .iter()
-                .filter(|path| queue.has_published(id, path))
-                .for_each(|path| _ = path.canonicalize().and_then(fs::remove_file));
+            for output in job.output_files().iter().filter(|output| queue.has_published(id, output)) {
+                _ = output.canonicalize().and_then(fs::remove_file);
+            }
         }
-        queue.io(Line::Started.append_to(&own))?;
-        Ok(Some(Ticket { receipt: Some(Receipt { path: queue.path("receipts", id), warrant: own }) }))
+        queue.io(RecordLine::Started.append_to(&own)).map(|()| true)
     }
 
-    fn finish(&mut self, id: Id, outcome: &Outcome) -> Result<()> {
+    fn finish(&mut self, id: JobId, outcome: &Outcome) -> Result<()> {
         self.confirm()?;
-        let own = self.own(id);
-        self.queue.io(Line::Ended(outcome.clone()).append_to(&own))?;
-        self.queue.file_under(state_after(outcome), id, &own).map(drop)
+        let (own, state) = (self.own(id), JobState::after(outcome));
+        self.queue.io(RecordLine::Ended(outcome.into()).append_to(&own))?;
+        // A job that heard of its cancellation only as it was about to publish has kept its checkpoint.
+        if state == JobState::Cancelled
+            && let Some(job) = JobRecord::read(&own, state)?.and_then(|record| record.job())
+        {
+            crate::job::discard(&job);
+        }
+        self.queue.file_under(state, id, &own).map(drop)
     }
 
-    fn has_failed(&self, id: Id) -> bool {
-        [State::Failed, State::Cancelled].iter().any(|state| self.queue.path(state.name(), id).exists())
+    fn newest(&self) -> JobId {
+        self.queue.next_id().map_or(JobId::MAX, |next| next - 1)
+    }
+
+    fn receipt(&self, id: JobId) -> Option<Receipt> {
+        Some(Receipt {
+            path: self.queue.path("receipts", id),
+            warrant: self.own(id),
+            veto: self.queue.path("cancel", id),
+        })
+    }
+
+    fn has_failed(&self, id: JobId) -> bool {
+        [JobState::Failed, JobState::Cancelled].iter().any(|state| self.queue.path(state.name(), id).exists())
     }
 
     fn patience(&self) -> Duration {

@@ -1,3 +1,6 @@
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
@@ -5,7 +8,8 @@ use tempfile::TempDir;
 use super::serving::Serving;
 use super::*;
 use crate::comm::Comm;
-use crate::service::{Backlog, Outcome};
+use crate::error::Error;
+use crate::service::backlog::{Backlog, JobId, Outcome};
 use crate::store::Claim;
 use crate::store::liveness::{Heartbeat, TERM};
 
@@ -23,26 +27,26 @@ fn service(queue: &Queue) -> Serving {
     Serving::new(queue.clone(), Duration::ZERO).unwrap()
 }
 
-fn states(queue: &Queue) -> Vec<State> {
+fn states(queue: &Queue) -> Vec<JobState> {
     queue.statuses().unwrap().iter().map(|job| job.state).collect()
 }
 
 /// A service takes job 1, publishes these outputs, and dies.
 fn die_after_publishing(queue: &Queue, folder: &Path, outputs: &[&str]) {
     let mut service = service(queue);
-    let ticket = service.take(1).unwrap().unwrap();
+    assert!(service.take(1).unwrap());
     for name in outputs {
         let claim = Claim::plain(&Comm::alone(), &folder.join(name), false, &[]).unwrap();
-        claim.against(ticket.receipt.as_ref()).publish_bytes(b"result").unwrap();
+        claim.against(service.receipt(1).as_ref()).publish_bytes(b"result").unwrap();
     }
-    assert_eq!(states(queue), [State::Running]);
+    assert_eq!(states(queue), [JobState::Running]);
 }
 
 #[test]
 fn racing_clients_get_distinct_numbers_and_racing_services_distinct_jobs() {
     let (folder, _) = queue_of(0);
     let (fresh, job) = (folder.path().join("fresh"), folder.path().join("job.toml"));
-    let on_four_threads = |work: &(dyn Fn() -> Vec<Id> + Sync)| {
+    let on_four_threads = |work: &(dyn Fn() -> Vec<JobId> + Sync)| {
         let mut ids: Vec<_> = crate::comm::on_threads(4, None, |comm| (comm.barrier(), work()).1).concat();
         ids.sort_unstable();
         assert_eq!(ids, Vec::from_iter(1..=40));
@@ -50,7 +54,7 @@ fn racing_clients_get_distinct_numbers_and_racing_services_distinct_jobs() {
     on_four_threads(&|| (0..10).map(|_| Queue::submit(&fresh, &job).unwrap().1).collect());
     on_four_threads(&|| {
         let mut service = service(&Queue::open(&fresh).unwrap());
-        let mut run = |id| service.take(id).unwrap().map(|_| service.finish(id, &Outcome::Cancelled).unwrap());
+        let mut run = |id| service.take(id).unwrap().then(|| service.finish(id, &Outcome::Cancelled).unwrap());
         (1..=40).filter(|&id| run(id).is_some()).collect()
     });
 }
@@ -62,16 +66,16 @@ fn a_dead_services_job_is_done_if_and_only_if_it_published_all_its_outputs() {
     die_after_publishing(&queue, folder, &[]);
     // Files of the right names that the job did not write prove nothing, and are left alone.
     ["p.csv", "p.png"].iter().for_each(|name| fs::write(folder.join(name), "result").unwrap());
-    assert_eq!(states(&queue), [State::Queued]);
+    assert_eq!(states(&queue), [JobState::Queued]);
     die_after_publishing(&queue, folder, &[]);
     ["p.csv", "p.png"].iter().for_each(|name| fs::remove_file(folder.join(name)).unwrap());
-    assert_eq!(states(&queue), [State::Queued]);
+    assert_eq!(states(&queue), [JobState::Queued]);
 
     die_after_publishing(&queue, folder, &["p.csv"]);
-    assert_eq!(states(&queue), [State::Queued]);
-    assert!(service(&queue).entry(1).unwrap().is_suspect);
+    assert_eq!(states(&queue), [JobState::Queued]);
+    assert!(service(&queue).pending(1).unwrap().is_suspect);
     die_after_publishing(&queue, folder, &["p.csv", "p.png"]);
-    assert_eq!(states(&queue), [State::Done]);
+    assert_eq!(states(&queue), [JobState::Done]);
     assert_eq!((queue.ids_in("receipts"), queue.living_services()), (Ok(vec![]), Ok(0)));
 }
 
@@ -80,10 +84,10 @@ fn a_torn_line_hides_nothing_after_it() {
     let (_folder, queue) = queue_of(1);
     File::options().append(true).open(queue.path("queued", 1)).unwrap().write_all(b"\n{\"ended\":{\"do").unwrap();
     let mut service = service(&queue);
-    service.take(1).unwrap().unwrap();
+    assert!(service.take(1).unwrap());
     service.finish(1, &Outcome::Failed(Error::failed("why"))).unwrap();
     let job = &queue.statuses().unwrap()[0];
-    assert_eq!((job.state, job.starts, &job.error), (State::Failed, 1, &Some(Error::failed("why"))));
+    assert_eq!((job.state, job.starts, &job.error), (JobState::Failed, 1, &Some(Error::failed("why"))));
 }
 
 #[test]
@@ -92,14 +96,14 @@ fn a_job_is_cancelled_even_if_its_service_dies_first() {
     die_after_publishing(&queue, folder.path(), &[]);
     File::create(queue.path("cancel", 1)).unwrap();
     assert!(service(&queue).survey().unwrap().waiting.is_empty());
-    assert_eq!(states(&queue), [State::Cancelled]);
+    assert_eq!(states(&queue), [JobState::Cancelled]);
 }
 
 #[test]
 fn a_lease_from_another_host_holds_while_it_is_renewed() {
     let (_folder, queue) = queue_of(1);
     let (theirs, lease) = (queue.folder.join("running/theirs"), queue.folder.join("running/theirs/lease"));
-    make_folder(&theirs).unwrap();
+    fs::create_dir(&theirs).unwrap();
     fs::write(&lease, "another host\n").unwrap();
     fs::rename(queue.path("queued", 1), theirs.join("1")).unwrap();
     let mut mine = service(&queue);

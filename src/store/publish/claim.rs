@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::access::{self, OWNER_READS_AND_WRITES};
 use super::lock::Lock;
 use super::receipt::Receipt;
-use super::refusal::{Kind, Target};
+use super::refusal::{Destination, OutputKind};
 use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
 use crate::store::{ArrayName, system};
@@ -29,7 +29,7 @@ const PARTIAL: &str = "partial";
 #[derive(Clone)]
 pub struct Claim {
     pub(in crate::store) comm: Comm,
-    pub(in crate::store) target: Target,
+    pub(in crate::store) target: Destination,
     /// On rank 0.
     lock: Option<Rc<Lock>>,
     /// The holder's folder in the lock.
@@ -60,17 +60,17 @@ fn sync_folder_of(path: &Path) {
 impl Claim {
     /// Collective. Applies the rules for outputs, shuts other jobs out, and proves that all ranks see the folder.
     pub fn new(comm: &Comm, name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        Self::of(comm, comm.together(Target::array(name, overwrite, inputs))?)
+        Self::of(comm, comm.together(Destination::array(name, overwrite, inputs))?)
     }
 
     /// As [`new`](Self::new), for a file that [`publish_bytes`](Self::publish_bytes) will write.
     pub fn plain(comm: &Comm, path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        Self::of(comm, Target::new(path, Kind::Plain, overwrite, inputs))
+        Self::of(comm, Destination::new(path, OutputKind::Plain, overwrite, inputs))
     }
 
     /// A claim for clearing up after a dead job, if no living one holds it. Local.
     pub fn of_remains(path: &Path) -> Option<Self> {
-        let mut claim = Self::unlocked(&Comm::alone(), Target::new(path, Kind::Plain, false, &[]));
+        let mut claim = Self::unlocked(&Comm::alone(), Destination::new(path, OutputKind::Plain, false, &[]));
         claim.lock(Duration::ZERO).ok().map(|()| claim)
     }
 
@@ -79,11 +79,11 @@ impl Claim {
         Self { receipt: receipt.cloned(), ..self }
     }
 
-    fn unlocked(comm: &Comm, target: Target) -> Self {
+    fn unlocked(comm: &Comm, target: Destination) -> Self {
         Self { comm: comm.clone(), target, lock: None, folder: PathBuf::new(), receipt: None }
     }
 
-    fn of(comm: &Comm, target: Target) -> Result<Self> {
+    fn of(comm: &Comm, target: Destination) -> Result<Self> {
         let mut claim = Self::unlocked(comm, target);
         let holder = comm.on_first(|| {
             claim.target.check()?;

@@ -13,7 +13,7 @@ use crate::store::system;
 /// What tells a file from any other that has had its name. A rename keeps it.
 /// Receipts and the marks of finished jobs store it, under these keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     #[serde(rename = "inode")]
     inode: u64,
     #[serde(rename = "bytes")]
@@ -23,7 +23,7 @@ pub struct Stamp {
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn of(path: &Path) -> Option<Self> {
         Self::read(path).ok()
     }
@@ -44,12 +44,17 @@ pub struct Receipt {
     pub path: PathBuf,
     /// The job may publish only while this file exists.
     pub warrant: PathBuf,
+    /// It may not once this file exists.
+    pub veto: PathBuf,
 }
 
 impl Receipt {
     /// Returns once the line is on the disk.
     pub(in crate::store) fn add(&self, finished: &Path) -> Result<()> {
-        let written = Stamp::read(finished).and_then(|stamp| {
+        if self.veto.exists() {
+            return Err(Error::failed("the job was cancelled"));
+        }
+        let written = FileStamp::read(finished).and_then(|stamp| {
             let mut file = File::options().append(true).create(true).open(&self.path)?;
             file.write_all(format!("\n{}", serde_json::to_string(&stamp)?).as_bytes())?;
             file.sync_data()
@@ -62,6 +67,6 @@ impl Receipt {
     /// Whether the file that now has this name is one that was published against the receipt at `path`.
     pub fn names(path: &Path, output: &Path) -> bool {
         let text = fs::read_to_string(path).unwrap_or_default();
-        Stamp::of(output).is_some_and(|now| text.lines().any(|line| serde_json::from_str(line).ok() == Some(now)))
+        FileStamp::of(output).is_some_and(|now| text.lines().any(|line| serde_json::from_str(line).ok() == Some(now)))
     }
 }

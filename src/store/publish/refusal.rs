@@ -13,7 +13,7 @@ const OTHER_EXTENSIONS: [&str; 14] =
 
 /// What an output will be.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum OutputKind {
     /// With the dataset's path.
     Hdf5(String),
     Npy,
@@ -22,26 +22,26 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct Destination {
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: OutputKind,
     pub overwrite: bool,
     pub inputs: Vec<PathBuf>,
 }
 
 /// Applies the rules for an output array, and writes nothing. Local.
 pub fn check_output(name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
-    Target::array(name, overwrite, inputs)?.check()
+    Destination::array(name, overwrite, inputs)?.check()
 }
 
-impl Target {
+impl Destination {
     pub fn array(name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
         let ArrayName::File { path, dataset } = name else {
             return Err(Error::invalid(format!("{name} cannot be an output")).with_help("name an .h5 or a .npy file"));
         };
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let kind = match (extension.as_str(), dataset) {
-            ("npy", None) => Kind::Npy,
+            ("npy", None) => OutputKind::Npy,
             ("npy", Some(dataset)) => {
                 return Err(
                     Error::invalid(format!("{name}: a .npy file has no {dataset}")).with_help("name the file alone")
@@ -51,12 +51,12 @@ impl Target {
                 return Err(Error::invalid(format!("{}: an array cannot be written as .{other}", path.display()))
                     .with_help("end the output's name in .h5 or .npy"));
             }
-            _ => Kind::Hdf5(dataset.as_deref().unwrap_or(DEFAULT_DATASET).to_owned()),
+            _ => OutputKind::Hdf5(dataset.as_deref().unwrap_or(DEFAULT_DATASET).to_owned()),
         };
         Ok(Self::new(path, kind, overwrite, inputs))
     }
 
-    pub fn new(path: &Path, kind: Kind, overwrite: bool, inputs: &[PathBuf]) -> Self {
+    pub fn new(path: &Path, kind: OutputKind, overwrite: bool, inputs: &[PathBuf]) -> Self {
         // A link is written through, as a shell would; renaming onto it would replace the link.
         let linked = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
         Self { path: linked.unwrap_or_else(|| path.to_owned()), kind, overwrite, inputs: inputs.to_vec() }
@@ -102,7 +102,7 @@ impl Target {
             return Err(self.exists_already());
         }
         let Format::Hdf5 { .. } = Format::of(&self.path)? else { return Ok(()) };
-        let replaced = if let Kind::Hdf5(dataset) = &self.kind { dataset } else { DEFAULT_DATASET };
+        let replaced = if let OutputKind::Hdf5(dataset) = &self.kind { dataset } else { DEFAULT_DATASET };
         let others = h5::other_arrays(&self.path, replaced)?;
         if others.is_empty() {
             return Ok(());

@@ -11,7 +11,7 @@ use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Buffer, Real};
 use crate::store::formats::h5;
 use crate::store::formats::npy;
-use crate::store::publish::refusal::Kind;
+use crate::store::publish::refusal::OutputKind;
 use crate::store::runs::{for_each_run, run_len, tiles};
 use crate::store::{Claim, Dtype, Metadata, about, system};
 
@@ -217,9 +217,9 @@ fn write_header(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize
     });
     drop(file.map_err(|cause| claim.failure(&cause))?);
     match &claim.target.kind {
-        Kind::Hdf5(dataset) => h5::create(path, dataset, contents)
+        OutputKind::Hdf5(dataset) => h5::create(path, dataset, contents)
             .map_err(|error| about(format_args!("cannot write {}", claim.path().display()), error)),
-        Kind::Npy | Kind::Plain => Ok(npy::WRITTEN_BYTES),
+        OutputKind::Npy | OutputKind::Plain => Ok(npy::WRITTEN_BYTES),
     }
 }
 
@@ -227,8 +227,8 @@ fn write_header(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize
 fn find_values(claim: &Claim, contents: &Contents) -> Option<usize> {
     let file = File::open(claim.partial()).ok()?;
     let offset = match &claim.target.kind {
-        Kind::Hdf5(dataset) => h5::find_values(&claim.partial(), dataset, contents)?,
-        Kind::Npy | Kind::Plain => {
+        OutputKind::Hdf5(dataset) => h5::find_values(&claim.partial(), dataset, contents)?,
+        OutputKind::Npy | OutputKind::Plain => {
             let mut header = vec![0; npy::WRITTEN_BYTES];
             file.read_exact_at(&mut header, 0).ok()?;
             (header == npy::write_header(&contents.shape, contents.dtype)).then_some(npy::WRITTEN_BYTES)?

@@ -1,22 +1,26 @@
 //! What every rank does: it runs the jobs that rank 0 sends it, with the other ranks of their groups.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::backlog::{JobId, Outcome};
 use super::packing::group_sizes;
-use super::{Adjust, Id, Outcome, Ticket, doze};
 use crate::comm::{Comm, Mailbox};
-use crate::error::{Error, ErrorKind};
-use crate::job::{self, Cache, Control, Event, Job, JobFile};
+use crate::error::ErrorKind;
+use crate::job::{self, Cache, Control, Event, Job, JobFile, Spelling};
 use crate::memory::{Limits, forget_peak};
+use crate::store::Receipt;
+
+/// Applies the command's own options to each job.
+pub type Adjust<'a> = &'a dyn Fn(Job) -> Job;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Assignment {
-    pub id: Id,
+    pub id: JobId,
     pub file: JobFile,
-    pub ticket: Ticket,
+    pub receipt: Option<Receipt>,
     /// The size of the group, which tells each of its ranks which group it is.
     pub ranks: usize,
     /// A cap for a job that gives none and would otherwise outgrow its ranks' share.
@@ -30,21 +34,21 @@ pub struct Assignment {
 pub enum Order {
     Run(Assignment),
     /// To the first rank of the job's group. The job may have ended meanwhile.
-    Cancel(Id),
+    Cancel(JobId),
     Quit,
 }
 
 /// The letter from a group's first rank.
 #[derive(Serialize, Deserialize)]
 pub struct Ended {
-    pub id: Id,
+    pub id: JobId,
     pub outcome: Outcome,
     pub notes: Vec<String>,
 }
 
-/// The caller's flags.
+/// How the caller stops or cancels all jobs.
 #[derive(Clone, Copy)]
-pub struct Flags<'a> {
+pub struct Signals<'a> {
     pub stop: Option<&'a AtomicBool>,
     pub cancel: Option<&'a AtomicBool>,
 }
@@ -53,24 +57,30 @@ pub fn is_set(flag: Option<&AtomicBool>) -> bool {
     flag.is_some_and(|flag| flag.load(Relaxed))
 }
 
-pub struct Crew<'a> {
+/// Sleeps a small part of the time already waited: news of short jobs is heard soon, and idle ranks cost nothing.
+pub fn doze(waited: Duration) {
+    std::thread::sleep((waited / 16).clamp(Duration::from_micros(50), Duration::from_millis(10)));
+}
+
+/// One rank's part in the groups that run jobs.
+pub struct RankGroup<'a> {
     rank: usize,
     /// This rank's group of each size, smallest first.
     groups: Vec<(usize, Comm)>,
     pub limits: Limits,
     adjust: Adjust<'a>,
-    flags: Flags<'a>,
+    signals: Signals<'a>,
     cache: Cache,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> RankGroup<'a> {
     /// Collective.
-    pub fn new(world: &Comm, adjust: Adjust<'a>, flags: Flags<'a>) -> Self {
+    pub fn new(world: &Comm, adjust: Adjust<'a>, signals: Signals<'a>) -> Self {
         let rank = world.rank();
         // A rank alone needs no MPI, and opens its files sooner without.
         let group = |size| (size, if size == 1 { Comm::alone() } else { world.split(rank / size) });
         let groups = group_sizes(world.size()).map(group).collect();
-        Self { rank, groups, limits: Limits::of(world), adjust, flags, cache: Cache::default() }
+        Self { rank, groups, limits: Limits::of(world), adjust, signals, cache: Cache::default() }
     }
 
     /// Runs this rank's part of a job. `attend` is called now and then, and says whether to cancel.
@@ -85,25 +95,26 @@ impl<'a> Crew<'a> {
             if let Event::Note(note) = event {
                 notes.push(note.to_owned());
             }
-            cancel.fetch_or(attend() || is_set(self.flags.cancel), Relaxed);
+            cancel.fetch_or(attend() || is_set(self.signals.cancel), Relaxed);
         };
         let control = Control {
             on_event: Some(&mut on_event),
-            stop: self.flags.stop,
+            stop: self.signals.stop,
             cancel: Some(&cancel),
             cache: Some(&mut self.cache),
-            receipt: assignment.ticket.receipt.as_ref(),
+            receipt: assignment.receipt.as_ref(),
         };
         let result = assignment.file.job().map(self.adjust).and_then(|job| {
             // A group cannot tell that it shares its nodes with others.
             let (threads, memory) = (job.threads.or(Some(self.limits.threads)), job.memory.or(assignment.memory));
             job::run(comm, &Job { threads, memory, ..job }, control)
         });
+        let is_vetoed = || assignment.receipt.as_ref().is_some_and(|receipt| receipt.veto.exists());
         let outcome = match result {
             Ok(report) => Outcome::Done(Box::new(report)),
-            Err(_) if cancel.into_inner() => Outcome::Cancelled,
+            Err(_) if cancel.into_inner() || is_vetoed() => Outcome::Cancelled,
             Err(error) if error.kind() == ErrorKind::Stopped => Outcome::Stopped,
-            Err(error) => Outcome::Failed(in_words_of_job_files(error)),
+            Err(error) => Outcome::Failed(Spelling::JobFile.word(error)),
         };
         Ended { id: assignment.id, outcome, notes }
     }
@@ -130,9 +141,4 @@ impl<'a> Crew<'a> {
             }
         }
     }
-}
-
-/// Advice names flags, which a job file spells as keys.
-pub fn in_words_of_job_files(error: Error) -> Error {
-    job::Spelling::JobFile.word(error)
 }
