@@ -2,9 +2,11 @@
  *
  * FAULT is "CALL:EFFECT:NAME": at a read, write or sync of a file whose path contains NAME, the call fails (error),
  * the process dies (kill) or panics (panic), or it makes the file "paused" and waits until that is removed (pause).
+ * With the effect stop it gets SIGUSR1. The first FAULT_AFTER such calls pass.
  * A $ at the end of NAME stands for the end of the path.
  * Reads and writes of under 8 KiB are headers, and pass unless FAULT_ON_ANY_SIZE is set.
  * FLOCK=local makes flock always succeed, as it does for two nodes of GPFS; with FLOCK=fails it always fails.
+ * FAULT_BALLAST_MIB makes the process larger at its start. FAULT_REMOUNTED gives all files another device and inode.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -17,13 +19,14 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
-static atomic_int clock_is_broken, has_paused;
+static atomic_int clock_is_broken, has_paused, calls;
 
 static int fails(const char *call, int file, size_t bytes) {
     char wanted[16], effect[16], name[64], link[64], path[4096] = "";
@@ -31,6 +34,8 @@ static int fails(const char *call, int file, size_t bytes) {
     if ((bytes < 8192 && !getenv("FAULT_ON_ANY_SIZE")) || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     if (strcmp(call, wanted) || readlink(link, path, sizeof path - 2) < 0 || !strstr(strcat(path, "$"), name)) return 0;
+    if (getenv("FAULT_AFTER") && calls++ < atoi(getenv("FAULT_AFTER"))) return 0;
+    if (!strcmp(effect, "stop")) raise(SIGUSR1);
     if (!strcmp(effect, "kill")) raise(SIGKILL);
     if (!strcmp(effect, "panic")) clock_is_broken = 1;
     if (!strcmp(effect, "pause") && !atomic_exchange(&has_paused, 1)) {
@@ -68,6 +73,17 @@ int flock(int file, int operation) {
     if (!effect) return REAL(flock)(file, operation);
     errno = ENOSYS;
     return strcmp(effect, "local") ? -1 : 0;
+}
+
+__attribute__((constructor)) static void take_ballast(void) {
+    size_t bytes = getenv("FAULT_BALLAST_MIB") ? atol(getenv("FAULT_BALLAST_MIB")) << 20 : 0;
+    memset(malloc(bytes), 1, bytes);
+}
+
+int statx(int folder, const char *path, int flags, unsigned mask, struct statx *facts) {
+    int status = REAL(statx)(folder, path, flags, mask, facts);
+    if (!status && getenv("FAULT_REMOUNTED")) facts->stx_dev_minor++, facts->stx_ino++;
+    return status;
 }
 
 /* Rust's Instant::now panics if the clock fails. It fails once, and only for the program itself, not for MPI. */

@@ -1,23 +1,24 @@
-"""Jobs in passes that are stopped, killed or starved of disk, and then run again."""
+"""Jobs in passes that are stopped, killed, damaged or starved of disk, and then run again."""
 
 import contextlib
 import json
 import os
-import re
 import shutil
 import signal
-import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.signal
 from clusters import Host
 from harness import BINARY, LAUNCHER, ROOT, load, on_rank, random_array, relative_error, save, wait_until
 
 JOB = ("fft", "in.npy", "out.h5", "--threads", 1)
 UNITS = {"VASTFFT_TEST_UNIT_BYTES": "65536", "FAULT_ON_ANY_SIZE": "1"}
-JOURNAL = Path(".out.h5.vastfft-journal")
+DAMAGE_ROUNDS = 200
+JOURNAL, PARTIAL, SCRATCH = (Path(f".out.h5.vastfft-{role}") for role in ("journal", "partial", "scratch"))
 
 
 @pytest.fixture
@@ -32,13 +33,22 @@ def assert_finished(values):
     assert sorted(os.listdir()) == ["in.npy", "out.h5"]
 
 
-def stop(vastfft, fault, *job, ranks=1, at="write:pause:scratch"):
-    """Runs a job up to the checkpoint after its first write."""
-    running = vastfft.start(*job, ranks=ranks, env=UNITS, wrapper=on_rank(ranks - 1, *fault(at)))
-    wait_until(lambda: os.path.exists("paused"))
-    os.kill(running.ranks()[0], signal.SIGUSR1)
-    os.remove("paused")
-    return running.finish()
+def stop(vastfft, fault, *job, ranks=1, at="write:scratch", after=0, env=UNITS):
+    """Runs a job up to the checkpoint that follows a read or a write, once `after` others of that kind have passed."""
+    wrapper = on_rank(ranks - 1, *fault(at.replace(":", ":stop:")))
+    return vastfft(*job, ranks=ranks, env=env | {"FAULT_AFTER": str(after)}, wrapper=wrapper, code=75)
+
+
+def stored_files():
+    """The contents of all that a stopped job keeps."""
+    paths = [*Path().glob(".out.*"), *Path().glob(".out.*scratch/*")]
+    return {path: path.read_bytes() for path in sorted(paths) if path.is_file()}
+
+
+def overwrite(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
 
 
 def bits(path):
@@ -55,47 +65,31 @@ def bits(path):
         ("propagate noise:300x320:complex64 out.h5 --wavelength 633nm --pitch 2um --distance 0.1mm", 1),
     ],
 )
-def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, command, ranks):
-    job, how = command.split(), {"ranks": ranks, "env": UNITS}
-
-    def begun():
-        """The job once it has claimed its output, or has ended."""
-        running = vastfft.start(*job, "--json", "--overwrite", **how)
-        wait_until(lambda: running.process.poll() is not None or claims(running), pause=0.0005)
-        return running
-
-    def claims(running):
-        holders = [holder.name for holder in Path().glob(".out.h5.vastfft-lock/*")]
-        return any(f"-{rank}-" in holder for rank in running.ranks() for holder in holders)
-
-    unbroken = begun().finish().report
-    assert unbroken["mode"] != "in-memory"
-    expected, random, resumed, kills = bits("out.h5"), np.random.default_rng(len(command)), 0, 0
-    seconds = unbroken["seconds"]["total"]
-    for case in range(100):
+def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, fault, command, ranks):
+    job, random = [*command.split(), "--overwrite", "--threads", 1], np.random.default_rng(len(command))
+    assert vastfft.report(*job, ranks=ranks, env=UNITS)["mode"] != "in-memory"
+    expected, resumed = bits("out.h5"), 0
+    for calls in (["sync", "write"], ["write", "sync"])[: 2 if ranks == 1 else 1]:
         os.remove("out.h5")
-        for _ in range(1 + case % 2):
-            running = begun()
-            ranks_running = running.ranks()
-            time.sleep(random.uniform(0, seconds) / (1 + case % 2))
-            running.kill()
-            kills += running.finish().code != 0
-            wait_until(lambda ranks=ranks_running: not any(os.path.exists(f"/proc/{rank}/fd/0") for rank in ranks))
-        report = vastfft.report(*job, "--overwrite", **how)
-        seconds, resumed = min(seconds, 4 * report["seconds"]["total"]), resumed + report["resumed"]
-        assert bits("out.h5") == expected, case
-        assert os.listdir() == ["out.h5"], case
-        if kills >= 10 and resumed >= 2:
-            return
-    pytest.fail(f"only {kills} runs were killed, and {resumed} resumed")
+        # Each run lives longer than the last, so the kills are spread over the whole job.
+        for run in range(100):
+            wrapper = on_rank(random.integers(ranks), *fault(f"{calls[run % 2]}:kill:.out.h5.vastfft-"))
+            env = UNITS | {"FAULT_AFTER": str(int(random.uniform(3, 6) * 1.8**run))}
+            finished = vastfft(*job, ranks=ranks, env=env, wrapper=wrapper, code=None)
+            assert "done again" not in finished.stderr and "error:" not in finished.stderr
+            resumed += "resuming" in finished.stderr
+            if finished.code == 0:
+                break
+        assert bits("out.h5") == expected
+        assert os.listdir() == ["out.h5"]
+    assert resumed > 0
 
 
 @pytest.mark.any_mpi
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_sigusr1_on_one_rank_stops_all_at_a_checkpoint(vastfft, fault, field, ranks):
-    for at in ("write:pause:scratch", "read:pause:scratch"):
-        stopped = stop(vastfft, fault, *JOB, ranks=ranks, at=at)
-        assert stopped.code == 75 and "same command" in stopped.stderr, stopped.stderr
+    for at in ("write:scratch", "read:scratch"):
+        assert "same command" in stop(vastfft, fault, *JOB, ranks=ranks, at=at).stderr
         assert not os.path.exists("out.h5")
     assert vastfft.report(*JOB, ranks=ranks, env=UNITS)["resumed"]
     assert_finished(field)
@@ -114,80 +108,238 @@ def test_the_sums_of_a_power_spectrum_survive_a_stop(vastfft, fault, field):
     job = ("power", "in.npy", "out.csv", "--box", 1, "--threads", 1, "--overwrite")
     vastfft(*job, env=UNITS)
     expected = bits("out.csv")
-    assert stop(vastfft, fault, *job, at="read:pause:scratch").code == 75
+    stop(vastfft, fault, *job, at="read:scratch")
     assert vastfft.report(*job, env=UNITS)["resumed"]
     assert bits("out.csv") == expected
+
+
+def test_no_damaged_page_gives_a_wrong_result(vastfft, fault):
+    values, kernel = random_array((96, 100), "complex128"), random_array((9, 9), "complex128", 1)
+    save("in.npy", values), save("kernel.npy", kernel)
+    convolved, env = scipy.signal.fftconvolve(values, kernel), UNITS | {"VASTFFT_TEST_UNIT_BYTES": "50000"}
+    stops = [
+        ("fft in.npy out.h5", "write:scratch", 5, scipy.fft.fftn(values)),
+        ("fft in.npy out.h5 --no-check", "read:scratch", 5, scipy.fft.fftn(values)),
+        ("fft in.npy out.npy --axes 1", "read:in.npy", 3, scipy.fft.fft(values)),
+        ("convolve in.npy kernel.npy out.npy", "read:in.npy", 3, convolved),
+        ("convolve in.npy kernel.npy out.npy --no-check", "write:partial", 3, convolved),
+    ]
+    random, outcomes = np.random.default_rng(14), set()
+    for command, at, after, truth in stops:
+        job = [*command.split(), "--threads", 1]
+        output = next(word for word in job if word.startswith("out"))
+        stop(vastfft, fault, *job, at=at, after=after, env=env)
+        stored = stored_files()
+        kinds = [[path for path in stored if kind in str(path)] for kind in ("journal", "partial", "scratch")]
+        for case in range(DAMAGE_ROUNDS // len(stops)):
+            for path, contents in stored.items():
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(contents)
+            paths = kinds[random.choice([0, 1, 1, 2, 2, 2])] or kinds[1]
+            path = paths[random.integers(len(paths))]
+            start = 4096 * random.integers(-(-len(stored[path]) // 4096))
+            page = bytearray(stored[path][start : start + 4096])
+            if case % 3 == 0:
+                page[random.integers(len(page))] ^= 1 << random.integers(8)
+            else:
+                page = bytes(len(page)) if case % 3 == 1 else random.bytes(len(page))
+            overwrite(path, start, page)
+            finished = vastfft(*job, "--json", env=env, code=None)
+            if finished.code == 0:
+                assert relative_error(load(output), truth) < 2e-15, (command, case, path, start)
+                os.remove(output)
+                outcomes.add("resumed" if finished.report["resumed"] else "done again")
+            else:
+                assert "journal" in path.name and "journal" in finished.error and not os.path.exists(output)
+                outcomes.add("refused")
+        vastfft(*job, "--restart", env=env)
+        os.remove(output)
+    assert outcomes == {"resumed", "done again", "refused"}
+
+
+@pytest.mark.parametrize("damage", ["header", "values", "shelf", "swapped", "short", "missing"])
+def test_damaged_work_is_done_again(vastfft, fault, field, damage):
+    ranks = 3 if damage in ("values", "shelf") else 1
+    stop(vastfft, fault, *JOB, ranks=ranks, at="read:scratch")
+    *_, shelf, other = sorted(SCRATCH.iterdir(), key=lambda path: int(path.name.split("-")[1]))[:-1]
+    if damage in ("header", "values"):
+        overwrite(PARTIAL, 100 if damage == "header" else 4096 + 40, b"\xaa")
+    elif damage == "shelf":
+        overwrite(shelf, 40, b"\xaa")
+    elif damage == "swapped":
+        shutil.copyfile(other, shelf)
+    elif damage == "short":
+        os.truncate(PARTIAL, 5000)
+    else:
+        shelf.unlink()
+    finished = vastfft(*JOB, "--json", ranks=ranks, env=UNITS)
+    assert not finished.report["resumed"] and "done again" in finished.stderr
+    assert_finished(field)
+
+
+def test_an_output_with_no_values_yet_is_made_anew(vastfft, fault, field):
+    stop(vastfft, fault, *JOB)
+    PARTIAL.unlink()
+    assert vastfft.report(*JOB, env=UNITS)["resumed"]
+    assert_finished(field)
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_conversion_verifies_what_it_has_copied(vastfft, fault, is_damaged):
+    values = np.random.default_rng(0).random((4200, 4100), "float32")
+    job = ("convert", save("in.npy", values), "out.h5")
+    stop(vastfft, fault, *job, at="read:in.npy", env={})
+    if is_damaged:
+        overwrite(PARTIAL, 30_000_000, bytes(4096))
+    assert vastfft.report(*job)["resumed"] != is_damaged
+    assert np.array_equal(load("out.h5"), values)
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ("input", "input has changed"),
         ("job", "job has changed"),
-        ("ranks", "number of ranks"),
-        ("scratch", "scratch is missing"),
-        ("output", "output is missing"),
-        ("journal", "cannot be read"),
+        ("ranks", "run on 1 again"),
+        ("scratch", "--scratch"),
+        ("name", "another array"),
+        ("input", "is another one"),
+        ("sums", "cannot be read"),
+        ("version", "later version"),
     ],
 )
-def test_stale_work_is_never_resumed(vastfft, fault, field, change, reason):
-    first = (*JOB, "--norm", "forward") if change == "job" else JOB
-    assert stop(vastfft, fault, *first).code == 75
-    if change == "input":
-        field = field[::-1].copy()
-        save("in.npy", field)
+def test_work_that_cannot_be_resumed_is_kept_until_the_user_drops_it(vastfft, fault, field, change, reason):
+    stop(vastfft, fault, *JOB, at="read:scratch")
+    job, ranks = list(JOB), 2 if change == "ranks" else 1
+    if change == "job":
+        job += ["--norm", "backward"]
     elif change == "scratch":
-        next(Path(".out.h5.vastfft-scratch").iterdir()).unlink()
-    elif change == "output":
-        os.remove(".out.h5.vastfft-partial")
-    elif change == "journal":
-        JOURNAL.write_bytes(JOURNAL.read_bytes()[:40])
-    finished = vastfft(*JOB, "--json", ranks=2 if change == "ranks" else 1, env=UNITS)
-    assert not finished.report["resumed"] and reason in finished.stderr
+        job += ["--scratch", "."]
+    elif change == "name":
+        job[2] = "out.h5:/other"
+    elif change == "input":
+        job[1] = "noise:240x250:complex128"
+    elif change == "sums":
+        overwrite(JOURNAL, JOURNAL.stat().st_size - 12, b"UUUU")
+    elif change == "version":
+        JOURNAL.write_bytes(JOURNAL.read_bytes().replace(b'"version":2', b'"version":3'))
+    stored = stored_files()
+    error = vastfft.error(*job, "--overwrite", ranks=ranks, env=UNITS)
+    assert reason in error and "--restart" in error
+    assert stored_files() == stored
+    assert not vastfft.report(*job, "--restart", ranks=ranks, env=UNITS)["resumed"]
+    assert sorted(os.listdir()) == ["in.npy", "out.h5"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "unit_bytes"),
+    [("--threads 3", 65536), ("--memory 4GiB", None), ("--restart", 9000)],
+)
+@pytest.mark.parametrize("shape", [(240, 250), (30011,)])
+def test_a_checkpoint_keeps_its_plan(vastfft, fault, shape, flags, unit_bytes):
+    """With no limit on its units a new plan would run in memory, and with a lower one the units are done in pieces."""
+    values = random_array(shape, "complex128")
+    job = ("fft", save("in.npy", values), "out.h5")
+    stop(vastfft, fault, *job, "--threads", 1, after=30)
+    env = {"VASTFFT_TEST_UNIT_BYTES": str(unit_bytes)} if unit_bytes else {}
+    stop(vastfft, fault, *job, *flags.split(), after=5, env=env | {"FAULT_ON_ANY_SIZE": "1"})
+    report = vastfft.report(*job, *flags.split(), env=env)
+    assert report["resumed"] and report["mode"] == "out-of-core"
+    assert relative_error(load("out.h5"), scipy.fft.fftn(values)) < 5e-15
+
+
+def test_a_checkpoint_outlives_a_larger_start_but_not_a_smaller_cap(vastfft, fault):
+    values = random_array((3000, 2800), "complex64")
+    job = ("fft", save("in.npy", values), "out.h5", "--threads", 1, "--memory")
+    stop(vastfft, fault, *job, "80MiB", env={})
+    error = vastfft.error(*job, "50MiB")
+    assert "more to resume it" in error and "--restart" in error
+    report = vastfft.report(*job, "80MiB", env={"FAULT_BALLAST_MIB": "30"}, wrapper=fault(""))
+    assert report["resumed"] and report["peak_bytes_per_rank"] <= report["planned_bytes_per_rank"] <= 80 << 20
+    assert relative_error(load("out.h5"), scipy.fft.fftn(values)) < 1e-6
+
+
+@pytest.mark.parametrize("change", ["rewritten", "replaced", "patched", "relabelled", "remounted"])
+def test_only_the_same_input_is_resumed_from(vastfft, fault, field, change):
+    stop(vastfft, fault, *JOB)
+    modified = os.stat("in.npy").st_mtime_ns
+    if change == "rewritten":
+        field = -field
+        save("in.npy", field)
+    elif change in ("replaced", "patched"):
+        # The value lies between the pages that are sampled.
+        field[2, 0] = 7
+        os.replace(save("new.npy" if change == "replaced" else "in.npy", field), "in.npy")
+    elif change == "relabelled":
+        os.chmod("in.npy", 0o400)
+    if change != "remounted":
+        os.utime("in.npy", ns=(modified, modified))
+    if change in ("replaced", "patched"):
+        assert "input has changed" in vastfft.error(*JOB, env=UNITS)
+    env = UNITS | ({"FAULT_REMOUNTED": "1"} if change == "remounted" else {})
+    report = vastfft.report(*JOB, "--restart", env=env, wrapper=fault(""))
+    assert report["resumed"] == (change in ("relabelled", "remounted"))
     assert_finished(field)
 
 
+@pytest.mark.parametrize(
+    ("command", "changed", "env"),
+    [
+        ("fft in.npy out.h5", "in.npy", {}),
+        ("fft in.npy out.h5", "in.npy", UNITS),
+        ("convert in.npy out.h5", "in.npy", {}),
+        ("convolve in.npy other.npy out.h5", "other.npy", {}),
+        ("convolve in.npy other.npy out.h5", "other.npy", UNITS),
+        ("fft virtual.h5 out.h5", "part.h5", {}),
+        ("nufft1 other.npy strengths.npy out.h5 --modes 8,8", "other.npy", {}),
+    ],
+)
+def test_an_input_that_changes_while_it_is_read_fails_the_job(vastfft, fault, field, command, changed, env):
+    save("other.npy", random_array((2000, 2), "float64")), save("strengths.npy", random_array((2000,), "complex128"))
+    layout = h5py.VirtualLayout(field.shape, field.dtype)
+    layout[...] = h5py.VirtualSource(save("part.h5", field), "data", field.shape)
+    with h5py.File("virtual.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    os.utime(changed, (0, 0))
+    running = vastfft.start(*command.split(), env=env, wrapper=fault(f"read:pause:{changed}"))
+    wait_until(lambda: os.path.exists("paused"))
+    overwrite(changed, os.path.getsize(changed) - 8, bytes(8))
+    os.remove("paused")
+    failed = running.finish()
+    assert failed.code == 1 and f"{changed} changed while it was read" in failed.error
+    assert not os.path.exists("out.h5")
+
+
 def test_a_checkpoint_of_format_1_is_resumed(vastfft):
-    """The archive is what `stop` leaves of this job in its second pass. It is never to be made anew."""
-    job = ("fft", "noise:24x20:complex64", "out.npy", "--threads", 1)
+    """The archive is what the first release left of this job in its second pass. It is never to be made anew."""
+    job = ("fft", "noise:24x20:complex64", "out.npy")
     shutil.unpack_archive(ROOT / "tests/stored/checkpoint-1.tar.gz")
-    journal = Path(".out.npy.vastfft-journal")
-    line, sums = journal.read_bytes().split(b"\n", 1)
-    entry = json.loads(line)
-    entry["subject"]["scratch"] = {"Unix": list(os.fsencode(Path(".out.npy.vastfft-scratch").resolve()))}
-    journal.write_bytes(json.dumps(entry).encode() + b"\n" + sums)
     assert vastfft.report(*job)["resumed"]
     vastfft("convert", job[1], "in.npy")
     assert relative_error(load("out.npy"), scipy.fft.fftn(load("in.npy"))) < 1e-6
 
 
-@pytest.mark.parametrize(
-    ("job", "units"),
-    [
-        ("fft noise:100000x100000:complex64 --ranks 16 --memory 1GiB", ["250x4x100000", "400x2x100000"]),
-        ("rfft noise:2048x2048x2048:float32 --ranks 2 --memory 2GiB", ["114x2048x2048", "2048x114x1025"]),
-        ("rfft noise:5000x2048x2048:float32 --axes 1,2 --ranks 8 --memory 256MiB", ["13x2048x2048"]),
-        ("fft noise:1000000007:complex128 --ranks 2 --memory 512MiB", [*3 * ["44800x660"], "44800x326", "44800x660"]),
-        (
-            "propagate noise:30000x30000:complex64 --wavelength 633nm --pitch 2um --distance 20mm --pad 4"
-            " --ranks 4 --memory 1GiB",
-            ["938x30000", "30000x3750", "938x120000"],
-        ),
-    ],
-)
-def test_large_jobs_keep_the_units_that_their_checkpoints_count(vastfft, job, units):
-    """A job is planned anew when it resumes. If these change, journals of format 1 need the planner as it was."""
-    command, source, *flags = job.split()
-    plan = vastfft(command, source, "out.h5", *flags, "--dry-run").stdout
-    assert re.findall(r"(?m)^pass .* units of ([0-9x]+)", plan) == units
+def stored_jobs(name):
+    """Unpacks stopped jobs, each in a folder with its command and its ranks, and enters each in turn."""
+    shutil.unpack_archive(ROOT / "tests/stored" / name)
+    for folder in sorted(Path.cwd().iterdir()):
+        with contextlib.chdir(folder):
+            yield folder, *json.loads(Path("command.json").read_text())
 
 
-def test_scratch_that_was_damaged_fails_the_check(vastfft, fault, field):
-    assert stop(vastfft, fault, *JOB, at="read:pause:scratch").code == 75
-    shelf = max(Path(".out.h5.vastfft-scratch").iterdir())
-    shelf.write_bytes(bytes(shelf.stat().st_size))
-    assert "check" in vastfft.error(*JOB, env=UNITS, code=1)
-    assert os.listdir() == ["in.npy"]
+@pytest.mark.parametrize("archive", ["checkpoints-1.tar.gz", "checkpoints-2.tar.gz"])
+def test_stored_checkpoints_resume_to_the_unbroken_result(vastfft, fault, archive):
+    for vastfft.folder, command, ranks in stored_jobs(archive):
+        job = command.split()
+        assert vastfft.report(*job, ranks=ranks)["resumed"], command
+        resumed = load("out.h5")
+        vastfft(*job, "--overwrite")
+        assert relative_error(resumed, load("out.h5")) < 1e-6, command
+
+
+def test_the_plans_of_large_jobs_of_format_1_are_found(vastfft):
+    """Only their journals are kept. A job misses its scratch once it has its plan."""
+    for vastfft.folder, command, ranks in stored_jobs("journals-1.tar.gz"):
+        assert "its scratch is missing" in vastfft.error(*command.split(), ranks=ranks), command
 
 
 def test_a_second_job_on_the_output_is_refused_while_the_first_lives(vastfft, fault, field):

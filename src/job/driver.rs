@@ -1,26 +1,23 @@
 //! A job from start to end: open, claim, plan, run, check and publish.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Precision;
-use crate::job::checkpoint::journal::{self, Journal, Position};
-use crate::job::checkpoint::resume::{self, Start};
+use crate::job::checkpoint::journal::{self, Journal};
+use crate::job::checkpoint::resume::{self, Resumed};
 use crate::job::compile::{CompiledJob, compile};
 use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
 use crate::job::plan::{Plan, Route};
 use crate::job::run::callbacks::Callbacks;
+use crate::job::run::convert;
 use crate::job::run::verdict::{self, Verdict};
-use crate::job::{Activity, Cache, Control, Event, Job, Outline, Report, nufft};
+use crate::job::{Cache, Control, Event, Job, Outline, Report, nufft};
 use crate::memory::Real;
-use crate::store::{self, ArrayName, Claim, Converted, Output};
-
-/// A conversion's rounds are short, so not each of them ends with a checkpoint.
-const CONVERSION_CHECKPOINTS: Duration = Duration::from_secs(2);
+use crate::store::{self, ArrayName, Claim, Output};
 
 /// What a dry run plans for.
 #[derive(Clone, Copy)]
@@ -76,9 +73,18 @@ fn attempt(
     monitor: &mut Monitor<'_>,
 ) -> Result<Option<Report>> {
     let comm = monitor.comm;
-    let Start { plan, mut journal, output } = resume::start(compiled, job, &claims[0], budget, monitor)?;
+    let Resumed { plan, mut journal, output } = match resume::find(compiled, job, &claims[0], budget, monitor)? {
+        Some(resumed) => resumed,
+        None => {
+            let plan = Plan::new(compiled, job, budget)?;
+            Resumed { journal: Journal::fresh(comm, &claims[0], job, compiled, &plan)?, plan, output: None }
+        }
+    };
     let (outline, resumed) = (Outline::of(compiled, &plan, None), journal.has_work());
-    comm.on_first(|| disks::check(compiled, &plan, claims[0].path(), job.scratch.as_deref(), journal.position().pass))?;
+    comm.on_first(|| {
+        let (path, scratch) = (claims[0].path(), job.scratch.as_deref());
+        disks::check(compiled, &plan, path, scratch, journal::inherited(path, scratch, journal.position().pass))
+    })?;
     monitor.tell(Event::Planned(&outline));
 
     monitor.start();
@@ -118,7 +124,10 @@ pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
             if compiled.summary.is_none() {
                 store::check_output(&name, job.overwrite, &job.protected_files(compiled.files()))?;
             }
-            name.path().map_or(Ok(()), |path| disks::check(&compiled, &plan, path, job.scratch.as_deref(), 0))
+            name.path().map_or(Ok(()), |path| {
+                let scratch = job.scratch.as_deref();
+                disks::check(&compiled, &plan, path, scratch, journal::inherited(path, scratch, 0))
+            })
         })?;
     }
     Ok(Outline::of(&compiled, &plan, nodes))
@@ -168,9 +177,8 @@ fn execute<T: Real>(
         Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
     let callbacks = monitor.together(callbacks)?;
     monitor.book(Account::Transform);
-    if !journal.has_work() {
-        output = compiled.contents().map(|contents| Output::create(&claims[0], &contents)).transpose()?;
-        output.iter_mut().for_each(|output| output.keep(plan.passes() > 0));
+    if output.is_none() {
+        output = compiled.contents().map(|contents| journal.create_output(&contents)).transpose()?;
     }
     match (&plan.route, output.as_mut()) {
         (Route::InMemory(route), output) => {
@@ -178,9 +186,9 @@ fn execute<T: Real>(
             journal.add(callbacks.drain());
         }
         (Route::Passes(passes), output) => passes.run(compiled, &callbacks, output, journal, monitor)?,
-        (Route::Convert, _) if journal.is_finished() => {}
-        (Route::Convert, output) => {
-            convert(compiled, &callbacks, output.expect("a conversion writes an array"), journal, monitor)?;
+        (Route::Convert(conversion), output) => {
+            let output = output.expect("a conversion writes an array");
+            convert::run(conversion, &compiled.array.source, &callbacks, output, journal, monitor)?;
         }
     }
     let sums = callbacks.split(&journal.sums);
@@ -193,34 +201,6 @@ fn execute<T: Real>(
     }
     monitor.book(Account::Write);
     verdict
-}
-
-fn convert<T: Real>(
-    compiled: &CompiledJob,
-    callbacks: &Callbacks<T>,
-    output: &mut Output,
-    journal: &mut Journal,
-    monitor: &mut Monitor<'_>,
-) -> Result<()> {
-    let (comm, first, activity) = (monitor.comm, journal.position().round, Activity::Pass { number: 1, of: 1 });
-    let mut last_checkpoint = Instant::now();
-    let mut ended = |output: &mut Output, [done, rounds]: [usize; 2], copied: Result<Converted>| {
-        let times = monitor.together(copied)?;
-        journal.add(callbacks.drain());
-        let (must_stop, fraction) = (monitor.must_stop(), done as f64 / rounds as f64);
-        let is_due = comm.largest((last_checkpoint.elapsed() > CONVERSION_CHECKPOINTS).into()) > 0;
-        let is_wanted = if done < rounds { must_stop || is_due } else { journal.has_work() };
-        if is_wanted {
-            output.sync()?;
-            journal.commit(Position::after(0, done, rounds))?;
-            last_checkpoint = Instant::now();
-        }
-        monitor.gauge();
-        monitor.book_copying(times.read_seconds);
-        monitor.progress(activity, fraction);
-        if must_stop && done < rounds { Err(journal.stopped(activity, fraction)) } else { Ok(()) }
-    };
-    store::convert(&compiled.array.source, output, comm, &callbacks.pool, &callbacks.meter(0), first, &mut ended)
 }
 
 fn publish(compiled: &CompiledJob, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {

@@ -1,33 +1,70 @@
-//! What tells one input from another, without reading its values.
+//! What tells one input from another, and from itself after a change, without reading all its values.
+//!
+//! Journals store an [`Identity`], so the names of its fields are part of their format.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::system;
 use crate::error::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A file's sample is this many pages, evenly spread.
+const SAMPLED_PAGES: u64 = 32;
+const SAMPLED_PAGE_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
     /// The dataset's path, or the whole name of noise.
-    array: String,
+    pub array: String,
     /// The named file, then its companions.
-    files: Vec<Stamp>,
+    files: Vec<FileState>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Stamp {
+/// How an input compares with what it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    Same,
+    /// The same files hold other bytes.
+    Rewritten,
+    /// It was touched or replaced, or is another array. Its values may be the same.
+    Doubtful,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct FileState {
     path: String,
     bytes: u64,
-    /// Seconds and nanoseconds.
+    /// Seconds and nanoseconds. A program can set the first time, and only the system the second.
     modified: (i64, i64),
+    changed: (i64, i64),
+    device: u64,
+    inode: u64,
+    /// The mode, owner, group and number of links.
+    access: (u32, u32, u32, u64),
+    sample: Option<u64>,
 }
 
 impl Identity {
     pub(super) fn new(array: String, files: &[PathBuf]) -> Result<Self> {
+        Self::read(array, files, false)
+    }
+
+    /// With a hash of some pages of each file, for comparing with another run's.
+    pub fn sampled(&self, files: &[PathBuf]) -> Result<Self> {
+        let mut sampled = self.clone();
+        let now = Self::read(String::new(), files, true)?;
+        sampled.files.iter_mut().zip(now.files).for_each(|(file, now)| file.sample = now.sample);
+        Ok(sampled)
+    }
+
+    fn read(array: String, files: &[PathBuf], is_sampled: bool) -> Result<Self> {
         let files = files.iter().map(|path| {
-            stamp(path).map_err(|cause| {
+            FileState::of(path, is_sampled).map_err(|cause| {
                 Error::invalid(format!("cannot open {}: {}", path.display(), system::plain_words(&cause)))
             })
         });
@@ -36,14 +73,62 @@ impl Identity {
 
     /// Whether both are the same contents, wherever each node has mounted them.
     pub(super) fn has_contents_of(&self, other: &Self) -> bool {
-        let contents = |stamp: &Stamp| (stamp.bytes, stamp.modified);
+        let contents = |file: &FileState| (file.bytes, file.modified);
         self.array == other.array && self.files.iter().map(contents).eq(other.files.iter().map(contents))
+    }
+
+    pub fn compare(&self, earlier: &Self) -> Likeness {
+        if self.array != earlier.array || self.files.len() != earlier.files.len() {
+            return Likeness::Doubtful;
+        }
+        let each = self.files.iter().zip(&earlier.files).map(|(file, earlier)| file.compare(earlier));
+        each.max().unwrap_or(Likeness::Same)
+    }
+
+    /// The first of its `files` that is no longer what it was.
+    pub(super) fn changed_file<'a>(&self, files: &'a [PathBuf]) -> Option<&'a PathBuf> {
+        let is_same =
+            |path, earlier| FileState::of(path, false).is_ok_and(|now| now.compare(earlier) == Likeness::Same);
+        files.iter().zip(&self.files).find(|(path, earlier)| !is_same(path, earlier)).map(|(path, _)| path)
     }
 }
 
-fn stamp(path: &Path) -> std::io::Result<Stamp> {
-    // Opening makes NFS ask the server afresh.
-    let facts = std::fs::File::open(path)?.metadata()?;
-    let path = path.canonicalize()?.to_string_lossy().into_owned();
-    Ok(Stamp { path, bytes: facts.len(), modified: (facts.mtime(), facts.mtime_nsec()) })
+impl FileState {
+    fn of(path: &Path, is_sampled: bool) -> io::Result<Self> {
+        // Opening makes NFS ask the server afresh.
+        let file = File::open(path)?;
+        let facts = file.metadata()?;
+        Ok(Self {
+            path: path.canonicalize()?.to_string_lossy().into_owned(),
+            bytes: facts.len(),
+            modified: (facts.mtime(), facts.mtime_nsec()),
+            changed: (facts.ctime(), facts.ctime_nsec()),
+            device: facts.dev(),
+            inode: facts.ino(),
+            access: (facts.mode(), facts.uid(), facts.gid(), facts.nlink()),
+            sample: is_sampled.then(|| sample(&file, facts.len())).transpose()?,
+        })
+    }
+
+    fn compare(&self, earlier: &Self) -> Likeness {
+        if (self.bytes, self.sample) != (earlier.bytes, earlier.sample) {
+            return if self.path == earlier.path { Likeness::Rewritten } else { Likeness::Doubtful };
+        }
+        let is_same_inode = self.inode == earlier.inode;
+        // A file system that is mounted again may number its device, and with that its inodes, anew.
+        let is_untouched = self.changed == earlier.changed && (is_same_inode || self.device != earlier.device);
+        // A new mode, link or name moves the change time too.
+        let is_only_relabelled = is_same_inode && (self.access != earlier.access || self.path != earlier.path);
+        let is_same = self.modified == earlier.modified && (is_untouched || is_only_relabelled);
+        if is_same { Likeness::Same } else { Likeness::Doubtful }
+    }
+}
+
+fn sample(file: &File, bytes: u64) -> io::Result<u64> {
+    let (mut hash, mut page) = (Xxh3::new(), vec![0; bytes.min(SAMPLED_PAGE_BYTES) as usize]);
+    for number in 0..SAMPLED_PAGES {
+        file.read_exact_at(&mut page, (bytes - bytes.min(SAMPLED_PAGE_BYTES)) * number / (SAMPLED_PAGES - 1))?;
+        hash.update(&page);
+    }
+    Ok(hash.digest())
 }

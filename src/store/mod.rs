@@ -21,7 +21,7 @@ pub use describe::metadata::{DROP_RECORD, Metadata, label};
 pub use describe::name::ArrayName;
 pub use describe::spectrum::{Order, Record, Spectrum, command_of};
 pub use formats::h5::hdf5_version;
-pub use identity::Identity;
+pub use identity::{Identity, Likeness};
 pub use listing::{Entry, Listing, list};
 pub use publish::claim::{Claim, hidden_beside, stable_hash};
 pub use publish::liveness;
@@ -31,7 +31,8 @@ pub use runs::tiles;
 pub use source::files_sought;
 pub use source::{ReadObserver, Source};
 pub use system::{folder_of, free_bytes, plain_words};
-pub use write::convert::{CONVERT_BYTES, Converted, convert};
+pub use write::checksum::Checksum;
+pub use write::convert::{Conversion, Copier};
 pub use write::output::{Contents, Output};
 pub use write::scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, ScratchLayout, Staging, scratch_failure};
 

@@ -235,6 +235,17 @@ impl Source {
         })
     }
 
+    /// Collective, once the values are read: fails if a file has changed since it was opened.
+    pub fn check_unchanged(&self, comm: &Comm) -> Result<()> {
+        comm.barrier();
+        let changed = if comm.rank() == 0 { self.identity.changed_file(&self.files) } else { None };
+        comm.together(changed.map_or(Ok(()), |path| {
+            Err(Error::failed(format!("{} changed while it was read", path.display()))
+                .with_cause(Cause::InputChanged)
+                .with_help("let its writer finish, and run the job again"))
+        }))
+    }
+
     fn arrays(&self) -> &[Array] {
         match &self.values {
             Values::Computed(_) | Values::Noise(_) => &[],

@@ -1,106 +1,40 @@
 //! The record by which a streamed or out-of-core job goes on after it was stopped or killed.
 //!
-//! `.NAME.vastfft-journal` lies beside the output: a line of JSON, and then the job's sums as little-endian doubles.
-//! Rank 0 replaces it whole after each round that all ranks have synced, so it never claims more than the disks hold.
+//! `.NAME.vastfft-journal` lies beside the output. Rank 0 replaces it whole after each round that all ranks have
+//! synced, so it never claims more than the disks hold.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
+use super::format::{self, Entry, Frame, Position, StoredPlan};
+use super::format1;
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::compile::CompiledJob;
-use crate::job::plan::budget::Budget;
+use crate::job::plan::Plan;
+use crate::job::plan::disks::Inherited;
+use crate::job::plan::passes::Passes;
 use crate::job::{Activity, Job};
-use crate::store::{Claim, Identity, folder_of, hidden_beside, scratch_failure, stable_hash};
+use crate::store::{
+    Checksum, Claim, Contents, Identity, Output, Scratch, folder_of, hidden_beside, plain_words, scratch_failure,
+    stable_hash,
+};
 
-/// Of this file and of the scratch that it names.
-const VERSION: u32 = 1;
-
-/// The passes before `pass` are done, and so are this many rounds of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Position {
-    pub pass: usize,
-    pub round: usize,
+/// An earlier run's journal.
+pub struct Found {
+    pub entry: Entry,
+    pub sums: Vec<f64>,
+    /// Of a journal that is still to be migrated: its entry then lacks the inputs and the plan.
+    pub format1: Option<format1::Header>,
 }
 
-impl Position {
-    /// Once `done` of a pass's `rounds` are done.
-    pub fn after(pass: usize, done: usize, rounds: usize) -> Self {
-        if done < rounds { Self { pass, round: done } } else { Self { pass: pass + 1, round: 0 } }
-    }
-}
-
-/// What two runs must share for one to go on with the other's work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Subject {
-    version: u32,
-    inputs: Vec<Identity>,
-    /// All of the job that bears on its result.
-    job: String,
-    ranks: usize,
-    /// JSON takes no path that is not UTF-8.
-    scratch: OsString,
-}
-
-/// Options that are not given are left out, so that a release which adds one still knows an earlier journal's job.
-fn described(job: &Job) -> String {
-    // JSON takes no path that is not UTF-8.
-    let mut steps = serde_json::to_value(&job.steps).unwrap_or_else(|_| format!("{:?}", job.steps).into());
-    let tables = steps.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
-    tables.for_each(|step| step.retain(|_, option| !option.is_null()));
-    json!([steps, job.precision, job.fill, job.emit, job.check, job.threads]).to_string()
-}
-
-impl Subject {
-    pub fn new(job: &Job, compiled: &CompiledJob, claim: &Claim, ranks: usize) -> Self {
-        Self {
-            version: VERSION,
-            inputs: compiled.sequences().map(|sequence| sequence.source.identity().clone()).collect(),
-            job: described(job),
-            ranks,
-            scratch: scratch_folder(claim.path(), job.scratch.as_deref()).into(),
-        }
-    }
-
-    pub fn scratch(&self) -> &Path {
-        Path::new(&self.scratch)
-    }
-
-    /// Why work on `earlier` is of no use.
-    pub fn difference(&self, earlier: &Self) -> Option<&'static str> {
-        let differences = [
-            (self.version != earlier.version, "a later version of vastfft began it"),
-            (self.inputs != earlier.inputs, "the input has changed"),
-            (self.job != earlier.job, "the job has changed"),
-            (self.ranks != earlier.ranks, "the number of ranks has changed"),
-            (self.scratch != earlier.scratch, "the scratch folder has changed"),
-        ];
-        differences.into_iter().find(|difference| difference.0).map(|difference| difference.1)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    pub subject: Subject,
-    /// The plan is a function of this, which free memory would make differ from run to run.
-    pub budget: Budget,
-    /// A hash of the plan, to be sure of that.
-    pub plan: u64,
-    pub passes: usize,
-    pub position: Position,
-}
-
-fn path(output: &Path) -> PathBuf {
+pub fn path(output: &Path) -> PathBuf {
     hidden_beside(output, "journal")
-}
-
-fn next_path(output: &Path) -> PathBuf {
-    hidden_beside(output, "journal-next")
 }
 
 /// The one name of a path, whether or not it exists yet.
@@ -112,7 +46,7 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 /// The folder of a job's own files, beside its output or in the user's scratch folder.
-fn scratch_folder(output: &Path, chosen: Option<&Path>) -> PathBuf {
+pub fn scratch_folder(output: &Path, chosen: Option<&Path>) -> PathBuf {
     let beside = hidden_beside(&resolved(folder_of(output)).join(output.file_name().unwrap_or_default()), "scratch");
     let Some(chosen) = chosen else { return beside };
     // Outputs of one name in different folders may share a scratch folder.
@@ -120,21 +54,51 @@ fn scratch_folder(output: &Path, chosen: Option<&Path>) -> PathBuf {
     resolved(chosen).join(format!("{name}-{hash:016x}"))
 }
 
-/// Local: the journal of an earlier run, with its sums, unless there is none that this version can read.
-pub fn find(output: &Path) -> Option<(Entry, Vec<f64>)> {
-    let bytes = fs::read(path(output)).ok()?;
-    let (line, sums) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')? + 1);
-    Some((serde_json::from_slice(line).ok()?, sums.as_chunks().0.iter().map(|sum| f64::from_le_bytes(*sum)).collect()))
+/// Local: the journal of an earlier run if there is one, or why it cannot be read.
+pub fn read(output: &Path) -> Result<Option<Found>, String> {
+    let bytes = match fs::read(path(output)) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|cause| plain_words(&cause))?,
+    };
+    if let Some((entry, sums)) = Entry::decode(&bytes) {
+        return Ok(Some(Found { entry, sums, format1: None }));
+    }
+    let (entry, sums, header) =
+        format1::decode(&bytes).ok_or("it is damaged, or a later version of vastfft wrote it")?;
+    Ok(Some(Found { entry, sums, format1: Some(header) }))
 }
 
-pub fn exists(output: &Path) -> bool {
-    path(output).exists()
+fn entry(output: &Path) -> Option<Entry> {
+    Some(read(output).ok()??.entry)
+}
+
+/// Local: the number of ranks that an output's checkpoint needs, if it has one.
+#[allow(dead_code, reason = "for the service")]
+pub fn ranks(output: &Path) -> Option<usize> {
+    entry(output).filter(|entry| entry.position != Position::default()).map(|entry| entry.ranks)
+}
+
+/// Local: what tells the job's inputs from others.
+pub fn inputs(compiled: &CompiledJob) -> Result<Vec<Identity>> {
+    compiled.sequences().map(|sequence| sequence.source.identity().sampled(&sequence.source.files())).collect()
+}
+
+/// Local: what the partial output now holds beside its values.
+pub fn frame(claim: &Claim, values: Range<usize>) -> io::Result<Frame> {
+    let (file, mut checksum) = (File::open(claim.sibling("partial"))?, Checksum::default());
+    let bytes = file.metadata()?.len() as usize;
+    if bytes < values.end {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    checksum.read(&file, 0..values.start)?;
+    checksum.read(&file, values.end..bytes)?;
+    Ok(Frame { start: values.start, end: values.end, checksum: checksum.take() })
 }
 
 /// Local, and under a claim: removes an earlier run's journal and scratch, wherever that or this job puts it.
 pub fn remove(output: &Path, chosen: Option<&Path>) {
     // A journal may be a copy of another job's, so of the folder that it names only the parent is believed.
-    let earlier = find(output).map(|found| folder_of(found.0.subject.scratch()).to_owned());
+    let earlier = entry(output).map(|entry| folder_of(entry.scratch.as_ref()).to_owned());
     for parent in earlier.as_deref().into_iter().chain(chosen).map(Some).chain([None]) {
         let folder = scratch_folder(output, parent);
         if !folder.is_symlink() {
@@ -142,16 +106,15 @@ pub fn remove(output: &Path, chosen: Option<&Path>) {
             _ = fs::remove_dir(folder);
         }
     }
-    _ = fs::remove_file(next_path(output));
+    _ = fs::remove_file(hidden_beside(output, "journal-next"));
     _ = fs::remove_file(path(output));
 }
 
 /// Local: removes what a job leaves that is killed just after it has published.
 pub fn sweep(output: &Path) {
-    let is_finished = |(entry, _): (Entry, _)| entry.position.pass == entry.passes;
     let is_left = hidden_beside(output, "lock").exists() && !hidden_beside(output, "partial").exists();
     if let Some(claim) = (is_left && output.exists()).then(|| Claim::of_remains(output)).flatten()
-        && find(claim.path()).is_some_and(is_finished)
+        && entry(claim.path()).is_some_and(|entry| entry.is_finished())
     {
         remove(claim.path(), None);
     }
@@ -163,23 +126,45 @@ fn shelves_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(move |entry| is_shelf(entry.file_name())).map(|entry| entry.path())
 }
 
-/// Local: the disk space that an earlier run holds in its scratch, and in its output.
-pub fn held_bytes(output: &Path, chosen: Option<&Path>) -> (usize, usize) {
+/// Local: what an earlier run that has done this many passes leaves to this one.
+pub fn inherited(output: &Path, chosen: Option<&Path>, passes: usize) -> Inherited {
     let held = |path: PathBuf| path.metadata().map_or(0, |facts| facts.blocks() as usize * 512);
-    (shelves_in(&scratch_folder(output, chosen)).map(held).sum(), held(hidden_beside(output, "partial")))
+    let in_scratch = shelves_in(&scratch_folder(output, chosen)).map(held).sum();
+    Inherited { passes, in_scratch, in_output: held(hidden_beside(output, "partial")) }
 }
 
 pub struct Journal {
     comm: Comm,
     claim: Claim,
-    entry: Entry,
-    /// Of all ranks, up to the last round that was added.
+    /// Its checksums and the sums are of all ranks, up to the last round that was added.
+    pub(super) entry: Entry,
     pub sums: Vec<f64>,
 }
 
 impl Journal {
-    /// Touches no file. `sums` is empty for a job that starts afresh.
-    pub fn new(comm: &Comm, claim: &Claim, entry: Entry, sums: Vec<f64>) -> Self {
+    /// Collective. Removes all that an earlier run has left, and writes nothing yet.
+    pub fn fresh(comm: &Comm, claim: &Claim, job: &Job, compiled: &CompiledJob, plan: &Plan) -> Result<Self> {
+        let entry = comm.on_first(|| {
+            Ok(Entry {
+                version: format::VERSION,
+                options: format::options(job),
+                inputs: if plan.passes() > 0 { inputs(compiled)? } else { Vec::new() },
+                widened: compiled.is_widened,
+                ranks: comm.size(),
+                cap: plan.budget.cap,
+                scratch: scratch_folder(claim.path(), job.scratch.as_deref()).into(),
+                run: Some(RandomState::new().hash_one(()) as u32),
+                plan: StoredPlan::new(compiled, &plan.route),
+                ..Entry::default()
+            })
+        })?;
+        let journal = Self::resumed(comm, claim, entry, Vec::new());
+        journal.remove();
+        Ok(journal)
+    }
+
+    pub(super) fn resumed(comm: &Comm, claim: &Claim, mut entry: Entry, sums: Vec<f64>) -> Self {
+        entry.checksums.resize(entry.plan.units.len(), Vec::new());
         Self { comm: comm.clone(), claim: claim.clone(), entry, sums }
     }
 
@@ -193,7 +178,7 @@ impl Journal {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.position().pass == self.entry.passes
+        self.entry.is_finished()
     }
 
     /// Says that the work so far is of no use.
@@ -201,8 +186,30 @@ impl Journal {
         self.entry.position = Position::default();
     }
 
-    pub fn scratch(&self) -> &Path {
-        self.entry.subject.scratch()
+    fn scratch(&self) -> &Path {
+        self.entry.scratch.as_ref()
+    }
+
+    pub fn scratch_arrays(&self, passes: &Passes) -> Vec<Scratch> {
+        let array = |(number, layout)| Scratch::new(self.scratch(), self.entry.run, number, layout);
+        passes.scratch.iter().enumerate().map(array).collect()
+    }
+
+    /// Collective: a new partial output, which is kept for a later run if the job has checkpoints.
+    pub fn create_output(&mut self, contents: &Contents) -> Result<Output> {
+        let mut output = Output::create(&self.claim, contents)?;
+        if !self.entry.plan.units.is_empty() {
+            self.enter_frame(&output)?;
+            output.keep();
+        }
+        Ok(output)
+    }
+
+    /// Collective.
+    pub(super) fn enter_frame(&mut self, output: &Output) -> Result<()> {
+        let read = || frame(&self.claim, output.value_range()).map_err(|cause| self.claim.failure(&cause));
+        self.entry.frame = Some(self.comm.on_first(read)?);
+        Ok(())
     }
 
     /// Collective. Makes the scratch folder, once the journal names it: a later run must be able to find it.
@@ -210,7 +217,7 @@ impl Journal {
         self.commit(self.position())?;
         let (folder, parent) = (self.scratch(), folder_of(self.scratch()));
         let unusable = |error: Error| {
-            Error::invalid(error.message()).with_help("pass --scratch with a folder that you may write in")
+            Error::invalid(error.message()).with_remedy("scratch", "", "with a folder that you may write in")
         };
         self.comm.on_first(|| {
             _ = fs::create_dir(parent);
@@ -228,7 +235,7 @@ impl Journal {
                 self.comm.rank(),
                 parent.display()
             ))
-            .with_help("pass --scratch with a folder that all nodes share")
+            .with_remedy("scratch", "", "with a folder that all nodes share")
         }))
     }
 
@@ -239,19 +246,37 @@ impl Journal {
         self.sums = sums;
     }
 
+    /// Collective: adds each rank's checksums of what it has written in the present pass.
+    pub fn add_checksums(&mut self, own: &[u32]) {
+        let (more, checksums) = (self.of_all_ranks(own), &mut self.entry.checksums[self.entry.position.pass]);
+        checksums.resize(more.len(), 0);
+        checksums.iter_mut().zip(more).for_each(|(checksum, more)| *checksum ^= more);
+    }
+
+    /// Collective: whether the ranks have read back what a pass wrote, to its files from the `first` on. A journal of
+    /// format 1 has no checksums, and takes these.
+    pub(super) fn has_checksums(&mut self, pass: usize, first: usize, own: &[u32]) -> bool {
+        let (found, stored) = (self.of_all_ranks(own), &mut self.entry.checksums[pass]);
+        if stored.is_empty() {
+            stored.clone_from(&found);
+        }
+        stored.get(first..) == found.get(first..)
+    }
+
+    /// The XOR over the ranks: each bit is the parity of a sum.
+    fn of_all_ranks(&self, own: &[u32]) -> Vec<u32> {
+        let mut bits: Vec<f64> =
+            own.iter().flat_map(|word| (0..32).map(move |bit| f64::from(word >> bit & 1))).collect();
+        self.comm.sum(&mut bits);
+        bits.chunks(32).map(|counts| counts.iter().rfold(0, |word, &count| word << 1 | count as u32 & 1)).collect()
+    }
+
     /// Collective. All that was written up to this position is on the disks, and its sums have been added.
     pub fn commit(&mut self, position: Position) -> Result<()> {
         let entry = Entry { position, ..self.entry.clone() };
-        self.comm.on_first(|| self.write(&entry))?;
+        self.comm.on_first(|| self.claim.store("journal", &entry.encode(&self.sums)))?;
         self.entry = entry;
         Ok(())
-    }
-
-    fn write(&self, entry: &Entry) -> Result<()> {
-        let mut bytes = serde_json::to_vec(entry).expect("an entry is plain data");
-        bytes.push(b'\n');
-        bytes.extend(self.sums.iter().flat_map(|sum| sum.to_le_bytes()));
-        self.claim.store("journal", &bytes)
     }
 
     /// Collective: removes the journal, the scratch and the unfinished output.

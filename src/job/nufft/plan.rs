@@ -100,7 +100,7 @@ impl Plan {
                 let design = Design::new(&problem.modes, &problem.tolerance, lanes, ranks, budget.threads)?;
                 let plan = |pieces: usize| Self::in_pieces(problem, budget, groups, &design, pieces);
                 let fewest =
-                    budget.miniature_unit.map_or(1, |bytes| problem.count.div_ceil(ranks * bytes.div_ceil(16).max(1)));
+                    budget.largest_array.map_or(1, |bytes| problem.count.div_ceil(ranks * bytes.div_ceil(16).max(1)));
                 let most = problem.count.div_ceil(ranks * SMALLEST_PIECE).max(fewest);
                 let Some(pieces) = first_that(fewest, most, &mut |pieces| Ok(budget.allows(plan(pieces).bytes)))?
                 else {

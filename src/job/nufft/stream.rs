@@ -266,6 +266,9 @@ pub fn run<T: Real>(
         run.round(problem, plan, round, &mut output)?;
     }
 
+    problem.points.check_unchanged(comm)?;
+    problem.input.check_unchanged(comm)?;
+
     let findings = run.worker.take().map(|worker| worker.findings).unwrap_or_default();
     let mut sums = [findings.squares, findings.inexact as f64];
     comm.sum(&mut sums);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::comm::Comm;
 use crate::job::Job;
+use crate::machine::Machine;
 use crate::memory::{Limits, resident_bytes};
 
 pub const MIB: usize = 1 << 20;
@@ -28,7 +29,8 @@ pub struct Budget {
     pub cap_is_given: bool,
     /// The bytes of a rank that has no array, table or buffer.
     pub baseline: usize,
-    pub miniature_unit: Option<usize>,
+    /// As [`Machine::largest_array`].
+    pub largest_array: Option<usize>,
 }
 
 impl Budget {
@@ -42,7 +44,7 @@ impl Budget {
             cap: job.memory,
             cap_is_given: job.memory.is_some(),
             baseline: PROCESS_BYTES + mpi,
-            miniature_unit: std::env::var(UNIT_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()),
+            largest_array: std::env::var(UNIT_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()),
         }
     }
 
@@ -57,6 +59,17 @@ impl Budget {
             ..assumed
         };
         comm.share(0, Some(budget))
+    }
+
+    pub fn machine(&self) -> Machine {
+        Machine { largest_array: self.largest_array, ..Machine::new(self.ranks, self.threads) }
+    }
+
+    /// This budget, and then with half the threads each time.
+    pub fn with_fewer_threads(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |more| {
+            (more.threads > 1).then_some(Self { threads: more.threads / 2, ..*more })
+        })
     }
 
     pub fn allows(&self, bytes: usize) -> bool {

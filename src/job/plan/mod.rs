@@ -7,28 +7,27 @@ mod outline;
 pub mod passes;
 pub mod wiring;
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::geometry::Bytes;
 use crate::job::compile::CompiledJob;
 use crate::job::plan::budget::{Budget, MIB};
 use crate::job::plan::in_memory::InMemory;
 use crate::job::plan::passes::Passes;
+use crate::job::plan::passes::unit::Room;
 use crate::job::{Job, Mode};
 use crate::memory::USABLE;
-use crate::store::{CONVERT_BYTES, Output, stable_hash};
+use crate::store::{Conversion, Copier, Output};
 
 /// A thread's stack and its heap's slack.
 pub const THREAD_BYTES: usize = 256 << 10;
 /// The part of the cap that the decoding of an input may take, if it can do with so little.
 pub const STAGING_SHARE: usize = 8;
-/// With less than this for its units, a job would spend its time on checkpoints.
-const LEAST_ROOM: usize = 8 * MIB;
 const MOST_THREADS: usize = 4096;
 pub const MOST_RANKS: usize = 1 << 24;
 
 pub enum Route {
     /// The values are only copied, a few megabytes at a time.
-    Convert,
+    Convert(Conversion),
     InMemory(InMemory),
     Passes(Passes),
 }
@@ -80,7 +79,7 @@ impl Plan {
 
     pub fn mode(&self) -> Mode {
         match &self.route {
-            Route::Convert => Mode::Streamed,
+            Route::Convert(_) => Mode::Streamed,
             Route::InMemory(_) => Mode::InMemory,
             Route::Passes(passes) if passes.scratch_bytes() == 0 => Mode::Streamed,
             Route::Passes(_) => Mode::OutOfCore,
@@ -90,55 +89,56 @@ impl Plan {
     /// The passes from file to file, which a journal counts.
     pub fn passes(&self) -> usize {
         match &self.route {
-            Route::Convert => 1,
+            Route::Convert(_) => 1,
             Route::InMemory(_) => 0,
             Route::Passes(passes) => passes.count(),
-        }
-    }
-
-    /// Plans with the same hash have the same units and the same scratch.
-    pub fn hash(&self) -> u64 {
-        match &self.route {
-            Route::Passes(passes) => stable_hash(&passes.on_disk()),
-            _ => self.passes() as u64,
         }
     }
 
     /// The plan that holds the array in memory, or only converts it, whatever the cap.
     fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         check_counts(budget)?;
-        let overhead = Overhead::of(compiled, &budget);
         let route = InMemory::plan(compiled, budget.ranks, budget.threads, job.grid.as_deref())?;
-        if compiled.only_converts() {
-            return Ok(overhead.plan(budget, Route::Convert, CONVERT_BYTES));
+        if compiled.only_converts()
+            && let Some(contents) = compiled.contents()
+        {
+            let conversion = Conversion::new(&compiled.array.source, contents.dtype, budget.ranks);
+            return Ok(Self::converting(compiled, budget, conversion));
         }
         let bytes = route.bytes(compiled);
-        Ok(overhead.plan(budget, Route::InMemory(route), bytes))
+        Ok(Overhead::of(compiled, &budget).plan(budget, Route::InMemory(route), bytes))
     }
 
-    /// The plan that takes the array through memory a unit at a time, if one keeps to the cap.
-    fn in_passes(compiled: &mut CompiledJob, budget: Budget) -> Option<Self> {
+    pub fn converting(compiled: &mut CompiledJob, budget: Budget, conversion: Conversion) -> Self {
+        Overhead::of(compiled, &budget).plan(budget, Route::Convert(conversion), Copier::BYTES)
+    }
+
+    /// The plan that takes the array through memory a unit at a time, if `fit` finds passes for the room under the cap.
+    pub fn in_passes(
+        compiled: &mut CompiledJob,
+        budget: Budget,
+        fit: &dyn Fn(&CompiledJob, &Room) -> Option<Passes>,
+    ) -> Option<Self> {
         let overhead = Overhead::of(compiled, &budget);
-        let room = budget.cap.unwrap_or(usize::MAX).checked_sub(overhead.lasting);
-        let room = room.filter(|&room| room >= LEAST_ROOM.max(overhead.passing))?;
-        // A test's units grow if they must.
-        let larger = |bytes: &Option<usize>| bytes.map(|bytes| Some(2 * bytes.max(1)).filter(|&bytes| bytes < 1 << 30));
-        let mut sizes = std::iter::successors(Some(budget.miniature_unit), larger);
-        let passes =
-            sizes.find_map(|miniature_unit| Passes::plan(compiled, &Budget { miniature_unit, ..budget }, room))?;
+        let bytes = budget.cap.unwrap_or(usize::MAX).checked_sub(overhead.lasting)?;
+        if bytes < overhead.passing {
+            return None;
+        }
+        let passes = Room { bytes, machine: budget.machine() }.growing().find_map(|room| fit(compiled, &room))?;
         let bytes = passes.bytes();
         Some(overhead.plan(budget, Route::Passes(passes), bytes))
     }
 
+    /// The bytes that the cap leaves for a pass's units.
+    pub fn room(compiled: &mut CompiledJob, budget: &Budget) -> usize {
+        budget.cap.unwrap_or(usize::MAX).saturating_sub(Overhead::of(compiled, budget).lasting)
+    }
+
     fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
-        let fewer = |budget: &Budget| {
-            (budget.threads > 1 && !budget.threads_are_given)
-                .then_some(Budget { threads: budget.threads / 2, ..*budget })
-        };
-        let budgets = || std::iter::successors(Some(budget), fewer);
+        let budgets = || budget.with_fewer_threads().take(if budget.threads_are_given { 1 } else { usize::MAX });
         for budget in budgets() {
             let whole = Self::whole(compiled, job, budget)?;
-            if budget.allows(whole.bytes) && (budget.miniature_unit.is_none() || compiled.only_converts()) {
+            if budget.allows(whole.bytes) && (budget.largest_array.is_none() || compiled.only_converts()) {
                 return Ok(Some(whole));
             }
         }
@@ -147,12 +147,12 @@ impl Plan {
         }
         // Each thread's buffers come out of the units, so fewer may be faster.
         let seconds = |plan: &Self| if let Route::Passes(passes) = &plan.route { passes.seconds() } else { 0.0 };
-        let plans = budgets().filter_map(|budget| Self::in_passes(compiled, budget));
+        let plans = budgets().filter_map(|budget| Self::in_passes(compiled, budget, &passes::route::best));
         Ok(plans.min_by(|first, second| seconds(first).total_cmp(&seconds(second))))
     }
 
     fn refusal(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Error> {
-        let budget = Budget { miniature_unit: None, ..budget };
+        let budget = Budget { largest_array: None, ..budget };
         let whole = Self::whole(compiled, job, Budget { cap: None, ..budget })?.bytes.div_ceil(MIB);
         let mut fits = |mebibytes: usize| {
             let roomier = Budget { cap: Some(mebibytes * MIB), cap_is_given: true, ..budget };
@@ -162,14 +162,17 @@ impl Plan {
         // One more, since a process's own size varies a little from run to run.
         let least = 1 + first_that(cap / MIB + 1, whole, &mut fits)?.unwrap_or(whole);
         let ranks = format!("{} rank{}", budget.ranks, if budget.ranks == 1 { "" } else { "s" });
-        let over = if budget.cap_is_given { "over --memory" } else { "and each can have only" };
+        let over = if budget.cap_is_given { "over its memory cap of" } else { "and each can have only" };
         let (name, needed) = (compiled.array.source.name(), Bytes(least * MIB));
         let error = Error::invalid(format!("{name} needs {needed} per rank on {ranks}, {over} {}", Bytes(cap)));
-        Ok(error.with_help(match budget.cap_is_given {
-            true if whole < least => format!("pass --memory {least}MiB or more"),
-            true => format!("pass --memory {least}MiB or more; with {}MiB it runs in memory", whole + 1),
-            false => format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory"),
-        }))
+        let error = error.with_cause(Cause::OverMemoryCap);
+        if !budget.cap_is_given {
+            let help = format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory");
+            return Ok(error.with_help(help));
+        }
+        let in_memory =
+            if whole < least { String::new() } else { format!("; with {}MiB it runs in memory", whole + 1) };
+        Ok(error.with_remedy("memory", format_args!("{least}MiB"), format!("or more{in_memory}")))
     }
 
     /// The fewest ranks, in multiples of `step`, that hold the job in memory under the budget's cap.
@@ -204,7 +207,7 @@ impl Plan {
         let plan = Self::fewest_ranks(compiled, job, per_node, budget)?.ok_or_else(|| {
             let name = compiled.array.source.name();
             Error::invalid(format!("no number of {node} holds {name} in memory, with {} per rank", Bytes(cap)))
-                .with_help("choose larger nodes, or plan with --ranks and --memory for a job that spills to scratch")
+                .with_help("choose larger nodes, or plan for a number of ranks and a memory cap, for a job that spills to scratch")
         })?;
         let nodes = plan.budget.ranks / per_node;
         Ok((plan, nodes))

@@ -28,7 +28,7 @@ impl Outline {
         let mut outline =
             Self { report, threads, nodes, cap_bytes, exchanged_bytes: 0, output_bytes, seconds: 0.0, steps };
         match &plan.route {
-            Route::Convert => {
+            Route::Convert(_) => {
                 outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
                 outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / crate::machine::Rates::ASSUMED.file;
             }

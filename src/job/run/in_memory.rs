@@ -37,7 +37,11 @@ impl InMemory {
             let mut reals = monitor.together(Buffer::zeroed(view.span()))?;
             let mut block = Block::new(&mut reals, view);
             match &self.schedules[sequence] {
-                None => monitor.together(callbacks.read(sequence, &operand.source, &mut block))?,
+                None => {
+                    let read = callbacks.read(sequence, &operand.source, &mut block);
+                    operand.source.check_unchanged(monitor.comm)?;
+                    monitor.together(read)?;
+                }
                 Some(schedule) => {
                     transform(compiled, sequence, schedule, callbacks, &[], monitor, &mut |result, monitor| {
                         let (held, wanted) =
@@ -100,6 +104,7 @@ fn transform<T: Real>(
     });
     monitor.gauge();
     source.release();
+    source.check_unchanged(comm)?;
     monitor.together(read)?;
     monitor.book(Account::Read);
 

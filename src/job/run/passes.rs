@@ -5,20 +5,20 @@
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::exec::{Executor, Hooks, Roots};
-use crate::geometry::{Region, View};
+use crate::geometry::{Region, Tiling, View};
 use crate::job::Activity;
-use crate::job::checkpoint::journal::{Journal, Position};
+use crate::job::checkpoint::format::Position;
+use crate::job::checkpoint::journal::Journal;
 use crate::job::compile::CompiledJob;
 use crate::job::control::monitor::{Account, Monitor};
-use crate::job::plan::passes::candidate::Unfolding;
 use crate::job::plan::passes::factor::{FIRST_FACTOR, Factor};
-use crate::job::plan::passes::{Pass, Passes, Target, region_at, shape_at};
-use crate::job::plan::wiring::needed;
+use crate::job::plan::passes::feed::Origin;
+use crate::job::plan::passes::unit::lent_region;
+use crate::job::plan::passes::{Pass, Passes, Target};
 use crate::job::run::callbacks::Callbacks;
 use crate::job::run::feed::{Reader, scale};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
-use crate::plan::segments;
 use crate::store::{Output, Scratch, Staging};
 
 impl Passes {
@@ -35,8 +35,7 @@ impl Passes {
         if !journal.has_work() && !self.scratch.is_empty() {
             journal.make_scratch()?;
         }
-        let open = |(number, scratch_layout)| Scratch::new(journal.scratch(), number, scratch_layout);
-        let scratch: Vec<_> = self.scratch.iter().enumerate().map(open).collect();
+        let scratch = journal.scratch_arrays(self);
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
         let reader = Reader { compiled, callbacks, scratch: &scratch, staging: &staging };
         let mut sink = output.map(|output| Sink::new(compiled, output));
@@ -47,12 +46,13 @@ impl Passes {
             let (first, rounds) = (journal.position().round, pass.rounds(ranks));
             let activity = Activity::Pass { number: number + 1, of: self.passes.len() };
             monitor.progress(activity, first as f64 / rounds as f64);
-            comm.on_first(|| pass.writes().filter(|_| first == 0).map_or(Ok(()), |array| scratch[array].create()))?;
+            if let (Some(array), 0) = (pass.writes(), first) {
+                comm.on_first(|| scratch[array].create())?;
+            }
             let mut worker = monitor.together(Worker::new(pass, &reader))?;
-            let unit = |round: usize| {
-                Some(round * ranks + comm.rank())
-                    .filter(|&unit| unit < pass.units().count())
-                    .map(|unit| pass.units().tile(unit))
+            let pieces = |round: usize| {
+                let unit = pass.unit_of(comm.rank(), round, ranks);
+                unit.into_iter().flat_map(|unit| Tiling::new(&unit, &pass.unit.piece).tiles())
             };
             let commit = |done: usize, sink: &mut Option<Sink<'_>>, journal: &mut Journal| -> Result<()> {
                 match (&pass.target, sink) {
@@ -67,20 +67,35 @@ impl Passes {
             };
 
             for round in first..rounds {
-                let read = unit(round).map_or(Ok(()), |region| worker.read(&region));
-                unit(round + 1).into_iter().for_each(|next| reader.read_ahead(&pass.feed, &next));
-                monitor.book(Account::Read);
-                if read.is_ok() && unit(round).is_some() {
-                    worker.transform();
-                }
-                monitor.book(Account::Transform);
+                let (mut ahead, mut later) = (pieces(round).chain(pieces(round + 1)).skip(1), pieces(round));
+                let piece = later.next();
+                let computed = piece.map_or(Ok(()), |piece| worker.compute(&piece, ahead.next(), monitor));
                 if round > first {
                     commit(round, &mut sink, journal)?;
                 }
-                let written = read.and_then(|()| unit(round).map_or(Ok(()), |_| worker.write(sink.as_mut())));
+                let written = computed.and_then(|()| {
+                    if piece.is_some() {
+                        worker.write(sink.as_mut())?;
+                    }
+                    later.try_for_each(|piece| {
+                        monitor.book(Account::Write);
+                        worker.compute(&piece, ahead.next(), monitor)?;
+                        worker.write(sink.as_mut())
+                    })
+                });
                 monitor.gauge();
+                for feed in pass.feeds() {
+                    if let Origin::Input(sequence) = feed.origin {
+                        compiled.sequence(sequence).source.check_unchanged(comm)?;
+                    }
+                }
                 monitor.together(written)?;
                 journal.add(callbacks.drain());
+                match (&pass.target, &mut sink) {
+                    (Target::Scratch { number, .. }, _) => journal.add_checksums(&scratch[*number].take_checksums()),
+                    (Target::Output(_), Some(sink)) => journal.add_checksums(&[sink.output.take_checksum()]),
+                    _ => {}
+                }
 
                 let is_over = round + 1 == rounds && number + 1 == self.passes.len();
                 let must_stop = monitor.must_stop() && !is_over;
@@ -102,16 +117,8 @@ impl Passes {
 
     /// Removes this rank's share of the scratch that a job at this position has used up.
     fn free(&self, scratch: &[Scratch], at: Position, comm: &Comm) {
-        let finished = self
-            .passes
-            .iter()
-            .take(at.pass)
-            .flat_map(Pass::reads)
-            .map(|array| (array, scratch[array].scratch_layout.shelf_count()));
-        let draining = self.passes.get(at.pass).and_then(Pass::drained);
-        let draining = draining.map(|array| (array, scratch[array].scratch_layout.shelves_read(at.round * self.ranks)));
-        for (array, shelves) in finished.chain(draining) {
-            scratch[array].remove_before(shelves, comm.rank(), comm.size());
+        for (number, array) in scratch.iter().enumerate() {
+            array.remove_before(self.shelves_used(number, at.pass, at.round), comm.rank(), comm.size());
         }
         // What is written next is counted on to take that room.
         comm.barrier();
@@ -133,10 +140,22 @@ impl<'a, T: Real> Worker<'a, T> {
     fn new(pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
         let schedule = &pass.unit.schedule;
         let executor = Executor::new(&Comm::alone(), &reader.callbacks.pool, schedule)?;
-        let largest = pass.units().tile(0);
+        let largest = Tiling::new(&pass.units().tile(0), &pass.unit.piece).tile(0);
         let lent = lent_views(pass, &largest).map(|view| Ok((Buffer::zeroed(view.span())?, None)));
         let (lent, roots) = (lent.collect::<Result<_>>()?, pass.factors.iter().map(Factor::roots).collect());
         Ok(Self { pass, reader, executor, array: Buffer::zeroed(schedule.array_len())?, roots, lent })
+    }
+
+    /// Reads and transforms a box, while the disk fetches the next.
+    fn compute(&mut self, region: &Region, next: Option<Region>, monitor: &mut Monitor<'_>) -> Result<()> {
+        self.read(region)?;
+        if let Some(next) = next {
+            self.reader.read_ahead(&self.pass.feed, &next);
+        }
+        monitor.book(Account::Read);
+        self.transform();
+        monitor.book(Account::Transform);
+        Ok(())
     }
 
     fn read(&mut self, region: &Region) -> Result<()> {
@@ -164,24 +183,23 @@ impl<'a, T: Real> Worker<'a, T> {
         let Reader { callbacks, scratch, staging, .. } = *self.reader;
         let block = &mut self.executor.output(&mut self.array);
         match (&self.pass.target, sink) {
-            (&Target::Scratch { number, swapped: Some(axis) }, _) => {
+            (&Target::Scratch { number, swapped: Some(axis), .. }, _) => {
                 scratch[number].write(&block.swapped(axis), staging, &callbacks.pool)
             }
-            (&Target::Scratch { number, swapped: None }, _) => scratch[number].write(block, staging, &callbacks.pool),
+            (&Target::Scratch { number, swapped: None, .. }, _) => {
+                scratch[number].write(block, staging, &callbacks.pool)
+            }
             (Target::Output(None), Some(sink)) => sink.write(callbacks, block, &mut |_| ()),
-            (&Target::Output(Some(Unfolding { axis, width, ref runs })), Some(sink)) => {
-                let region = *block.region();
-                let in_run = |run| {
-                    segments(run, 0..usize::MAX, width, region.range(axis + 1))
-                        .map(move |segment| (run.weight, segment))
-                };
-                runs.iter().flat_map(in_run).try_for_each(|(weight, segment)| {
-                    let column = region.start[axis + 1] + segment.column;
-                    let row =
-                        region.with(axis, segment.row..segment.row + 1).with(axis + 1, column..column + segment.len);
-                    let mut row = block.part(&row);
-                    scale(&mut row, weight);
-                    sink.write(callbacks, &mut row.without_axis(axis).moved(axis, segment.stored), &mut |_| ())
+            (Target::Output(Some(unfolding)), Some(sink)) => {
+                let (axis, region) = (unfolding.axis, *block.region());
+                unfolding.rows(&region).try_for_each(|row| {
+                    let mut values = block.part(&row.folded);
+                    scale(&mut values, row.weight);
+                    sink.write(
+                        callbacks,
+                        &mut values.without_axis(axis).moved(axis, row.unfolded.start[axis]),
+                        &mut |_| (),
+                    )
                 })
             }
             (Target::Nowhere, _) | (Target::Output(_), None) => Ok(()),
@@ -191,11 +209,7 @@ impl<'a, T: Real> Worker<'a, T> {
 
 /// What each of a pass's hooks is lent for the unit read from `region`.
 fn lent_views(pass: &Pass, region: &Region) -> impl Iterator<Item = View> {
-    pass.lent.iter().map(move |lent| {
-        let part =
-            needed(&lent.shape, &shape_at(&pass.program, lent.hook), &region_at(&pass.program, lent.hook, region));
-        View::packed(&part, lent.domain)
-    })
+    pass.lent.iter().map(|lent| View::packed(&lent_region(&pass.program, lent.hook, &lent.shape, region), lent.domain))
 }
 
 struct PassHooks<'a, T> {

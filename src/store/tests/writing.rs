@@ -118,7 +118,7 @@ fn an_abandoned_output_leaves_nothing_and_a_kept_one_goes_on() {
 
         let mut first = start(&comm, &path, &wanted);
         write_truth(&mut first, View::packed(&whole.part(0, 2, 0), Domain::Real));
-        first.keep(true);
+        first.keep();
         drop(first);
         let claim = Claim::new(&comm, &name(&path), false, &[]).unwrap();
         assert!(Output::reopen(&claim, &other).unwrap().is_none());

@@ -4,91 +4,88 @@ use std::time::Instant;
 
 use half::f16;
 
-use crate::comm::Comm;
 use crate::error::Result;
-use crate::geometry::{Dims, Precision, Region, Tiling, View};
+use crate::geometry::{Dims, Precision, Region, Tiling, View, part};
 use crate::memory::{Block, Buffer, Pool, Real};
 use crate::store::runs::{c_order, tiles};
 use crate::store::{Dtype, Output, ReadObserver, Source};
 
 const UNIT_BYTES: usize = 4 << 20;
-/// The memory that [`convert`] takes, beside the source's and the output's own.
-pub const CONVERT_BYTES: usize = 2 * UNIT_BYTES;
-/// Ranks agree, and progress is told, after each has copied about this many units.
-const UNITS_PER_ROUND: usize = 16;
+/// Ranks agree after each has copied this many shares. Journals count in such rounds.
+const SHARES_PER_ROUND: usize = 16;
 
-/// This rank's times.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Converted {
+/// How the ranks divide a conversion. Each takes a stretch of consecutive shares.
+#[derive(Clone, Copy)]
+pub struct Conversion {
+    pub shares: Tiling,
+    pub ranks: usize,
+}
+
+/// The values in a unit.
+fn unit_values(dtype: Dtype) -> usize {
+    let is_read_as_it_is = dtype == Dtype::of(dtype.domain(), dtype.precision());
+    UNIT_BYTES / if is_read_as_it_is { dtype.bytes() } else { size_of::<f64>() }
+}
+
+impl Conversion {
+    /// A share is whole chunks, so that none is decoded by two ranks.
+    pub fn new(source: &Source, dtype: Dtype, ranks: usize) -> Self {
+        let (whole, values) = (Region::whole(source.shape()), unit_values(dtype));
+        let shares = tiles(&whole, &source.chunk_shape(), &c_order(whole.ndim()), source.dense_axis(), values);
+        Self { shares: Tiling::new(&whole, &shares.tile(0).shape), ranks }
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.shares.count().div_ceil(self.ranks).div_ceil(SHARES_PER_ROUND)
+    }
+
+    /// What a rank copies in a round.
+    pub fn shares_of(&self, rank: usize, round: usize) -> impl Iterator<Item = Region> {
+        let numbers = part(self.shares.count(), self.ranks, rank).skip(round * SHARES_PER_ROUND).take(SHARES_PER_ROUND);
+        numbers.map(|number| self.shares.tile(number))
+    }
+}
+
+/// One rank's means for copying. The output has the source's shape, and its type or a floating-point one of its domain.
+pub struct Copier<'a> {
+    source: &'a Source,
+    pool: &'a Pool,
+    /// Is shown the values that are read as singles.
+    observer: &'a dyn ReadObserver<f32>,
+    buffers: (Buffer<u8>, Buffer<u8>),
+    /// The time spent on reading, for the caller to take.
     pub read_seconds: f64,
 }
 
-type RoundEnded<'a> = dyn FnMut(&mut Output, [usize; 2], Result<Converted>) -> Result<()> + 'a;
+impl<'a> Copier<'a> {
+    /// Its memory, beside the source's and the output's own.
+    pub const BYTES: usize = 2 * UNIT_BYTES;
 
-/// Collective. The output has the source's shape, and its type or a floating-point one of its domain.
-/// `observer` is shown the values that are read as singles.
-///
-/// It begins with round `first`. After each round, `ended` is given the rounds that are done, their whole number, and
-/// the round's times or its failure on this rank. It is to make the ranks agree.
-pub fn convert(
-    source: &Source,
-    output: &mut Output,
-    comm: &Comm,
-    pool: &Pool,
-    observer: &dyn ReadObserver<f32>,
-    first: usize,
-    ended: &mut RoundEnded<'_>,
-) -> Result<()> {
-    let dtype = output.dtype();
-    let is_computed = dtype == Dtype::of(source.dtype().domain(), dtype.precision());
-    assert!(is_computed || dtype == source.dtype(), "{} does not convert to {dtype}", source.dtype());
-    let values = UNIT_BYTES / if is_computed { dtype.bytes() } else { size_of::<f64>() };
-    let buffers = comm.together(Buffer::zeroed(UNIT_BYTES).and_then(|main| Ok((main, Buffer::zeroed(UNIT_BYTES)?))))?;
-    let mut copier = Copier { source, output, pool, observer, buffers, times: Converted::default() };
-
-    // A share is whole chunks, so that none is decoded by two ranks; one that is too large is copied in parts.
-    let (whole, chunk_shape) = (Region::whole(source.shape()), source.chunk_shape());
-    let (order, across) = (c_order(whole.ndim()), source.dense_axis());
-    let shares = tiles(&whole, &chunk_shape, &order, across, values);
-    let mine = crate::geometry::part(shares.count(), comm.size(), comm.rank());
-    let rounds = shares.count().div_ceil(comm.size()).div_ceil(UNITS_PER_ROUND);
-    for round in first..rounds {
-        let numbers = mine.clone().skip(round * UNITS_PER_ROUND).take(UNITS_PER_ROUND);
-        let parts = |number| {
-            tiles(&shares.tile(number).intersection(&whole), &Dims::filled(whole.ndim(), 1), &order, across, values)
-        };
-        let copied = numbers.map(parts).flat_map(Tiling::tiles).try_for_each(|unit| copier.copy(&unit));
-        ended(copier.output, [round + 1, rounds], copied.map(|()| std::mem::take(&mut copier.times)))?;
+    pub fn new(source: &'a Source, pool: &'a Pool, observer: &'a dyn ReadObserver<f32>) -> Result<Self> {
+        let buffers = (Buffer::zeroed(UNIT_BYTES)?, Buffer::zeroed(UNIT_BYTES)?);
+        Ok(Self { source, pool, observer, buffers, read_seconds: 0.0 })
     }
-    Ok(())
-}
 
-struct Copier<'a> {
-    source: &'a Source,
-    output: &'a mut Output,
-    pool: &'a Pool,
-    observer: &'a dyn ReadObserver<f32>,
-    buffers: (Buffer<u8>, Buffer<u8>),
-    times: Converted,
-}
-
-impl Copier<'_> {
-    fn copy(&mut self, unit: &Region) -> Result<()> {
-        let start = Instant::now();
-        self.read(unit)?;
-        let middle = Instant::now();
-        self.output.reserve(unit)?;
-        self.output.write_packed(unit, &self.buffers.0)?;
-        self.times.read_seconds += (middle - start).as_secs_f64();
+    /// Local. A share that is too large for the buffers is copied in several units.
+    pub fn copy(&mut self, share: &Region, output: &mut Output) -> Result<()> {
+        let (ndim, dtype) = (share.ndim(), output.dtype());
+        let units = tiles(share, &Dims::filled(ndim, 1), &c_order(ndim), self.source.dense_axis(), unit_values(dtype));
+        for unit in units.tiles() {
+            let start = Instant::now();
+            self.read(&unit, dtype)?;
+            self.read_seconds += start.elapsed().as_secs_f64();
+            output.reserve(&unit)?;
+            output.write_packed(&unit, &self.buffers.0)?;
+        }
         Ok(())
     }
 
     /// Leaves the unit in the first buffer, in the output's type.
-    fn read(&mut self, unit: &Region) -> Result<()> {
+    fn read(&mut self, unit: &Region, dtype: Dtype) -> Result<()> {
         fn block<'a, T: Real>(buffer: &'a mut [u8], view: &View) -> Block<'a, T> {
             Block::new(bytemuck::cast_slice_mut(buffer), *view)
         }
-        let (source, pool, dtype) = (self.source, self.pool, self.output.dtype());
+        let (source, pool) = (self.source, self.pool);
         let ((packed, doubles), view) = (&mut self.buffers, View::packed(unit, dtype.domain()));
         match dtype {
             _ if dtype == Dtype::of(dtype.domain(), Precision::Single) => {

@@ -1,5 +1,6 @@
 //! Writing boxes of an array: to an output, and to scratch.
 
+pub mod checksum;
 pub mod convert;
 mod direct;
 pub mod output;

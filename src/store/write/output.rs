@@ -1,9 +1,12 @@
 //! An output array on its way: all ranks write their boxes into one partial file, which is then renamed.
 
 use std::fs::File;
+use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::checksum::Checksum;
 use super::direct::DirectWriter;
 use crate::comm::SharedFile;
 use crate::error::{Error, Result};
@@ -66,6 +69,8 @@ pub struct Output {
     /// Where the values begin.
     offset: usize,
     staging: Option<Buffer<u8>>,
+    /// Of the values, where the file is kept.
+    checksum: Checksum,
     partial: Partial,
 }
 
@@ -89,32 +94,49 @@ impl Output {
         // The file that it will replace may have been made private since.
         claim.comm.on_first(|| claim.with_partial(|_| Ok(())))?;
         let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
-        let mut output = Self::join(shared, Partial { claim: claim.clone(), keep: true }, contents, offset)?;
-        output.keep(false);
-        Ok(Some(output))
+        Self::join(shared, Partial { claim: claim.clone(), keep: true }, contents, offset).map(Some)
     }
 
     fn join(shared: SharedFile, partial: Partial, contents: &Contents, offset: usize) -> Result<Self> {
         let claim = &partial.claim;
-        let local = claim
-            .comm
-            .together(File::options().write(true).open(claim.partial()).map_err(|cause| claim.failure(&cause)))?;
+        let local = claim.comm.together(
+            File::options().read(true).write(true).open(claim.partial()).map_err(|cause| claim.failure(&cause)),
+        )?;
         let layout = View::packed(&Region::whole(&contents.shape), Domain::Real);
         let direct = DirectWriter::open(&claim.partial());
         let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
         // What was opened is this job's file, if the claim has held until now.
         claim.comm.on_first(|| claim.confirm())?;
         let direct = direct.filter(|_| is_everywhere);
-        Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, partial })
+        let checksum = Checksum::default();
+        Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, checksum, partial })
     }
 
     pub(in crate::store) fn dtype(&self) -> Dtype {
         self.dtype
     }
 
-    /// Whether the partial file outlives a drop, for a later run to resume.
-    pub fn keep(&mut self, keep: bool) {
-        self.partial.keep = keep;
+    /// Lets the partial file outlive a drop, for a later run to resume. What is written from now on is checksummed.
+    pub fn keep(&mut self) {
+        self.partial.keep = true;
+    }
+
+    /// Where the values lie in the file.
+    pub fn value_range(&self) -> Range<usize> {
+        self.offset..self.offset + self.layout.region.count() * self.dtype.bytes()
+    }
+
+    /// Local: reads a box back into the checksum.
+    pub fn reread(&mut self, region: &Region) -> io::Result<()> {
+        let place = |value: usize| self.offset + value * self.dtype.bytes();
+        for_each_run(&self.layout, region, |first, len| {
+            self.checksum.read(&self.local, place(first)..place(first + len))
+        })
+    }
+
+    /// The checksum of what this rank has written or reread since the last call.
+    pub fn take_checksum(&mut self) -> u32 {
+        self.checksum.take()
     }
 
     /// Takes the disk space for a box now, so that a full disk shows before the work that would fill it. Local.
@@ -164,6 +186,9 @@ impl Output {
         for_each_run(&layout, region, |first, len| {
             let (at, run) =
                 (offset + first * bytes, packed.split_off(..len * bytes).expect("the values cover the box"));
+            if self.partial.keep {
+                self.checksum.add(at, run);
+            }
             if let Some(direct) = self.direct.as_mut().filter(|_| run.len() >= DirectWriter::SHORTEST_RUN_BYTES) {
                 return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
             }

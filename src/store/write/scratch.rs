@@ -7,14 +7,18 @@
 //! writer 1 |cell |cell ||cell |cell |     same page, which NFS could lose. In a part, each reader's cell is one run,
 //!          |  shelf 0  ||  shelf 1  |     in C order.
 //! ```
+//!
+//! Checkpoints hold such files, so where a value lies is part of the journal's format.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use super::checksum::Checksum;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View};
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
@@ -35,9 +39,9 @@ pub struct ScratchLayout {
     pub shape: Dims,
     pub domain: Domain,
     precision: Precision,
-    written: Dims,
-    read: Dims,
-    shelf: Dims,
+    pub written: Dims,
+    pub read: Dims,
+    pub shelf: Dims,
 }
 
 /// The tiles of a grid from the origin that meet `region`.
@@ -78,17 +82,7 @@ impl ScratchLayout {
         Self { shape, domain, precision, written, read, shelf }
     }
 
-    /// Lays the array out for a reader whose tiles have this shape.
-    pub fn read_in(&mut self, tile: &Dims) {
-        *self = Self::new(self.shape, self.domain, self.precision, &self.written, tile);
-    }
-
-    /// The same for two shelvings if they put each value in the same place.
-    pub fn on_disk(&self) -> String {
-        format!("{} {} {} {} {}", self.shape, self.value_bytes(), self.written, self.read, self.shelf)
-    }
-
-    fn value_bytes(&self) -> usize {
+    pub fn value_bytes(&self) -> usize {
         self.domain.width() * self.precision.bytes()
     }
 
@@ -135,13 +129,18 @@ impl ScratchLayout {
         shelves.map(move |shelf| (tile_number(&whole, &self.shelf, &shelf.start), shelf.intersection(&whole)))
     }
 
+    /// Where a writer's part of a shelf begins in the file.
+    fn start_of(&self, shelf: &Region, part: &Region) -> usize {
+        let earlier = values_before(shelf, part) * self.value_bytes();
+        earlier.next_multiple_of(PAGE) + PAGE * tile_number(shelf, &self.written, &part.start)
+    }
+
     /// Each cell of a shelf that meets `region`, with its place in the file.
     fn cells(&self, shelf: Region, region: &Region) -> impl Iterator<Item = (Region, usize)> {
         let wanted = shelf.intersection(region);
         cover(&wanted, &self.written).tiles().flat_map(move |tile| {
             let part = tile.intersection(&shelf);
-            let earlier = values_before(&shelf, &part) * self.value_bytes();
-            let start = earlier.next_multiple_of(PAGE) + PAGE * tile_number(&shelf, &self.written, &part.start);
+            let start = self.start_of(&shelf, &part);
             let cells =
                 cover(&part.intersection(&wanted), &self.read).tiles().map(move |tile| tile.intersection(&part));
             cells.map(move |cell| (cell, start + values_before(&part, &cell) * self.value_bytes()))
@@ -151,11 +150,15 @@ impl ScratchLayout {
 
 /// The files of one scratch array. No file stays open, so removing one frees its space at once.
 pub struct Scratch {
-    pub scratch_layout: ScratchLayout,
+    pub layout: ScratchLayout,
     folder: PathBuf,
     number: usize,
-    /// Written by this rank and not synced yet.
-    unsynced: Mutex<Vec<File>>,
+    /// Ends the files' names.
+    suffix: String,
+    /// For each shelf.
+    checksums: Vec<AtomicU32>,
+    /// The shelves that this rank has written and not synced yet.
+    unsynced: Mutex<HashMap<usize, File>>,
     /// The shelves before this one are gone.
     removed: AtomicUsize,
 }
@@ -180,9 +183,11 @@ pub fn scratch_failure(verb: &str, folder: &Path, cause: &io::Error) -> Error {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             error.with_help("the disk is full: make room and run the command again, which goes on where it stopped")
         }
-        io::ErrorKind::FileTooLarge => error.with_help("raise `ulimit -f`, or pass --scratch with another folder"),
+        io::ErrorKind::FileTooLarge => {
+            error.with_remedy("scratch", "", "with another folder").with_help("raise `ulimit -f`")
+        }
         io::ErrorKind::NotFound => {
-            error.with_help("pass --scratch with a folder that all nodes share and nothing cleans")
+            error.with_remedy("scratch", "", "with a folder that all nodes share and nothing cleans")
         }
         _ => error,
     }
@@ -200,31 +205,53 @@ fn try_each(run: impl FnOnce(&(dyn Fn(io::Result<()>) + Sync))) -> io::Result<()
 }
 
 impl Scratch {
-    /// Touches no file.
-    pub fn new(folder: &Path, number: usize, scratch_layout: &ScratchLayout) -> Self {
-        let (unsynced, removed) = Default::default();
-        Self { scratch_layout: scratch_layout.clone(), folder: folder.to_owned(), number, unsynced, removed }
+    /// Touches no file. `run` keeps the files apart from those of a stalled job that may still wake.
+    pub fn new(folder: &Path, run: Option<u32>, number: usize, layout: &ScratchLayout) -> Self {
+        Self {
+            layout: layout.clone(),
+            folder: folder.to_owned(),
+            number,
+            suffix: run.map(|run| format!("-{run}")).unwrap_or_default(),
+            checksums: (0..layout.shelf_count()).map(|_| AtomicU32::new(0)).collect(),
+            unsynced: Mutex::default(),
+            removed: AtomicUsize::new(0),
+        }
     }
 
     fn path(&self, shelf: usize) -> PathBuf {
-        self.folder.join(format!("{}-{shelf}", self.number))
+        self.folder.join(format!("{}-{shelf}{}", self.number, self.suffix))
     }
 
     /// On one rank: makes the files, which take no space yet.
     pub fn create(&self) -> Result<()> {
-        let create = |shelf| File::create(self.path(shelf))?.set_len(self.scratch_layout.file_bytes(shelf) as u64);
-        let created = (0..self.scratch_layout.shelf_count()).try_for_each(create);
+        let create = |shelf| {
+            let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path(shelf))?;
+            file.set_len(self.layout.file_bytes(shelf) as u64)
+        };
+        let created = (0..self.layout.shelf_count()).try_for_each(create);
         created.map_err(|cause| scratch_failure("write", &self.folder, &cause))?;
         _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
         Ok(())
     }
 
-    /// Whether the shelves from this one on are there, at their full lengths.
-    pub fn is_intact_from(&self, first: usize) -> bool {
-        let is_whole = |shelf| {
-            self.path(shelf).metadata().is_ok_and(|facts| facts.len() == self.scratch_layout.file_bytes(shelf) as u64)
-        };
-        (first..self.scratch_layout.shelf_count()).all(is_whole)
+    /// Reads some of the writer's tiles back into a shelf's checksum. Fails if its file is missing or cut short.
+    pub fn reread(&self, number: usize, tiles: impl Iterator<Item = Region>) -> io::Result<()> {
+        let (file, shelf) = (File::open(self.path(number))?, self.layout.shelves().tile(number));
+        if file.metadata()?.len() < self.layout.file_bytes(number) as u64 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut checksum = Checksum::default();
+        for part in tiles.map(|tile| tile.intersection(&shelf)).filter(|part| !part.is_empty()) {
+            let start = self.layout.start_of(&shelf, &part);
+            checksum.read(&file, start..start + part.count() * self.layout.value_bytes())?;
+        }
+        self.checksums[number].fetch_xor(checksum.take(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// For each shelf, the checksum of what this rank has written or reread since the last call.
+    pub fn take_checksums(&self) -> Vec<u32> {
+        self.checksums.iter().map(|checksum| checksum.swap(0, Ordering::Relaxed)).collect()
     }
 
     /// Removes one rank's share of the shelves before `end`.
@@ -233,44 +260,65 @@ impl Scratch {
         mine.for_each(|shelf| _ = std::fs::remove_file(self.path(shelf)));
     }
 
-    /// Writes one of the writer's tiles. A real array takes the real parts of a complex block.
+    /// Writes a box of one of the writer's tiles. A real array takes the real parts of a complex block.
     pub fn write<T: Real>(&self, block: &Block<'_, T>, staging: &Staging, pool: &Pool) -> Result<()> {
-        let ScratchLayout { domain, .. } = self.scratch_layout;
-        let shelves: Vec<_> = self.scratch_layout.shelves_in(block.region()).collect();
-        let write = |thread: usize, (number, shelf): (usize, Region)| {
-            let (file, mut staging) = (File::options().write(true).open(self.path(number))?, staging.0.get(thread));
-            let mut cells = self.scratch_layout.cells(shelf, block.region()).peekable();
-            // The cells follow one another in the file, so small ones go in one call.
-            let first = cells.peek().map_or(0, |cell| cell.1);
-            let (mut at, mut filled) = (first, 0);
-            for piece in cells.flat_map(|(cell, _)| self.pieces(&cell).tiles()) {
-                let bytes = piece.count() * self.scratch_layout.value_bytes();
-                if filled + bytes > staging.len() {
-                    file.write_all_at(&staging[..filled], at as u64)?;
-                    (at, filled) = (at + filled, 0);
-                }
-                Block::new(bytemuck::cast_slice_mut(&mut staging[filled..]), View::packed(&piece, domain))
-                    .copy_from(block);
-                filled += bytes;
-            }
-            file.write_all_at(&staging[..filled], at as u64)?;
-            system::start_writing(&file, first, at + filled - first);
-            self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).push(file);
-            Ok(())
-        };
-        try_each(|note| pool.for_each(shelves.len(), &|thread, task| note(write(thread, shelves[task]))))
+        let shelves: Vec<_> = self.layout.shelves_in(block.region()).collect();
+        let write = |thread: usize, task: usize| self.write_shelf(shelves[task], block, &mut staging.0.get(thread));
+        try_each(|note| pool.for_each(shelves.len(), &|thread, task| note(write(thread, task))))
             .map_err(|cause| scratch_failure("write", &self.folder, &cause))
+    }
+
+    fn write_shelf<T: Real>(
+        &self,
+        (number, shelf): (usize, Region),
+        block: &Block<'_, T>,
+        staging: &mut [u8],
+    ) -> io::Result<()> {
+        let file = File::options().write(true).open(self.path(number))?;
+        let (value_bytes, mut checksum) = (self.layout.value_bytes(), Checksum::default());
+        let mut flush = |at: usize, bytes: &[u8]| {
+            checksum.add(at, bytes);
+            file.write_all_at(bytes, at as u64)
+        };
+        // The staged bytes `waiting` belong at `at`. A whole tile's cells follow one another, so they go in one call.
+        let (mut at, mut waiting, mut first_at) = (0, 0..0, None);
+        for (cell, start) in self.layout.cells(shelf, block.region()) {
+            for piece in self.pieces(&cell.intersection(block.region())).tiles() {
+                if waiting.end + piece.count() * value_bytes > staging.len() {
+                    flush(at, &staging[waiting.clone()])?;
+                    (at, waiting) = (at + waiting.len(), 0..0);
+                }
+                let room = bytemuck::cast_slice_mut(&mut staging[waiting.end..]);
+                Block::new(room, View::packed(&piece, self.layout.domain)).copy_from(block);
+                for_each_run(&View::packed(&cell, Domain::Real), &piece, |first, len| {
+                    let run_at = start + first * value_bytes;
+                    first_at.get_or_insert(run_at);
+                    if run_at != at + waiting.len() {
+                        flush(at, &staging[waiting.clone()])?;
+                        (at, waiting.start) = (run_at, waiting.end);
+                    }
+                    waiting.end += len * value_bytes;
+                    io::Result::Ok(())
+                })?;
+            }
+        }
+        flush(at, &staging[waiting.clone()])?;
+        let first_at = first_at.expect("the block meets the shelf");
+        system::start_writing(&file, first_at, at + waiting.len() - first_at);
+        self.checksums[number].fetch_xor(checksum.take(), Ordering::Relaxed);
+        self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).insert(number, file);
+        Ok(())
     }
 
     /// A box in pieces that fit the staging and follow one another in C order.
     fn pieces(&self, region: &Region) -> Tiling {
-        Tiling::of_size(region, SCRATCH_STAGING_BYTES / self.scratch_layout.value_bytes())
+        Tiling::of_size(region, SCRATCH_STAGING_BYTES / self.layout.value_bytes())
     }
 
     /// Returns once what this rank has written is on the disk.
     pub fn sync(&self) -> Result<()> {
         let files = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
-        files.iter().try_for_each(File::sync_data).map_err(|cause| scratch_failure("write", &self.folder, &cause))
+        files.values().try_for_each(File::sync_data).map_err(|cause| scratch_failure("write", &self.folder, &cause))
     }
 
     /// Fills the block with its box of the array.
@@ -284,10 +332,10 @@ impl Scratch {
     }
 
     fn read_alone<T: Real>(&self, block: &mut Block<'_, T>, staging: &mut [u8]) -> io::Result<()> {
-        let (region, value_bytes) = (*block.region(), self.scratch_layout.value_bytes());
-        for (number, shelf) in self.scratch_layout.shelves_in(&region) {
+        let (region, value_bytes) = (*block.region(), self.layout.value_bytes());
+        for (number, shelf) in self.layout.shelves_in(&region) {
             let file = File::open(self.path(number))?;
-            for (cell, start) in self.scratch_layout.cells(shelf, &region) {
+            for (cell, start) in self.layout.cells(shelf, &region) {
                 for piece in self.pieces(&cell.intersection(&region)).tiles() {
                     let mut room = &mut *staging;
                     for_each_run(&View::packed(&cell, Domain::Real), &piece, |first, len| {
@@ -296,7 +344,7 @@ impl Scratch {
                     })?;
                     block.copy_from(&Block::new(
                         bytemuck::cast_slice_mut(staging),
-                        View::packed(&piece, self.scratch_layout.domain),
+                        View::packed(&piece, self.layout.domain),
                     ));
                 }
             }

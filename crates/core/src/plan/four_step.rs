@@ -91,14 +91,26 @@ impl FourStep {
         let (period, (inputs, outputs)) = (core.period(n), core.logical_lengths(n));
         let root = period.isqrt();
         let divisor = (root.div_ceil(8)..=root).rev().find(|&rows| period.is_multiple_of(rows));
-        let (method, rows, columns) = match divisor {
-            _ if core == Core::Copy => (Method::Copy, n.isqrt(), n.div_ceil(n.isqrt())),
-            Some(rows) => (Method::Direct, rows, period / rows),
+        let sides = match divisor {
+            _ if core == Core::Copy => [n.isqrt(), n.div_ceil(n.isqrt())],
+            Some(rows) => [rows, period / rows],
             None => {
                 let least = inputs + outputs - 1;
                 let rows = next_fast_length(least.isqrt());
-                (Method::Chirp, rows, next_fast_length(least.div_ceil(rows)))
+                [rows, next_fast_length(least.div_ceil(rows))]
             }
+        };
+        Self::with_sides(op, sides)
+    }
+
+    /// The matrix has as many entries as the op's period, or enough for Bluestein's method.
+    pub fn with_sides(op: &LineOp, [rows, columns]: [usize; 2]) -> Self {
+        let (n, core) = (op.length, op.core);
+        let (period, outputs) = (core.period(n), core.logical_lengths(n).1);
+        let method = match core {
+            Core::Copy => Method::Copy,
+            _ if rows * columns == period => Method::Direct,
+            _ => Method::Chirp,
         };
         // Twice a and twice b; and the quarter turns that make a sine the real part of an exponential.
         let (a, b, quarters) = match core {

@@ -11,9 +11,11 @@
 
 use super::factor::{FIRST_FACTOR, Factor, Rule};
 use super::feed::Map;
-use crate::geometry::{Dims, Domain, MAX_DIMS};
+use crate::geometry::{Dims, Domain, MAX_DIMS, MAX_VALUES, Region};
 use crate::job::compile::CompiledJob;
-use crate::plan::{FourStep, Method};
+use crate::job::plan::wiring;
+use crate::machine::Machine;
+use crate::plan::{FourStep, Method, Segment, segments};
 use crate::program::{Core, LineOp, Op, Program, Run};
 
 /// Shorter transforms are never folded, and shorter copies never become maps.
@@ -24,7 +26,8 @@ const SHORTEST_MAPPED_COPY: usize = 1 << 16;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cut {
     Before(usize),
-    Inside(usize),
+    /// With the rows and columns of the matrix into which the op is folded.
+    Inside(usize, [usize; 2]),
     /// The array is where it belongs.
     End,
 }
@@ -36,6 +39,30 @@ pub struct Unfolding {
     pub width: usize,
     /// They do not overlap.
     pub runs: Vec<Run>,
+}
+
+/// A stretch of one row of a matrix, and the box of the output that it becomes.
+pub struct UnfoldedRow {
+    pub folded: Region,
+    pub unfolded: Region,
+    pub weight: f64,
+}
+
+impl Unfolding {
+    /// What a box of the matrix gives to the output.
+    pub fn rows(&self, region: &Region) -> impl Iterator<Item = UnfoldedRow> {
+        let (axis, columns) = (self.axis, region.range(self.axis + 1));
+        let flat = Region { start: region.start.without(axis), shape: region.shape.without(axis) };
+        self.runs.iter().flat_map(move |run| {
+            segments(run, 0..usize::MAX, self.width, columns.clone()).map(
+                move |Segment { stored, row, column, len }| {
+                    let column = region.start[axis + 1] + column;
+                    let folded = region.with(axis, row..row + 1).with(axis + 1, column..column + len);
+                    UnfoldedRow { folded, unfolded: flat.with(axis, stored..stored + len), weight: run.weight }
+                },
+            )
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +81,7 @@ pub enum End {
 pub struct PassCandidate {
     /// It begins Bluestein's filter, and reads nothing.
     pub starts_from_ones: bool,
+    pub reads_input: bool,
     pub maps: Vec<Map>,
     pub program: Program,
     pub factors: Vec<Factor>,
@@ -64,14 +92,17 @@ pub struct PassCandidate {
     pub end: End,
 }
 
-/// A track's wired program, ready to be cut.
+/// A sequence's wired program, ready to be cut.
 pub struct Cutter<'a> {
     compiled: &'a CompiledJob,
-    program: &'a Program,
+    pub program: Program,
     is_operand: bool,
-    is_miniature: bool,
-    /// For each op, its recipe if it can be folded.
-    four_steps: Vec<Option<FourStep>>,
+    shortest_map: usize,
+}
+
+/// The shortest copy that becomes a map. Small arrays take the paths of large ones where units are kept small.
+pub fn shortest_map(machine: &Machine) -> usize {
+    if machine.largest_array.is_some() { SHORTEST_FOLD } else { SHORTEST_MAPPED_COPY }
 }
 
 /// Whether two runs start and end so that they share an index.
@@ -82,14 +113,13 @@ fn overlap(runs: &[Run], start: fn(&Run) -> usize) -> bool {
 }
 
 /// A folded op's matrix within the array.
-#[derive(Clone, Copy)]
-struct Matrix<'a> {
-    four_step: &'a FourStep,
+struct Matrix {
+    four_step: FourStep,
     /// The op's own axis.
     along: usize,
 }
 
-impl Matrix<'_> {
+impl Matrix {
     /// The axis of the matrix's rows.
     fn axis(&self) -> usize {
         self.along + usize::from(self.four_step.by_parts)
@@ -141,10 +171,16 @@ impl Matrix<'_> {
 }
 
 impl PassCandidate {
+    /// A tile that is whole along the transformed axes, whatever lengths they have on the way.
+    pub fn whole_lines(&self, tile: Dims) -> Dims {
+        self.program.lines().fold(tile, |tile, (axis, _)| tile.with(axis, MAX_VALUES))
+    }
+
     fn of(program: Program) -> Self {
         let (least, end) = (Dims::filled(program.shape.len(), 1), End::Nowhere);
         Self {
             starts_from_ones: false,
+            reads_input: false,
             maps: Vec::new(),
             program,
             factors: Vec::new(),
@@ -156,42 +192,56 @@ impl PassCandidate {
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(compiled: &'a CompiledJob, sequence: usize, program: &'a Program, is_miniature: bool) -> Self {
-        let four_step = |op: &Op| {
-            let line = op
-                .as_line()
-                .map(|line| line.1)
-                .filter(|line| line.core != Core::Copy && line.length >= SHORTEST_FOLD)?;
-            Some(FourStep::new(line)).filter(|four_step| four_step.rows > 1 && program.shape.len() + 2 <= MAX_DIMS)
-        };
-        let (is_operand, four_steps) =
-            (sequence < compiled.operands.len(), program.ops.iter().map(four_step).collect());
-        Self { compiled, program, is_operand, is_miniature, four_steps }
+    pub fn new(compiled: &'a CompiledJob, sequence: usize, shortest_map: usize) -> Self {
+        let program = wiring::wired(compiled, compiled.sequence(sequence));
+        Self { compiled, program, is_operand: sequence < compiled.operands.len(), shortest_map }
     }
 
     /// Every cut, in order.
     pub fn cuts(&self) -> Vec<Cut> {
-        let around = |op: usize| [Some(Cut::Before(op)), self.matrix(op).map(|_| Cut::Inside(op))];
+        let around = |op: usize| [Some(Cut::Before(op)), self.fold(op)];
         (0..=self.program.ops.len()).flat_map(around).flatten().chain([Cut::End]).collect()
     }
 
-    fn matrix(&self, op: usize) -> Option<Matrix<'_>> {
-        Some(Matrix { four_step: self.four_steps.get(op)?.as_ref()?, along: self.program.ops[op].as_line()?.0 })
+    /// The cut inside an op, if it can be folded.
+    fn fold(&self, op: usize) -> Option<Cut> {
+        let (_, line) = self.program.ops.get(op)?.as_line()?;
+        if line.core == Core::Copy || line.length < SHORTEST_FOLD || self.program.shape.len() + 2 > MAX_DIMS {
+            return None;
+        }
+        let FourStep { rows, columns, .. } = FourStep::new(line);
+        (rows > 1).then_some(Cut::Inside(op, [rows, columns]))
+    }
+
+    fn matrix(&self, op: usize, sides: [usize; 2]) -> Option<Matrix> {
+        let (along, line) = self.program.ops[op].as_line()?;
+        Some(Matrix { four_step: FourStep::with_sides(line, sides), along })
+    }
+
+    /// Whether the sequence is an operand that is used as it is read, and so needs no pass.
+    pub fn is_only_read(&self) -> bool {
+        self.is_operand && self.program.ops.is_empty()
     }
 
     /// The passes from one cut to a later one: one, but for Bluestein's method.
     pub fn between(&self, from: Cut, to: Cut) -> Option<Vec<PassCandidate>> {
         let end = match to {
-            Cut::Before(op) | Cut::Inside(op) => op,
+            Cut::Before(op) | Cut::Inside(op, _) => op,
             Cut::End => self.program.ops.len(),
         };
         let is_last = to == Cut::End && !self.is_operand;
-        match (from, to) {
-            (Cut::Before(first), Cut::Inside(_)) => Some(vec![self.first_half(first, end)?]),
-            (Cut::Before(first), _) => Some(vec![self.plain(first, end, is_last)]),
-            (Cut::Inside(op), Cut::Before(_) | Cut::End) => self.second_half(op, end, is_last),
-            _ => None,
-        }
+        let mut candidates = match (from, to) {
+            (Cut::Before(first), Cut::Inside(op, sides)) => {
+                vec![self.first_half(first, op, &self.matrix(op, sides)?)?]
+            }
+            (Cut::Before(first), _) => vec![self.plain(first, end, is_last)],
+            (Cut::Inside(op, sides), Cut::Before(_) | Cut::End) => {
+                self.second_half(op, &self.matrix(op, sides)?, end, is_last)?
+            }
+            _ => return None,
+        };
+        candidates[0].reads_input = from == Cut::Before(0);
+        Some(candidates)
     }
 
     /// Whether the check would count some values twice if a pass that starts at `first` gathered these runs.
@@ -202,10 +252,9 @@ impl<'a> Cutter<'a> {
     /// Long copies at the start of a pass become maps. Returns them, and the first op that is left.
     fn mapped_copies(&self, start: usize, end: usize) -> (Vec<Map>, usize) {
         let (mut maps, mut first) = (Vec::new(), start);
-        let shortest = if self.is_miniature { SHORTEST_FOLD } else { SHORTEST_MAPPED_COPY };
         while let Some((axis, line)) = self.program.ops[first..end].first().and_then(Op::as_line)
             && line.core == Core::Copy
-            && line.length >= shortest
+            && line.length >= self.shortest_map
             && line.input.domain.width() <= line.output.domain.width()
             && !Self::rereads_input(start, &line.input.runs)
             && !(start == 0 && overlap(&line.output.runs, |run| run.logical))
@@ -240,13 +289,15 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    fn first_half(&self, start: usize, op: usize) -> Option<PassCandidate> {
-        let (matrix, (mut maps, first)) = (self.matrix(op)?, self.mapped_copies(start, op));
-        let FourStep { rows, columns, by_parts, before, ref input, .. } = *matrix.four_step;
-        let mut riders =
-            matrix.riders(&self.program.ops[first..op]).filter(|_| !Self::rereads_input(start, &input.runs))?;
+    fn first_half(&self, start: usize, op: usize, matrix: &Matrix) -> Option<PassCandidate> {
+        let (mut maps, first) = self.mapped_copies(start, op);
+        let FourStep { rows, columns, by_parts, before, ref input, .. } = matrix.four_step;
+        if Self::rereads_input(start, &input.runs) {
+            return None;
+        }
+        let mut riders = matrix.riders(&self.program.ops[first..op])?;
         let (shape, domain) = self.program.state_after(first);
-        let mut candidate = matrix.candidate(self.program, &shape, [rows, columns]);
+        let mut candidate = matrix.candidate(&self.program, &shape, [rows, columns]);
         if let Some((_, last)) = riders.last_mut() {
             (candidate.program.domain, last.output.domain) = (domain, Domain::Complex);
         }
@@ -262,16 +313,15 @@ impl<'a> Cutter<'a> {
         Some(candidate)
     }
 
-    fn second_half(&self, op: usize, end: usize, is_last: bool) -> Option<Vec<PassCandidate>> {
-        let matrix = self.matrix(op)?;
-        let FourStep { rows, columns, sign, by_parts, after, ref output, .. } = *matrix.four_step;
+    fn second_half(&self, op: usize, matrix: &Matrix, end: usize, is_last: bool) -> Option<Vec<PassCandidate>> {
+        let FourStep { rows, columns, sign, by_parts, after, ref output, .. } = matrix.four_step;
         let mut riders = matrix.riders(&self.program.ops[op + 1..end])?;
         let overlaps = overlap(&output.runs, |run| run.stored) || overlap(&output.runs, |run| run.logical);
         if is_last && (overlaps || by_parts) {
             return None;
         }
         let shape = self.program.state_after(op).0;
-        let mut candidate = matrix.candidate(self.program, &shape, [columns, rows]);
+        let mut candidate = matrix.candidate(&self.program, &shape, [columns, rows]);
         matrix.transform(&mut candidate, sign);
         let mut candidates = Vec::new();
         if matrix.four_step.method == Method::Chirp {
@@ -279,7 +329,8 @@ impl<'a> Cutter<'a> {
             candidate.operands.push((FIRST_FACTOR, candidates[1].program.shape, Domain::Complex));
             matrix.multiply(&mut candidate, Rule::Operand, sign);
             matrix.transform(&mut candidate, sign.partner());
-            candidates.push(std::mem::replace(&mut candidate, matrix.candidate(self.program, &shape, [rows, columns])));
+            candidates
+                .push(std::mem::replace(&mut candidate, matrix.candidate(&self.program, &shape, [rows, columns])));
             matrix.multiply(&mut candidate, Rule::Twiddle(rows * columns), sign.partner());
             matrix.transform(&mut candidate, sign.partner());
         }
@@ -304,11 +355,11 @@ impl<'a> Cutter<'a> {
     }
 
     /// The two passes that leave the DFT of Bluestein's filter in scratch.
-    fn filter(&self, matrix: Matrix<'_>) -> [PassCandidate; 2] {
-        let FourStep { rows, columns, sign, .. } = *matrix.four_step;
+    fn filter(&self, matrix: &Matrix) -> [PassCandidate; 2] {
+        let FourStep { rows, columns, sign, .. } = matrix.four_step;
         let ones = Dims::filled(self.program.shape.len(), 1);
         let [mut first, mut second] = [[rows, columns], [columns, rows]].map(|sides| {
-            let mut candidate = matrix.candidate(self.program, &ones, sides);
+            let mut candidate = matrix.candidate(&self.program, &ones, sides);
             // Both parts of a complex DCT share one filter.
             candidate.program.shape[..matrix.axis()].fill(1);
             candidate

@@ -36,10 +36,6 @@ pub struct Factor {
 }
 
 impl Factor {
-    pub fn axis(&self) -> usize {
-        self.axis
-    }
-
     /// The order of the roots of unity that it multiplies by.
     fn order(&self) -> usize {
         match &self.rule {

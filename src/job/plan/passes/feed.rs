@@ -7,7 +7,7 @@ pub const TEMPORARY_VALUES: usize = 1 << 13;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Origin {
-    /// Of a track.
+    /// Of a sequence.
     Input(usize),
     Scratch(usize),
     Ones,

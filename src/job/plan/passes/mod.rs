@@ -6,25 +6,25 @@
 //! line does not fit, and where that lets both passes move whole rows of a file.
 
 pub mod candidate;
+mod cost;
 pub mod factor;
 pub mod feed;
-mod route;
+pub mod route;
 pub mod unit;
 
 use std::fmt::Write;
 
-use candidate::{PassCandidate, Unfolding};
+use candidate::{Cut, Cutter, End, PassCandidate, Unfolding};
+use cost::Cost;
 use factor::Factor;
 use feed::{Feed, Origin};
-use unit::{Room, Unit};
+use unit::{Unit, transformed};
 
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
-use crate::job::checkpoint::journal::Position;
 use crate::job::compile::CompiledJob;
-use crate::job::plan::budget::Budget;
-use crate::job::plan::wiring;
-use crate::program::{Op, Program};
-use crate::store::{PAGE, Scratch, ScratchLayout};
+use crate::machine::Machine;
+use crate::program::Program;
+use crate::store::{PAGE, ScratchLayout};
 
 /// A second array of which a hook is lent a part for each unit.
 #[derive(Clone, Debug)]
@@ -40,6 +40,7 @@ pub enum Target {
     /// Two neighbouring axes may change places on the way.
     Scratch {
         number: usize,
+        domain: Domain,
         swapped: Option<usize>,
     },
     Output(Option<Unfolding>),
@@ -57,6 +58,7 @@ pub struct Pass {
     pub lent: Vec<Lent>,
     pub unit: Unit,
     pub target: Target,
+    cost: Cost,
 }
 
 impl Pass {
@@ -69,14 +71,39 @@ impl Pass {
         self.units().count().div_ceil(ranks)
     }
 
+    /// What a rank reads in a round, unless it is idle.
+    pub fn unit_of(&self, rank: usize, round: usize, ranks: usize) -> Option<Region> {
+        let (units, number) = (self.units(), round * ranks + rank);
+        (number < units.count()).then(|| units.tile(number))
+    }
+
+    /// The boxes of its target that the pass makes of the box read from `region`.
+    pub fn written(&self, region: &Region) -> Vec<Region> {
+        let mut result = transformed(&self.program, region, &self.program.output().0);
+        match &self.target {
+            Target::Output(Some(unfolding)) => return unfolding.rows(&result).map(|row| row.unfolded).collect(),
+            &Target::Scratch { swapped: Some(axis), .. } => {
+                result.start.swap(axis, axis + 1);
+                result.shape.swap(axis, axis + 1);
+            }
+            _ => {}
+        }
+        vec![result]
+    }
+
+    /// All that the pass reads.
+    pub fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.lent.iter().map(|lent| &lent.feed).chain([&self.feed])
+    }
+
     /// The scratch array that the units use up one after another, if there is one.
     pub fn drained(&self) -> Option<usize> {
-        self.feed.scratch().filter(|_| self.feed.maps.is_empty())
+        if self.feed.maps.is_empty() { self.feed.scratch() } else { None }
     }
 
     /// Every scratch array that the pass reads. None is read again.
     pub fn reads(&self) -> impl Iterator<Item = usize> {
-        self.lent.iter().map(|lent| &lent.feed).chain([&self.feed]).filter_map(Feed::scratch)
+        self.feeds().filter_map(Feed::scratch)
     }
 
     pub fn writes(&self) -> Option<usize> {
@@ -89,24 +116,39 @@ pub struct Passes {
     pub passes: Vec<Pass>,
     pub scratch: Vec<ScratchLayout>,
     pub ranks: usize,
+    /// What the passes were made from.
+    pub cuts: Vec<Cut>,
+    pub shortest_map: usize,
 }
 
 impl Passes {
-    /// The best passes whose units each take at most `bytes`, if there are any.
-    pub fn plan(compiled: &CompiledJob, budget: &Budget, bytes: usize) -> Option<Self> {
-        let room = Room { bytes, ranks: budget.ranks, threads: budget.threads, miniature: budget.miniature_unit };
-        let mut plan = Self { passes: Vec::new(), scratch: Vec::new(), ranks: budget.ranks };
-        let mut operands = Vec::new();
-        for (number, sequence) in compiled.sequences().enumerate() {
+    /// The passes between these cuts: those of each sequence in turn, up to its `End`. `unit` sizes each pass.
+    pub fn new(
+        compiled: &CompiledJob,
+        machine: &Machine,
+        cuts: &[Cut],
+        shortest_map: usize,
+        unit: &mut dyn FnMut(&PassCandidate) -> Option<Unit>,
+    ) -> Option<Self> {
+        let mut plan =
+            Self { passes: Vec::new(), scratch: Vec::new(), ranks: machine.ranks, cuts: cuts.to_vec(), shortest_map };
+        let (mut cuts, mut operands) = (cuts.iter(), Vec::new());
+        for sequence in 0..compiled.sequences().count() {
+            let (cutter, mut from) = (Cutter::new(compiled, sequence, shortest_map), Cut::Before(0));
             // What the next passes will read, the nearest last.
-            let mut waiting = vec![Feed::of(Origin::Input(number))];
-            if number == compiled.operands.len() || !sequence.program.ops.is_empty() {
-                for (candidate, unit) in route::best(compiled, number, &wiring::wired(compiled, sequence), &room)? {
-                    plan.add(compiled, number, candidate, unit, &mut waiting, &operands);
+            let mut waiting = vec![Feed::of(Origin::Input(sequence))];
+            while from != Cut::End && !cutter.is_only_read() {
+                let to = *cuts.next()?;
+                for candidate in cutter.between(from, to)? {
+                    let unit = unit(&candidate)?;
+                    let cost = Cost::of(compiled.sequence(sequence), &candidate, &unit, machine);
+                    plan.add(compiled, sequence, (candidate, unit, cost), &mut waiting, &operands);
                 }
+                from = to;
             }
             operands.extend(waiting);
         }
+        plan.lay_out_scratch();
         Some(plan)
     }
 
@@ -114,8 +156,7 @@ impl Passes {
         &mut self,
         compiled: &CompiledJob,
         sequence: usize,
-        candidate: PassCandidate,
-        unit: Unit,
+        (candidate, unit, cost): (PassCandidate, Unit, Cost),
         waiting: &mut Vec<Feed>,
         operands: &[Feed],
     ) {
@@ -130,42 +171,35 @@ impl Passes {
         let PassCandidate { program, factors, end, .. } = candidate;
 
         let target = match end {
-            candidate::End::Output(unfolding) => Target::Output(unfolding),
-            candidate::End::Nowhere => Target::Nowhere,
-            candidate::End::Scratch { swapped, domain, maps } => {
-                let (mut shape, mut tile) = (program.output().0, unit.tile);
-                swapped.into_iter().for_each(|axis| _ = [&mut shape, &mut tile].map(|dims| dims.swap(axis, axis + 1)));
-                let number = self.scratch.len();
-                self.scratch.push(ScratchLayout::new(shape, domain, program.precision, &tile, &tile));
+            End::Output(unfolding) => Target::Output(unfolding),
+            End::Nowhere => Target::Nowhere,
+            End::Scratch { swapped, domain, maps } => {
+                let number = self.passes.iter().filter_map(Pass::writes).count();
                 waiting.push(Feed { origin: Origin::Scratch(number), maps });
-                Target::Scratch { number, swapped }
+                Target::Scratch { number, domain, swapped }
             }
         };
-        let pass = Pass { sequence, feed, program, factors, lent, unit, target };
-        if let Some(number) = pass.drained() {
-            self.scratch[number].read_in(&pass.unit.tile);
-        }
-        self.passes.push(pass);
+        self.passes.push(Pass { sequence, feed, program, factors, lent, unit, target, cost });
+    }
+
+    /// Lays each scratch array out for the units that write it and those that use it up.
+    pub fn lay_out_scratch(&mut self) {
+        let layout = |pass: &Pass| {
+            let Target::Scratch { number, domain, swapped } = pass.target else { return None };
+            let (mut shape, mut written) = (pass.program.output().0, pass.unit.tile);
+            if let Some(axis) = swapped {
+                shape.swap(axis, axis + 1);
+                written.swap(axis, axis + 1);
+            }
+            let reader = self.passes.iter().find(|reader| reader.drained() == Some(number));
+            let read = reader.map_or(written, |reader| reader.unit.tile);
+            Some(ScratchLayout::new(shape, domain, pass.program.precision, &written, &read))
+        };
+        self.scratch = self.passes.iter().filter_map(layout).collect();
     }
 
     pub fn count(&self) -> usize {
         self.passes.len()
-    }
-
-    /// All that decides what a checkpoint's files hold: the units, the transforms done, and where values lie in
-    /// scratch. Journals keep a hash of this text, so a change to it strands them. How a unit is computed is free.
-    pub fn on_disk(&self) -> String {
-        let of_pass = |pass: &Pass| {
-            let lines: Vec<_> = pass.program.lines().map(|(axis, line)| format!("{axis}:{}", line.length)).collect();
-            let (shape, unit, ops) = (pass.program.shape, pass.units().tile(0).shape, pass.program.ops.len());
-            format!("{} {shape} {unit} {ops} {}", pass.sequence, lines.join(","))
-        };
-        self.passes
-            .iter()
-            .map(of_pass)
-            .chain(self.scratch.iter().map(ScratchLayout::on_disk))
-            .collect::<Vec<_>>()
-            .join(";")
     }
 
     /// The most memory that a unit takes, with its tables and buffers.
@@ -195,37 +229,27 @@ impl Passes {
             let freed = pass.drained().map_or(0, |array| {
                 let lag = self.scratch[array].shelf_bytes() + size(array).div_ceil(pass.units().count()) * self.ranks;
                 // Each run of the output that has been begun takes a whole page.
-                size(array).min(written).saturating_sub(lag + size(array) / 64 + pass.unit.runs * 2 * PAGE)
+                size(array).min(written).saturating_sub(lag + size(array) / 64 + pass.cost.output_runs * 2 * PAGE)
             });
             all - freed
         };
         self.passes.iter().enumerate().skip(first).map(during).max().unwrap_or(output)
     }
 
-    /// Whether the scratch that a job at this position still needs is in the folder.
-    pub fn can_resume(&self, folder: &std::path::Path, at: Position) -> bool {
-        let Some(pass) = self.passes.get(at.pass) else { return at.pass == self.passes.len() };
-        let is_begun = |array: &usize| at.round > 0 || pass.writes() != Some(*array);
-        at.round < pass.rounds(self.ranks)
-            && self.alive(at.pass).filter(is_begun).all(|array| {
-                let scratch_layout = &self.scratch[array];
-                let gone =
-                    if pass.drained() == Some(array) { scratch_layout.shelves_read(at.round * self.ranks) } else { 0 };
-                Scratch::new(folder, array, scratch_layout).is_intact_from(gone)
-            })
+    /// How many of an array's first shelves are used up, once these passes and rounds are done.
+    pub fn shelves_used(&self, array: usize, pass: usize, round: usize) -> usize {
+        if self.passes[..pass].iter().flat_map(Pass::reads).any(|read| read == array) {
+            self.scratch[array].shelf_count()
+        } else if self.passes.get(pass).and_then(Pass::drained) == Some(array) {
+            self.scratch[array].shelves_read(round * self.ranks)
+        } else {
+            0
+        }
     }
 
     /// The cost model's time.
     pub fn seconds(&self) -> f64 {
-        let of = |pass: &Pass| {
-            let schedule = &pass.unit.schedule;
-            let moved =
-                [schedule.input(), schedule.output()].map(|layout| layout.reals() * pass.program.precision.bytes());
-            let files = (moved[0] + moved[1]) as f64 / crate::machine::Rates::ASSUMED.file;
-            pass.rounds(self.ranks) as f64
-                * (schedule.seconds() + files + pass.unit.runs as f64 * crate::machine::Rates::ASSUMED.file_run_seconds)
-        };
-        self.passes.iter().map(of).sum()
+        self.passes.iter().map(|pass| pass.cost.seconds).sum()
     }
 
     /// For a dry run.
@@ -244,24 +268,15 @@ impl Passes {
             };
             let (count, unit) = (pass.units().count(), pass.units().tile(0).shape);
             let mut line = format!("pass {number}: from {from} to {to}, in {count} units of {unit}");
-            if let Some(axis) = pass.factors.first().map(Factor::axis) {
+            if let Some(Factor { axis, .. }) = pass.factors.first() {
                 _ = write!(line, ", with one axis folded into axes {axis} and {}", axis + 1);
             }
             lines.push(line);
-            let stages = pass.unit.schedule.stages().iter().filter(|_| !pass.program.ops.is_empty());
-            lines.extend(stages.zip(1..).map(|(stage, number)| format!("  {number}. {stage}")));
+            if !pass.program.ops.is_empty() {
+                let stages = pass.unit.schedule.stages().iter().zip(1..);
+                lines.extend(stages.map(|(stage, number)| format!("  {number}. {stage}")));
+            }
         }
         lines
     }
-}
-
-/// The shape that a program's array has at a hook.
-pub fn shape_at(program: &Program, hook: usize) -> Dims {
-    program.state_after(program.ops.iter().take_while(|op| **op != Op::Hook(hook)).count()).0
-}
-
-/// What a hook is shown of the unit that was read from `region`.
-pub fn region_at(program: &Program, hook: usize, region: &Region) -> Region {
-    let shape = shape_at(program, hook);
-    program.lines().fold(*region, |region, (axis, _)| region.with(axis, 0..shape[axis]))
 }
