@@ -4,9 +4,13 @@ use std::path::Path;
 
 use hdf5::file::LibraryVersion;
 use hdf5::globals::{H5P_DATASET_CREATE, H5P_LINK_CREATE, H5T_NATIVE_INT32, H5T_STD_REF_OBJ};
+#[cfg(not(hdf5_1_12))]
+use hdf5_sys::h5d::H5Dvlen_reclaim as H5Treclaim;
 use hdf5_sys::h5d::*;
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5r::H5Rcreate;
+#[cfg(hdf5_1_12)]
+use hdf5_sys::h5t::H5Treclaim;
 use hdf5_sys::h5t::{H5Tcopy, hvl_t};
 
 use super::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
@@ -204,8 +208,7 @@ fn copy_scale(file: &hdf5::File, path: &str, listed: &Listed, len: usize) -> Res
             select(&taken, &[start], &[count])?;
             call!(H5Dread(original.node.id(), datatype.0, packed.0, taken.0, H5P_DEFAULT, values))?;
             let status = call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, values));
-            #[allow(deprecated, reason = "its successor is not in HDF5 1.10")]
-            call!(H5Dvlen_reclaim(datatype.0, packed.0, H5P_DEFAULT, values))?;
+            call!(H5Treclaim(datatype.0, packed.0, H5P_DEFAULT, values))?;
             Ok(status.map(drop)?)
         })?;
         scale
