@@ -49,22 +49,35 @@ def test_a_job_on_another_host_holds_its_claim_while_it_lives_and_does_no_harm_o
         (holder,) = Path(folder).glob(".*.vastfft-lock/*")
         os.utime(holder, (time.time() - 3600,) * 2)
 
-    def second(folder, **how):
-        return vastfft.start("ifft", "in.npy", f"{folder}/out.h5", "--overwrite", **how)
+    def job(operation, folder):
+        cap = ("--memory", "64MiB") if folder == "scratch" else ()
+        return (
+            BINARY,
+            operation,
+            os.path.abspath(sources[folder]),
+            os.path.abspath(f"{folder}/out.h5"),
+            "--overwrite",
+            *cap,
+        )
 
-    stalls = {"header": "write:pause:/partial$", "values": "write:pause:vastfft-partial", "sync": "sync:pause:partial"}
+    stalls = {
+        "header": "write:pause:/partial$",
+        "values": "write:pause:vastfft-partial",
+        "sync": "sync:pause:partial",
+        "scratch": "write:pause:vastfft-scratch",
+    }
+    sources = dict.fromkeys(stalls, "in.npy") | {"scratch": save("large.npy", random_array((2048, 2048), "complex128"))}
     with contextlib.closing(Host("other")) as host:
         firsts = {}
         for folder, stall in stalls.items():
             os.mkdir(folder)
             enter = (*host.enter, "env", f"--chdir={Path(folder).resolve()}", *fault(stall))
-            job = (BINARY, "fft", "../in.npy", "out.h5", "--overwrite")
-            firsts[folder] = vastfft.spawn([*enter, *job], {"FAULT_ON_ANY_SIZE": "1"})
+            firsts[folder] = vastfft.spawn([*enter, *job("fft", folder)], {"FAULT_ON_ANY_SIZE": "1"})
         wait_until(lambda: all(os.path.exists(f"{folder}/paused") for folder in stalls))
 
         # After a stall of the file system, a living job's claim looks as old as a dead one's.
         make_old("values")
-        assert "another job" in second("values").finish().error
+        assert "another job" in vastfft.spawn(job("ifft", "values")).finish().error
 
         for folder, first in firsts.items():
             first.process.send_signal(signal.SIGSTOP)
@@ -72,10 +85,8 @@ def test_a_job_on_another_host_holds_its_claim_while_it_lives_and_does_no_harm_o
             make_old(folder)
             os.mkdir(f"{folder}/gate")
         gated = {folder: ("env", f"--chdir={folder}/gate", *fault("sync:pause:partial")) for folder in stalls}
-        seconds = [
-            vastfft.start("ifft", "../../in.npy", "../out.h5", "--overwrite", wrapper=gated[folder])
-            for folder in stalls
-        ]
+        gated["scratch"] = ("env", "--chdir=scratch/gate", *fault("read:pause:vastfft-scratch"))
+        seconds = [vastfft.spawn([*gated[folder], *job("ifft", folder)]) for folder in stalls]
         wait_until(lambda: all(os.path.exists(f"{folder}/gate/paused") for folder in stalls), timeout=60)
 
         for (folder, first), successor in zip(firsts.items(), seconds, strict=True):
@@ -85,7 +96,8 @@ def test_a_job_on_another_host_holds_its_claim_while_it_lives_and_does_no_harm_o
             assert lost.code == 1 and "lost its claim" in lost.error and not os.path.exists(f"{folder}/out.h5")
             os.remove(f"{folder}/gate/paused")
             assert successor.finish().code == 0
-            assert relative_error(load(f"{folder}/out.h5"), scipy.fft.ifftn(field)) < 2e-15 and not hidden(folder)
+            assert relative_error(load(f"{folder}/out.h5"), scipy.fft.ifftn(load(sources[folder]))) < 2e-15
+            assert not hidden(folder)
 
 
 def test_a_lock_that_is_a_link_is_not_followed(vastfft, field):

@@ -182,7 +182,8 @@ def test_a_signalled_service_leaves_a_checkpoint(vastfft, fault, then):
     assert service.finish().code == 75 and states(vastfft) == ["queued"]
     if then == "cancelled":
         vastfft("cancel", "q", number)
-    vastfft("serve", "q", "--memory", "64MiB", "--idle-exit", 0)
+    # With more ranks than the checkpoint's.
+    vastfft("serve", "q", "--memory", "64MiB", "--idle-exit", 0, ranks=2)
     assert os.listdir("out") == (["long.npy"] if then == "resumed" else [])
     assert then == "cancelled" or jobs(vastfft)[0]["report"]["resumed"]
 

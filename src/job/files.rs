@@ -5,29 +5,7 @@ use std::path::{Path, PathBuf};
 use super::checkpoint::journal;
 use super::{Job, Step};
 use crate::error::{Error, Result};
-use crate::store::{ArrayName, Claim, files_sought, folder_of};
-
-/// Linux follows no more symbolic links in one path.
-const MOST_LINKS: usize = 40;
-
-/// The one name of a file, behind any symbolic links. Neither the file nor its folder need exist yet.
-pub fn true_name(path: &Path) -> PathBuf {
-    resolve(path, &mut 0)
-}
-
-fn resolve(path: &Path, links: &mut usize) -> PathBuf {
-    if let Ok(whole) = path.canonicalize() {
-        return whole;
-    }
-    match (path.read_link(), path.file_name()) {
-        (Ok(target), _) if *links < MOST_LINKS => {
-            *links += 1;
-            resolve(&folder_of(path).join(target), links)
-        }
-        (_, Some(name)) => resolve(folder_of(path), links).join(name),
-        (_, None) => path.to_owned(),
-    }
-}
+use crate::store::{ArrayName, Claim, files_sought, true_name};
 
 impl Job {
     /// The arrays that the job reads, the input first.
@@ -89,10 +67,14 @@ impl Job {
     }
 }
 
+/// The number of ranks on which the job can go on from its checkpoint, if it has one. Local.
+pub fn checkpoint_ranks(job: &Job) -> Option<usize> {
+    journal::ranks(&true_name(job.output_files().first()?))
+}
+
 /// Removes what earlier runs of a job have left for resuming, unless a living job is writing the same output. Local.
 pub fn discard(job: &Job) {
     for claim in job.output_files().iter().filter_map(|path| Claim::of_remains(path)) {
-        journal::remove(claim.path(), job.scratch.as_deref());
-        claim.remove_partial();
+        journal::remove(&claim, job.scratch.as_deref());
     }
 }

@@ -19,7 +19,7 @@ pub use control::{Activity, Control, Event};
 pub use description::{Emit, Job, Step, TransformOptions};
 pub use driver::{Resources, dry_run, run};
 pub use file::JobFile;
-pub use files::{discard, true_name};
+pub use files::{checkpoint_ranks, discard};
 pub use keys::{KeyValue, Keys, as_key};
 pub use report::{Mode, Outline, Report, Seconds};
 pub use wording::Spelling;

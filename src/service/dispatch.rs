@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, JobId, Outcome, PendingJob};
 use super::group::{Adjust, Assignment, Ended, Order, RankGroup, Signals, doze, is_set};
-use super::packing::{Need, ReadyJob, place};
+use super::packing::{Need, ReadyJob, group_sizes, place};
 use super::precedence::{EarlierFiles, JobFiles, Unwritten};
 use crate::comm::{Comm, Mailbox};
 use crate::error::{Error, Result};
@@ -255,7 +255,12 @@ impl Dispatcher<'_> {
 
     fn need(&self, file: &JobFile) -> Result<Need> {
         let job = (self.adjust)(file.job()?);
-        Need::of(self.busy.len(), self.memory, |ranks| Ok(job::dry_run(&job, Resources::Ranks(ranks))?.report))
+        let mut sizes: Vec<_> = group_sizes(self.busy.len()).collect();
+        // A checkpoint serves only the number of ranks that made it.
+        if let Some(earlier) = job::checkpoint_ranks(&job).filter(|earlier| sizes.contains(earlier)) {
+            sizes = vec![earlier];
+        }
+        Need::of(&sizes, self.memory, |ranks| Ok(job::dry_run(&job, Resources::Ranks(ranks))?.report))
     }
 
     fn set_standing(&mut self, id: JobId, standing: Standing) {

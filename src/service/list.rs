@@ -13,7 +13,8 @@ use super::mark;
 use super::precedence::JobFiles;
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Control, Job, JobFile, Report, true_name};
+use crate::job::{Control, Job, JobFile, Report};
+use crate::store::true_name;
 
 struct Listed {
     file: Result<JobFile>,

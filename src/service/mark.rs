@@ -2,16 +2,15 @@
 //! files changes. Without it a job is refused for its output, or done again, which loses nothing.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::stored::StoredReport;
-use crate::job::{Job, Report, true_name};
-use crate::store::{ArrayName, FileStamp, hidden_beside};
+use crate::job::{Job, Report};
+use crate::store::{ArrayName, FileStamp, hidden_beside, true_name, write_new};
 
 const VERSION: u32 = 1;
 
@@ -81,8 +80,7 @@ pub fn leave(job: &Job, report: Report, is_ours: impl Fn(&Path) -> bool) -> Opti
     let (files, behind) = (stamps(&named_files(job)), Some(stamps(&inputs)));
     let mark = Mark { version: VERSION, job: MarkedJob::of(job)?, files, behind, report: report.into() };
     remove(job);
-    let mut file = fs::File::options().write(true).create_new(true).mode(0o600).open(path(job)?).ok()?;
-    file.write_all(&serde_json::to_vec(&mark).ok()?).ok()
+    write_new(&path(job)?, &serde_json::to_vec(&mark).ok()?, 0o600).ok()
 }
 
 /// The job's report, if it has a mark that holds.

@@ -33,11 +33,11 @@ pub struct Need {
 }
 
 impl Need {
-    /// The smallest group on which the job is small, or else the largest that can run it.
+    /// The smallest of these groups on which the job is small, or else the largest that can run it.
     /// `plan` plans it for a number of ranks, and `memory` is what each has.
-    pub fn of(ranks: usize, memory: usize, plan: impl Fn(usize) -> Result<Report>) -> Result<Self> {
+    pub fn of(sizes: &[usize], memory: usize, plan: impl Fn(usize) -> Result<Report>) -> Result<Self> {
         let mut largest = None;
-        for size in group_sizes(ranks) {
+        for &size in sizes {
             match plan(size) {
                 Ok(report) => {
                     let need = Self { ranks: size, bytes_per_rank: report.planned_bytes_per_rank };

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::backlog::JobId;
 use crate::error::{Error, Result};
-use crate::job::{Job, true_name};
+use crate::job::Job;
+use crate::store::true_name;
 
 /// The files of a job, each under its one true name.
 #[derive(Default)]

@@ -22,7 +22,7 @@ use crate::job::plan::passes::Passes;
 use crate::job::{Activity, Job};
 use crate::store::{
     Checksum, Claim, Contents, Identity, Output, Scratch, folder_of, hidden_beside, plain_words, scratch_failure,
-    stable_hash,
+    stable_hash, true_name,
 };
 
 /// An earlier run's journal.
@@ -37,21 +37,13 @@ pub fn path(output: &Path) -> PathBuf {
     hidden_beside(output, "journal")
 }
 
-/// The one name of a path, whether or not it exists yet.
-fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match path.file_name() {
-        Some(name) => resolved(folder_of(path)).join(name),
-        None => path.to_owned(),
-    })
-}
-
 /// The folder of a job's own files, beside its output or in the user's scratch folder.
 pub fn scratch_folder(output: &Path, chosen: Option<&Path>) -> PathBuf {
-    let beside = hidden_beside(&resolved(folder_of(output)).join(output.file_name().unwrap_or_default()), "scratch");
+    let beside = hidden_beside(&true_name(folder_of(output)).join(output.file_name().unwrap_or_default()), "scratch");
     let Some(chosen) = chosen else { return beside };
     // Outputs of one name in different folders may share a scratch folder.
     let (name, hash) = (beside.file_name().unwrap_or_default().display(), stable_hash(&beside.to_string_lossy()));
-    resolved(chosen).join(format!("{name}-{hash:016x}"))
+    true_name(chosen).join(format!("{name}-{hash:016x}"))
 }
 
 /// Local: the journal of an earlier run if there is one, or why it cannot be read.
@@ -73,7 +65,6 @@ fn entry(output: &Path) -> Option<Entry> {
 }
 
 /// Local: the number of ranks that an output's checkpoint needs, if it has one.
-#[allow(dead_code, reason = "for the service")]
 pub fn ranks(output: &Path) -> Option<usize> {
     entry(output).filter(|entry| entry.position != Position::default()).map(|entry| entry.ranks)
 }
@@ -95,19 +86,21 @@ pub fn frame(claim: &Claim, values: Range<usize>) -> io::Result<Frame> {
     Ok(Frame { start: values.start, end: values.end, checksum: checksum.take() })
 }
 
-/// Local, and under a claim: removes an earlier run's journal and scratch, wherever that or this job puts it.
-pub fn remove(output: &Path, chosen: Option<&Path>) {
+/// Local: removes an earlier run's journal, unfinished output and scratch, wherever that or this job puts it.
+pub fn remove(claim: &Claim, chosen: Option<&Path>) {
+    let output = claim.path();
     // A journal may be a copy of another job's, so of the folder that it names only the parent is believed.
     let earlier = entry(output).map(|entry| folder_of(entry.scratch.as_ref()).to_owned());
     for parent in earlier.as_deref().into_iter().chain(chosen).map(Some).chain([None]) {
         let folder = scratch_folder(output, parent);
-        if !folder.is_symlink() {
-            shelves_in(&folder).for_each(|shelf| _ = fs::remove_file(shelf));
+        // What was there while the claim held is not a later owner's.
+        let shelves: Vec<_> = shelves_in(&folder).collect();
+        if !folder.is_symlink() && claim.confirm().is_ok() {
+            shelves.iter().for_each(|shelf| _ = fs::remove_file(shelf));
             _ = fs::remove_dir(folder);
         }
     }
-    _ = fs::remove_file(hidden_beside(output, "journal-next"));
-    _ = fs::remove_file(path(output));
+    ["journal-next", "journal", "partial"].iter().for_each(|role| claim.remove(role));
 }
 
 /// Local: removes what a job leaves that is killed just after it has published.
@@ -116,7 +109,7 @@ pub fn sweep(output: &Path) {
     if let Some(claim) = (is_left && output.exists()).then(|| Claim::of_remains(output)).flatten()
         && entry(claim.path()).is_some_and(|entry| entry.is_finished())
     {
-        remove(claim.path(), None);
+        remove(&claim, None);
     }
 }
 
@@ -282,9 +275,8 @@ impl Journal {
     /// Collective: removes the journal, the scratch and the unfinished output.
     pub fn remove(&self) {
         self.comm.barrier();
-        if self.comm.rank() == 0 && self.claim.confirm().is_ok() {
-            remove(self.claim.path(), Some(folder_of(self.scratch())));
-            self.claim.remove_partial();
+        if self.comm.rank() == 0 {
+            remove(&self.claim, Some(folder_of(self.scratch())));
         }
         self.comm.barrier();
     }

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Queue, write_new};
+use super::folder::Queue;
 use super::record::{JobRecord, JobState, RecordLine};
 use crate::error::{Error, Result};
 use crate::job::{JobFile, Report};
 use crate::service::backlog::{JobId, Outcome};
+use crate::store::{sync_folder, write_new};
 
 /// How long `cancel` waits for a running job to end.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
@@ -56,12 +57,9 @@ impl Queue {
             }
         };
         let draft = queue.path("new", id);
-        queue.io(write_new(&draft, &RecordLine::Submitted { path, text: file.text }.bytes()))?;
+        queue.io(write_new(&draft, &RecordLine::Submitted { path, text: file.text }.bytes(), 0o600))?;
         queue.file_under(JobState::Queued, id, &draft)?;
-        // Not every file system can sync a folder.
-        ["next", "queued"]
-            .iter()
-            .for_each(|name| _ = File::open(queue.folder.join(name)).and_then(|folder| folder.sync_all()));
+        ["next", "queued"].iter().for_each(|name| sync_folder(&queue.folder.join(name)));
         Ok((queue, id))
     }
 

@@ -15,7 +15,7 @@
 //! ```
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind::NotFound, Write};
+use std::io::{self, ErrorKind::NotFound};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ use super::record::{JobRecord, JobState};
 use crate::error::{Error, Result};
 use crate::service::backlog::JobId;
 use crate::store::liveness::unique_name;
-use crate::store::{Receipt, plain_words};
+use crate::store::{Receipt, names_in, plain_words, write_new};
 
 const MARK: &str = "vastfft-queue";
 const VERSION: &str = "1";
@@ -35,22 +35,8 @@ pub struct Queue {
     pub(super) folder: PathBuf,
 }
 
-/// The names in a folder; none if it is gone.
-fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let names = fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<io::Result<_>>()
-    });
-    names.or_else(|cause| if cause.kind() == NotFound { Ok(Vec::new()) } else { Err(cause) })
-}
-
 fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Returns once the bytes are on the disk.
-pub fn write_new(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::create_new(path)?;
-    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(path))
 }
 
 impl Queue {
@@ -72,7 +58,7 @@ impl Queue {
             // Now that no one else can add to it, it must still be empty.
             queue.check()?;
             let draft = queue.folder.join(format!("{MARK}.{}", unique_name()));
-            write_new(&draft, format!("{VERSION}\n").as_bytes())
+            write_new(&draft, format!("{VERSION}\n").as_bytes(), 0o600)
                 .and_then(|()| fs::rename(draft, queue.folder.join(MARK)))
                 .map_err(unusable)?;
         }

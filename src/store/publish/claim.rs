@@ -4,14 +4,14 @@
 //! folder in the lock, so that it can do none of this once another job has taken the lock over.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::access::{self, OWNER_READS_AND_WRITES};
 use super::lock::Lock;
+use super::paths::{hidden_beside, sync_folder, write_new};
 use super::receipt::Receipt;
 use super::refusal::{Destination, OutputKind};
 use crate::comm::Comm;
@@ -21,8 +21,6 @@ use crate::store::{ArrayName, system};
 /// A killed job's ranks take a moment to end, and a new file takes one to show on another node.
 const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
-/// Leaves room for a prefix and a suffix within the 255 bytes of a name.
-const LONGEST_STEM: usize = 200;
 const PARTIAL: &str = "partial";
 
 /// Clones are the same claim, which ends with the last of them.
@@ -35,26 +33,6 @@ pub struct Claim {
     /// The holder's folder in the lock.
     folder: PathBuf,
     receipt: Option<Receipt>,
-}
-
-/// FNV-1a, for what is stored and so must not change with the compiler.
-pub fn stable_hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-}
-
-/// The name `.NAME.vastfft-ROLE` in the folder of `path`.
-pub fn hidden_beside(path: &Path, role: &str) -> PathBuf {
-    let mut stem = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if stem.len() > LONGEST_STEM {
-        let hash = stable_hash(&stem);
-        stem = stem.chars().take(LONGEST_STEM / 5).chain(format!("-{hash:016x}").chars()).collect();
-    }
-    path.with_file_name(format!(".{stem}.vastfft-{role}"))
-}
-
-/// Not every file system can sync a folder, and a file is whole under either name.
-fn sync_folder_of(path: &Path) {
-    _ = File::open(system::folder_of(path)).and_then(|folder| folder.sync_all());
 }
 
 impl Claim {
@@ -154,9 +132,9 @@ impl Claim {
     /// On rank 0: replaces a hidden file whole, by one that only its owner can read. Returns once it is on the disk.
     pub fn store(&self, role: &str, bytes: &[u8]) -> Result<()> {
         let draft = self.folder.join(role);
-        let stored = write_synced(&draft, bytes, OWNER_READS_AND_WRITES);
+        let stored = write_new(&draft, bytes, OWNER_READS_AND_WRITES);
         stored.and_then(|()| fs::rename(draft, self.sibling(role))).map_err(|cause| self.failure(&cause))?;
-        sync_folder_of(self.path());
+        sync_folder(system::folder_of(self.path()));
         Ok(())
     }
 
@@ -240,7 +218,7 @@ impl Claim {
             io::ErrorKind::AlreadyExists => self.target.exists_already(),
             _ => self.failure(&cause),
         })?;
-        sync_folder_of(output);
+        sync_folder(system::folder_of(output));
         Ok(())
     }
 
@@ -250,13 +228,8 @@ impl Claim {
             self.remove_partial();
             let draft = self.folder.join("partial-bytes");
             let mode = if self.path().exists() { OWNER_READS_AND_WRITES } else { 0o666 };
-            write_synced(&draft, bytes, mode).map_err(|cause| self.failure(&cause))?;
+            write_new(&draft, bytes, mode).map_err(|cause| self.failure(&cause))?;
             self.publish(&draft)
         })
     }
-}
-
-fn write_synced(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
-    file.write_all(bytes).and_then(|()| file.sync_data())
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::liveness::{self, Heartbeat};
+use super::paths::names_in;
 
 const PREFIX: &str = "holder-";
 const LONGEST_PAUSE_MICROS: u64 = 30_000;
@@ -35,8 +36,7 @@ impl Drop for Lock {
 }
 
 fn holders(lock: &Path) -> io::Result<Vec<String>> {
-    let names = fs::read_dir(lock)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-    names.filter(|name| name.as_ref().map_or(true, |name| name.starts_with(PREFIX))).collect()
+    Ok(names_in(lock)?.into_iter().filter(|name| name.starts_with(PREFIX)).collect())
 }
 
 impl Lock {
@@ -67,7 +67,7 @@ impl Lock {
             }
             fs::remove_file(lock)?;
         }
-        for holder in if lock.exists() { holders(lock)? } else { Vec::new() } {
+        for holder in holders(lock)? {
             let folder = lock.join(&holder);
             let is_dead = match liveness::is_alive(&holder[PREFIX.len()..]) {
                 Some(is_alive) => !is_alive,

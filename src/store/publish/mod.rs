@@ -4,5 +4,6 @@ mod access;
 pub mod claim;
 pub mod liveness;
 mod lock;
+pub mod paths;
 pub mod receipt;
 pub mod refusal;
