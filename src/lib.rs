@@ -18,21 +18,16 @@ pub use error::{Cause, Error, ErrorKind, Result};
 pub use memory::Real;
 pub use nufft::Sign;
 pub use program::Norm;
-use vastfft_core::{comm, error, exec, geometry, kernel, machine, memory, nufft, plan, program};
+use vastfft_core::{comm, error, exchange, exec, geometry, kernel, machine, memory, nufft, plan, program};
 pub use {ndarray, num_complex};
 
 /// What the command and the Python package need beyond the library. It is promised to no one.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::{Direction, Engine, Storage, foreign};
+    pub use crate::api::{CheckedPlan, Storage, foreign};
     pub use crate::cli::{Answer, command_line, invoke, main};
-    pub use crate::comm::{Comm, World, fingerprint, guest, mpi_version};
     pub use crate::error::ShownLine;
-    pub use crate::exec::{AnyDirect, Strided};
-    pub use crate::geometry::{Domain, MAX_DIMS, Precision};
     pub use crate::job::{Control, Event, KeyValue, Mode, Spelling};
-    pub use crate::memory::Pool;
-    pub use crate::program::{Family, Transform};
 }
 
 /// Runs the manual's example.

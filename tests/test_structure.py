@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+import subprocess
 from collections import defaultdict
 
 import pytest
@@ -88,3 +89,27 @@ def test_a_circle_is_found_through_a_re_export():
 @pytest.mark.parametrize("name", CRATES)
 def test_no_modules_import_each_other_in_a_circle(name):
     assert circles(modules(CRATES[name])) == []
+
+
+def test_only_the_pipeline_sends_receives_and_waits():
+    def users(pattern):
+        crates = {name: modules(folder) for name, folder in CRATES.items()}
+        return {(name, *path) for name in crates for path, code in crates[name].items() if re.search(pattern, code)}
+
+    assert users(r"\.(post_send|post_receive|(poll|test|await)_transfers)\(") == {("core", "exchange", "pipeline")}
+    assert {path[:2] for path in users(r"\.post\(channel|\bffi::MPI_|\bmpi::")} == {("core", "comm")}
+
+
+def test_only_one_folder_has_intrinsics():
+    assert {path[0] for path, code in modules(CRATES["core"]).items() if "std::arch" in code} == {"simd"}
+    assert not any("std::arch" in code for code in modules(CRATES["vastfft"]).values())
+
+
+def test_the_core_knows_no_files_flags_or_pictures():
+    def dependencies(package):
+        tree = ["cargo", "tree", "--locked", "--package", package, "--edges", "normal,build", "--prefix", "none"]
+        listed = subprocess.run(tree, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+        return set(re.findall(r"^(hdf5|clap|blosc|lzf|libz|libdeflate|flate2|png|colorous|noto)", listed, re.MULTILINE))
+
+    assert {"hdf5", "clap", "blosc", "png"} <= dependencies("vastfft")
+    assert dependencies("vastfft-core") == set()

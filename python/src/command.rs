@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, Control, Event, KeyValue, Mode, ShownLine, Spelling, invoke};
+use vastfft::internal::{Control, Event, KeyValue, Mode, ShownLine, Spelling, invoke};
 
-use crate::failure::{Raised, agree, exception};
+use crate::failure::{Group, Raised, exception};
 
 /// Taking the GIL can cost milliseconds, so Python hears of progress, and runs its signal handlers, only this often.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -33,12 +33,12 @@ pub fn command_line(
 
 /// Gives the report as JSON. Collective.
 pub fn run(
-    comm: &Comm,
+    group: &mut Group,
     arguments: &[String],
     progress: Option<&Py<PyAny>>,
     note: Option<&Py<PyAny>>,
 ) -> PyResult<String> {
-    agree(comm, "a file command", 0, None)?;
+    group.agree("a file command", 0, None)?;
     let (stop, cancel) = (AtomicBool::new(false), AtomicBool::new(false));
     let (mut raised, mut has_checkpoints, mut last) = (None, false, None);
     let mut on_event = |event: Event<'_>| {
@@ -74,7 +74,7 @@ pub fn run(
     };
     let control =
         Control { on_event: Some(&mut on_event), stop: Some(&stop), cancel: Some(&cancel), ..Control::default() };
-    let answer = invoke(comm, arguments, control);
-    agree(comm, "a file command", 0, raised.or_else(|| Raised::by(|py| py.check_signals())))?;
+    let answer = invoke(&group.comm, arguments, control);
+    group.agree("a file command", 0, raised.or_else(|| Raised::by(|py| py.check_signals())))?;
     Ok(answer.map_err(|error| exception(Spelling::Python.word(error)))?.report.to_string())
 }

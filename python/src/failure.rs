@@ -2,8 +2,9 @@
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, Spelling};
+use vastfft::internal::Spelling;
 use vastfft::{Error, ErrorKind};
+use vastfft_core::comm::{Attendance, Comm, Roll, fingerprint};
 
 /// What the other ranks raise. Where ranks differ, the last of these wins.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,11 +13,10 @@ enum Kind {
     Type,
     Runtime,
     Memory,
-    Left,
     Interrupt,
 }
 
-const KINDS: [Kind; 6] = [Kind::Value, Kind::Type, Kind::Runtime, Kind::Memory, Kind::Left, Kind::Interrupt];
+const KINDS: [Kind; 5] = [Kind::Value, Kind::Type, Kind::Runtime, Kind::Memory, Kind::Interrupt];
 
 /// An exception on this rank, which the others have yet to hear of.
 pub struct Raised {
@@ -55,30 +55,40 @@ pub fn exception(error: Error) -> PyErr {
     }
 }
 
-/// Fails on every rank if any has an exception, or if they are not making the same call with the same arguments.
-pub fn agree(comm: &Comm, call: &str, arguments: u64, raised: Option<Raised>) -> PyResult<()> {
-    let failure = |raised: &Raised| Error::new(ErrorKind::Failed, format!("on rank {}: {}", comm.rank(), raised.text));
-    let Err(error) = comm.agree(call, arguments, raised.as_ref().map(failure).map_or(Ok(()), Err)) else {
-        return Ok(());
-    };
-    let kind = KINDS[comm.largest(raised.as_ref().map_or(Kind::Value, |raised| raised.kind) as usize)];
-    if let Some(raised) = raised {
-        return Err(raised.exception);
-    }
-    let text = error.to_string();
-    Err(match kind {
-        Kind::Value => PyValueError::new_err(text),
-        Kind::Type => PyTypeError::new_err(text),
-        Kind::Runtime => PyRuntimeError::new_err(text),
-        Kind::Memory => PyMemoryError::new_err(text),
-        Kind::Left => PyRuntimeError::new_err(format!("another rank has left the program, and is not in {call}")),
-        Kind::Interrupt => PyKeyboardInterrupt::new_err(()),
-    })
+/// The ranks of a team. A process that is alone, and so has not started MPI, has no roll.
+pub struct Group {
+    pub comm: Comm,
+    pub roll: Option<Roll>,
 }
 
-/// Returns when every rank has come to its end. Until then their calls fail, and so do not wait for this rank.
-pub fn leave(comm: &Comm) {
-    while comm.agree("its exit", 0, Ok(())).is_err() {
-        comm.largest(Kind::Left as usize);
+impl Group {
+    /// Fails on every rank if any has an exception or has left, or if they are not making the same call with the
+    /// same arguments.
+    pub fn agree(&mut self, call: &str, arguments: u64, raised: Option<Raised>) -> PyResult<()> {
+        let Self { comm, roll } = self;
+        let mark = fingerprint(&(call, arguments, raised.is_some()));
+        match roll.as_mut().map_or(Attendance::Agreed, |roll| roll.call(mark)) {
+            Attendance::Agreed if raised.is_none() => return Ok(()),
+            Attendance::Deserted => {
+                return Err(PyRuntimeError::new_err(format!(
+                    "another rank has left the program, and is not in {call}"
+                )));
+            }
+            _ => {}
+        }
+        let failure = |raised: &Raised| Error::failed(format!("on rank {}: {}", comm.rank(), raised.text));
+        let Err(error) = comm.agree(call, arguments, raised.as_ref().map(failure).map_or(Ok(()), Err)) else {
+            return Ok(());
+        };
+        let kind = KINDS[comm.largest(raised.as_ref().map_or(Kind::Value, |raised| raised.kind) as usize)];
+        let text = error.to_string();
+        Err(match (raised, kind) {
+            (Some(raised), _) => raised.exception,
+            (None, Kind::Value) => PyValueError::new_err(text),
+            (None, Kind::Type) => PyTypeError::new_err(text),
+            (None, Kind::Runtime) => PyRuntimeError::new_err(text),
+            (None, Kind::Memory) => PyMemoryError::new_err(text),
+            (None, Kind::Interrupt) => PyKeyboardInterrupt::new_err(()),
+        })
     }
 }

@@ -5,36 +5,36 @@
 
 mod buffer;
 mod command;
-mod direct;
 mod failure;
+mod lock;
 mod nufft;
 mod plan;
+mod scipy;
 mod team;
-mod turn;
 
 use pyo3::prelude::*;
-use vastfft::internal;
+use vastfft_core::{comm, geometry};
 
 #[pyfunction]
 fn mpi_version() -> String {
-    internal::mpi_version()
+    comm::mpi_version()
 }
 
 #[pyfunction]
 fn mpi_has_started() -> bool {
-    internal::guest::has_started()
+    comm::guest::has_started()
 }
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("MAX_DIMS", internal::MAX_DIMS)?;
+    module.add("MAX_DIMS", geometry::MAX_DIMS)?;
     module.add_class::<team::Team>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<plan::Array>()?;
     module.add_class::<nufft::Nufft>()?;
-    module.add_class::<direct::Direct>()?;
-    module.add_class::<direct::Pool>()?;
+    module.add_class::<scipy::LocalPlan>()?;
+    module.add_class::<scipy::Threads>()?;
     module.add_function(wrap_pyfunction!(command::command_line, module)?)?;
     module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;
     module.add_function(wrap_pyfunction!(team::end_mpi, module)?)?;

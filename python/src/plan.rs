@@ -4,12 +4,17 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use vastfft::internal::{Direction, Domain, Engine, Family, Precision, Storage, foreign};
-use vastfft::{Context, Layout, Norm};
+use vastfft::internal::{CheckedPlan, Storage, foreign};
+use vastfft::{Context, Layout};
+use vastfft_core::geometry::{Domain, Precision};
+use vastfft_core::plan::Direction;
+use vastfft_core::program::Family;
 
 use crate::failure::exception;
+use crate::lock::{Held, lock};
 use crate::team::Team;
-use crate::turn::{Held, lock};
+
+pub const CHECKED: &str = "the package has checked the name";
 
 pub fn family(name: &str, kind: u8) -> Family {
     match name {
@@ -17,16 +22,7 @@ pub fn family(name: &str, kind: u8) -> Family {
         "rfft" => Family::Real,
         "dct" => Family::Cosine(kind),
         "dst" => Family::Sine(kind),
-        _ => unreachable!("the package has checked the name"),
-    }
-}
-
-pub fn norm(name: &str) -> Norm {
-    match name {
-        "backward" => Norm::Backward,
-        "ortho" => Norm::Ortho,
-        "forward" => Norm::Forward,
-        _ => unreachable!("the package has checked the name"),
+        _ => unreachable!("{CHECKED}"),
     }
 }
 
@@ -37,7 +33,7 @@ pub fn number_type(code: char) -> (Domain, Precision) {
 }
 
 #[derive(FromPyObject)]
-pub struct PlanRequest {
+pub struct PlanArguments {
     shape: Vec<usize>,
     dtype: char,
     kind: String,
@@ -50,9 +46,12 @@ pub struct PlanRequest {
     grid: Option<Vec<usize>>,
 }
 
-impl PlanRequest {
+impl PlanArguments {
     fn spec(&self) -> vastfft::Spec {
-        let spec = vastfft::Spec::new(&self.shape).norm(norm(&self.norm)).shift(self.shift).transposed(self.transposed);
+        let spec = vastfft::Spec::new(&self.shape)
+            .norm(self.norm.parse().expect(CHECKED))
+            .shift(self.shift)
+            .transposed(self.transposed);
         let spec = self.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
         let spec = self.lengths.iter().fold(spec, |spec, lengths| spec.lengths(lengths));
         let spec = self.grid.iter().fold(spec, |spec, grid| spec.grid(grid));
@@ -65,7 +64,7 @@ impl PlanRequest {
 }
 
 #[pyfunction]
-pub fn estimate(py: Python<'_>, request: PlanRequest, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
+pub fn estimate(py: Python<'_>, request: PlanArguments, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
     let (domain, precision) = number_type(request.dtype);
     let it = py.detach(|| foreign::estimate(&request.spec(), domain, precision, ranks)).map_err(exception)?;
     Ok((it.grid.clone(), [it.array_bytes_per_rank, it.bytes_per_rank, it.exchanges, it.bytes_sent], it.to_string()))
@@ -99,7 +98,7 @@ impl Array {
 #[pyclass(frozen, module = "vastfft._native")]
 pub struct Plan {
     team: Team,
-    held: Held<(Context, Engine)>,
+    held: Held<(Context, CheckedPlan)>,
     precision: Precision,
     /// Of the signal, and of the spectrum.
     #[pyo3(get)]
@@ -113,11 +112,11 @@ impl Plan {
         &self,
         py: Python<'_>,
         name: &str,
-        work: impl FnOnce(&Context, &mut Engine) -> vastfft::Result<V> + Send,
+        work: impl FnOnce(&Context, &mut CheckedPlan) -> vastfft::Result<V> + Send,
     ) -> PyResult<V> {
-        self.team.call(py, name, 0, |_, turn| {
-            let (context, engine) = &mut *self.held.get(turn);
-            work(context, engine)
+        self.team.call(py, name, 0, |_, guard| {
+            let (context, checked) = &mut *self.held.get(guard);
+            work(context, checked)
         })
     }
 }
@@ -125,43 +124,38 @@ impl Plan {
 #[pymethods]
 impl Plan {
     #[new]
-    fn new(py: Python<'_>, team: &Team, request: PlanRequest, threads: Option<usize>) -> PyResult<Self> {
+    fn new(py: Python<'_>, team: &Team, request: PlanArguments, threads: Option<usize>) -> PyResult<Self> {
         let (domain, precision) = number_type(request.dtype);
-        team.call(py, "Plan", 0, |comm, turn| {
+        team.call(py, "Plan", 0, |comm, guard| {
             let context = foreign::context(comm, threads)?;
-            let engine = Engine::new(&context, &request.spec(), domain, precision)?;
-            let parts = [false, true].map(|of_spectrum| part(engine.layout(of_spectrum), precision));
-            let steps = engine.schedule().to_string();
+            let checked = context.plan_untyped(&request.spec(), domain, precision)?;
+            let parts = [false, true].map(|of_spectrum| part(checked.layout(of_spectrum), precision));
+            let steps = checked.schedule().to_string();
             // SAFETY: they share only the team's communicator.
-            Ok(Self { team: team.clone(), held: unsafe { turn.hold((context, engine)) }, precision, parts, steps })
+            Ok(Self { team: team.clone(), held: unsafe { guard.hold((context, checked)) }, precision, parts, steps })
         })
     }
 
     fn allocate(&self, py: Python<'_>, as_spectrum: bool) -> PyResult<Array> {
-        let mut storage = self.call(py, "empty", |_, engine| engine.allocate(as_spectrum))?;
+        let mut storage = self.call(py, "empty", |_, checked| checked.allocate(as_spectrum))?;
         let address = foreign::address(&mut storage);
         Ok(Array { storage: Mutex::new(storage), precision: self.precision, address })
     }
 
     fn reset(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
-        self.call(py, "reset", |_, engine| engine.reset(&mut lock(&array.storage), as_spectrum))
+        self.call(py, "reset", |_, checked| checked.reset(&mut lock(&array.storage), as_spectrum))
     }
 
     /// As `reset`, but local, and the memory is left as it is.
     fn relabel(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
-        self.team.in_turn(py, |_, turn| {
-            self.held.get(turn).1.relabel(&mut lock(&array.storage), as_spectrum).map_err(exception)
+        self.team.locked(py, |_, guard| {
+            self.held.get(guard).1.relabel(&mut lock(&array.storage), as_spectrum).map_err(exception)
         })
     }
 
     fn run(&self, py: Python<'_>, name: &str, array: &Array) -> PyResult<()> {
-        let direction = match name {
-            "forward" => Direction::Forward,
-            "inverse" => Direction::Inverse,
-            "adjoint" => Direction::Adjoint,
-            _ => Direction::InverseAdjoint,
-        };
-        self.call(py, name, |_, engine| engine.run(direction, &mut lock(&array.storage), None))
+        let direction: Direction = name.parse().expect(CHECKED);
+        self.call(py, name, |_, checked| checked.run(direction, &mut lock(&array.storage), None))
     }
 
     fn read(&self, py: Python<'_>, name: PathBuf, array: &Array) -> PyResult<()> {
@@ -173,8 +167,8 @@ impl Plan {
     }
 
     fn wavenumbers(&self, py: Python<'_>, axis: isize, spacing: f64) -> PyResult<Vec<f64>> {
-        self.team.in_turn(py, |_, turn| {
-            Ok(self.held.get(turn).1.wavenumbers(axis, spacing).map_err(exception)?.local().to_vec())
+        self.team.locked(py, |_, guard| {
+            Ok(self.held.get(guard).1.wavenumbers(axis, spacing).map_err(exception)?.local().to_vec())
         })
     }
 }

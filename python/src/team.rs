@@ -7,23 +7,23 @@ use std::time::Duration;
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use vastfft::internal::{Comm, World, fingerprint, guest};
+use vastfft_core::comm::{Comm, Roll, World, fingerprint, guest};
 
-use crate::failure::{Raised, agree, exception, leave};
-use crate::turn::{Held, Turn, Turns, lock};
+use crate::failure::{Group, Raised, exception};
+use crate::lock::{CommGuard, CommLock, Held, lock};
 use crate::{buffer, command};
 
 /// How long a rank that dies of an exception gives the others to do the same, before it ends the job.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// For the whole job, and for all communicators unless MPI lets threads call it at once.
-static MPI_TURNS: LazyLock<Arc<Turns>> = LazyLock::new(Arc::default);
+static MPI_LOCK: LazyLock<Arc<CommLock>> = LazyLock::new(Arc::default);
 static WHOLE_JOB: Mutex<Option<(Team, Held<Option<World>>)>> = Mutex::new(None);
 
 #[pyclass(frozen, skip_from_py_object, module = "vastfft._native")]
 #[derive(Clone)]
 pub struct Team {
-    comm: Arc<Held<Comm>>,
+    group: Arc<Held<Group>>,
     #[pyo3(get)]
     rank: usize,
     #[pyo3(get)]
@@ -32,32 +32,32 @@ pub struct Team {
     uses_mpi: bool,
 }
 
-fn take(turns: &Arc<Turns>) -> PyResult<Turn<'_>> {
-    turns.take().ok_or_else(|| PyRuntimeError::new_err("vastfft was called from inside one of its own calls"))
+fn take(comm_lock: &Arc<CommLock>) -> PyResult<CommGuard<'_>> {
+    comm_lock.take().ok_or_else(|| PyRuntimeError::new_err("vastfft was called from inside one of its own calls"))
 }
 
 impl Team {
     /// # Safety
-    /// Every clone of `comm` is held under these turns.
-    unsafe fn new(turn: &Turn<'_>, comm: Comm, uses_mpi: bool) -> Self {
-        let (rank, size) = (comm.rank(), comm.size());
+    /// Every clone of `comm` is held under this lock.
+    unsafe fn new(guard: &CommGuard<'_>, comm: Comm, roll: Option<Roll>) -> Self {
+        let (rank, size, uses_mpi) = (comm.rank(), comm.size(), roll.is_some());
         // SAFETY: the caller's promise.
-        Self { comm: Arc::new(unsafe { turn.hold(comm) }), rank, size, uses_mpi }
+        Self { group: Arc::new(unsafe { guard.hold(Group { comm, roll }) }), rank, size, uses_mpi }
     }
 
-    /// Runs `work` in its turn and without the GIL. A panic ends the job, since the others would wait for ever.
-    pub fn in_turn<V: Send>(
+    /// Runs `work` under the lock and without the GIL. A panic ends the job, since the others would wait for ever.
+    pub fn locked<V: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&Comm, &Turn<'_>) -> PyResult<V> + Send,
+        work: impl FnOnce(&mut Group, &CommGuard<'_>) -> PyResult<V> + Send,
     ) -> PyResult<V> {
         py.detach(|| {
-            let turn = take(self.comm.turns())?;
+            let guard = take(self.group.comm_lock())?;
             if self.uses_mpi {
                 guest::check_usable().map_err(exception)?;
             }
-            let comm = self.comm.get(&turn);
-            catch_unwind(AssertUnwindSafe(|| work(&comm, &turn))).unwrap_or_else(|panic| {
+            let mut group = self.group.get(&guard);
+            catch_unwind(AssertUnwindSafe(|| work(&mut group, &guard))).unwrap_or_else(|panic| {
                 if self.size > 1 {
                     guest::abort_job();
                 }
@@ -72,13 +72,13 @@ impl Team {
         py: Python<'_>,
         name: &str,
         arguments: u64,
-        work: impl FnOnce(&Comm, &Turn<'_>) -> vastfft::Result<V> + Send,
+        work: impl FnOnce(&Comm, &CommGuard<'_>) -> vastfft::Result<V> + Send,
     ) -> PyResult<V> {
-        self.in_turn(py, |comm, turn| {
-            agree(comm, name, arguments, None)?;
-            let result = work(comm, turn);
+        self.locked(py, |group, guard| {
+            group.agree(name, arguments, None)?;
+            let result = work(&group.comm, guard);
             if self.size > 1 {
-                agree(comm, name, arguments, Raised::by(|py| py.check_signals()))?;
+                group.agree(name, arguments, Raised::by(|py| py.check_signals()))?;
             }
             result.map_err(exception)
         })
@@ -90,7 +90,7 @@ impl Team {
     #[staticmethod]
     fn alone() -> PyResult<Self> {
         // SAFETY: the communicator is new.
-        Ok(unsafe { Self::new(&take(&Arc::default())?, Comm::alone(), false) })
+        Ok(unsafe { Self::new(&take(&Arc::default())?, Comm::alone(), None) })
     }
 
     #[staticmethod]
@@ -100,13 +100,15 @@ impl Team {
             if let Some((team, _)) = &*whole {
                 return Ok(team.clone());
             }
-            let turn = take(&MPI_TURNS)?;
+            let guard = take(&MPI_LOCK)?;
             let world = guest::join_job().map_err(exception)?;
             if !guest::has_started() {
                 return Self::alone();
             }
-            // SAFETY: the communicator's two clones are held here, under the same turns.
-            let both = unsafe { (Self::new(&turn, world.comm().clone(), true), turn.hold(Some(world))) };
+            // SAFETY: the communicator's two clones are held here, under the same lock.
+            let both = unsafe {
+                (Self::new(&guard, world.comm().clone(), Some(guest::roll_of_job())), guard.hold(Some(world)))
+            };
             Ok(whole.insert(both).0.clone())
         })
     }
@@ -115,10 +117,13 @@ impl Team {
     #[staticmethod]
     fn of_fortran(py: Python<'_>, handle: i32) -> PyResult<Self> {
         py.detach(|| {
-            let turns = if guest::serves_threads_at_once() { Arc::default() } else { Arc::clone(&MPI_TURNS) };
-            let turn = take(&turns)?;
+            let comm_lock = if guest::serves_threads_at_once() { Arc::default() } else { Arc::clone(&MPI_LOCK) };
+            let guard = take(&comm_lock)?;
             // SAFETY: the package has checked the handle, and the duplicate is new.
-            Ok(unsafe { Self::new(&turn, guest::duplicate_fortran(handle).map_err(exception)?, true) })
+            unsafe {
+                let (comm, roll) = guest::join_fortran(handle).map_err(exception)?;
+                Ok(Self::new(&guard, comm, Some(roll)))
+            }
         })
     }
 
@@ -126,7 +131,7 @@ impl Team {
     fn refuse(&self, py: Python<'_>, error: Bound<'_, PyAny>) {
         let raised = Raised::new(py, PyErr::from_value(error));
         // The error that comes back is the caller's own, which is on its way already.
-        _ = self.in_turn(py, |comm, _| agree(comm, "", 0, Some(raised)));
+        _ = self.locked(py, |group, _| group.agree("", 0, Some(raised)));
     }
 
     fn sum(
@@ -150,7 +155,7 @@ impl Team {
         progress: Option<Py<PyAny>>,
         note: Option<Py<PyAny>>,
     ) -> PyResult<String> {
-        self.in_turn(py, |comm, _| command::run(comm, &arguments, progress.as_ref(), note.as_ref()))
+        self.locked(py, |group, _| command::run(group, &arguments, progress.as_ref(), note.as_ref()))
     }
 }
 
@@ -162,11 +167,11 @@ pub fn end_mpi(py: Python<'_>, has_failed: bool) -> PyResult<()> {
     }
     py.detach(|| {
         let whole = lock(&WHOLE_JOB);
-        let turn = take(&MPI_TURNS)?;
-        match whole.as_ref().and_then(|(_, world)| world.get(&turn).take()) {
+        let guard = take(&MPI_LOCK)?;
+        match whole.as_ref().and_then(|(_, world)| world.get(&guard).take()) {
             // The program has ended MPI itself, through mpi4py.
             Some(world) if guest::check_usable().is_err() => std::mem::forget(world),
-            Some(world) if world.began_mpi() => leave(world.comm()),
+            Some(world) if world.began_mpi() => Roll::leave_all(),
             _ => {}
         }
         Ok(())

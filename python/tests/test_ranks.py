@@ -35,15 +35,59 @@ def test_one_process_needs_neither_mpi_nor_any_optional_package(python):
     """)
 
 
-def test_a_rank_that_leaves_early_fails_the_others_calls(python):
-    source = """
+@pytest.mark.parametrize("comm", ["None", "MPI.COMM_WORLD", "MPI.COMM_WORLD.Split(0)"])
+@pytest.mark.parametrize("first", ["vastfft.Ranks()", "from mpi4py import MPI"])
+def test_a_rank_that_leaves_early_fails_the_others_calls(python, first, comm):
+    source = f"""
         import sys, vastfft
-        ranks = vastfft.Ranks()
+        {first}
+        from mpi4py import MPI
+        idle, ranks = vastfft.Ranks(MPI.COMM_WORLD.Dup()), vastfft.Ranks({comm})
         if ranks.rank == 1:
             sys.exit()
         ranks.sum(1)
     """
-    assert "RuntimeError: another rank has left the program" in python(source, ranks=2, code=1).stderr
+    assert "RuntimeError: another rank has left the program" in python(source, ranks=3, code=1, timeout=40).stderr
+
+
+def test_ranks_may_end_at_different_times_and_in_different_ways(python):
+    source = """
+        import sys, vastfft
+        from mpi4py import MPI
+        rank, copy = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.Dup()
+        plan, half = vastfft.Plan((4, 6), comm=copy), vastfft.Ranks(MPI.COMM_WORLD.Split(rank > 0))
+        copy.Free()
+        if rank == 0:
+            sys.exit()
+        if rank == 1:
+            del plan
+        assert half.sum(1) == 2
+        if rank == 2:
+            MPI.Finalize()
+    """
+    python(source, ranks=3, timeout=40)
+
+
+def test_a_failed_message_ends_the_job_though_mpi4py_only_returns_codes(python, tmp_path):
+    (tmp_path / "short.c").write_text("""
+        #include <mpi.h>
+        int MPI_Irecv(void *to, int count, MPI_Datatype type, int peer, int tag, MPI_Comm ranks, MPI_Request *request) {
+            return PMPI_Irecv(to, count / 2, type, peer, tag, ranks, request);
+        }
+    """)
+    subprocess.run(["mpicc", "-shared", "-fPIC", "short.c", "-o", "short.so"], check=True)
+    source = """
+        import ctypes
+        ctypes.CDLL("./short.so", ctypes.RTLD_GLOBAL)
+        from mpi4py import MPI
+        import vastfft
+        plan = vastfft.Plan((24, 24), comm=MPI.COMM_WORLD)
+        print("planned", flush=True)
+        plan.forward(plan.empty())
+        print("transformed")
+    """
+    finished = python(source, ranks=2, code=None, timeout=40)
+    assert finished.code != 0 and "planned" in finished.stdout and "transformed" not in finished.stdout
 
 
 def test_an_uncaught_exception_ends_ranks_that_wait_elsewhere(python):

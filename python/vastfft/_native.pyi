@@ -63,22 +63,10 @@ class Nufft:
     def run(self, to_modes: bool, is_plus: bool, source: NDArray[Any], result: NDArray[Any]) -> None: ...
 
 @final
-class Pool:
-    def __new__(cls, threads: int) -> Pool: ...
+class Threads:
+    def __new__(cls, threads: int) -> Threads: ...
 
 @final
-class Direct:
-    def __new__(
-        cls,
-        shape: Sequence[int],
-        dtype: str,
-        name: str,
-        kind: int,
-        inverse: bool,
-        axes: Sequence[int],
-        lengths: Sequence[int],
-        scaled: str,
-        orthogonalize: bool,
-        threads: int,
-    ) -> Direct: ...
-    def run(self, pool: Pool, input: NDArray[Any], result: NDArray[Any]) -> None: ...
+class LocalPlan:
+    def __new__(cls, shape: Sequence[int], dtype: str, call: object, threads: Threads) -> LocalPlan: ...
+    def run(self, input: NDArray[Any], result: NDArray[Any]) -> None: ...

@@ -203,7 +203,7 @@ def _transform(x: NDArray[Any], call: _Call, is_expendable: bool) -> NDArray[Any
         return _axis_by_axis(x, call)
     is_in_place = is_expendable and x.shape == shape and x.dtype == dtype and x.flags.c_contiguous and x.flags.writeable
     result = x if is_in_place else _empty(shape, dtype)
-    _plan(x.shape, x.dtype.char, call).run(_pool(call.threads), x, result)
+    _plan(x.shape, x.dtype.char, call).run(x, result)
     return result
 
 
@@ -239,11 +239,12 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 @functools.lru_cache(maxsize=16)
-def _plan(shape: tuple[int, ...], dtype: str, call: _Call) -> _native.Direct:
-    return _native.Direct(shape, dtype, *call)
+def _plan(shape: tuple[int, ...], dtype: str, call: _Call) -> _native.LocalPlan:
+    return _native.LocalPlan(shape, dtype, call, _pool(call.threads))
 
 
-_pool = functools.lru_cache(maxsize=4)(_native.Pool)
+_pool = functools.lru_cache(maxsize=4)(_native.Threads)
 
 
+os.register_at_fork(after_in_child=_plan.cache_clear)
 os.register_at_fork(after_in_child=_pool.cache_clear)

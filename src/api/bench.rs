@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Context, Direction, Engine, Spec, Storage};
+use super::{Context, Spec, Storage};
 use crate::check::{self, Check};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Domain, Precision};
 use crate::memory::peak_resident_bytes;
-use crate::plan::Schedule;
+use crate::plan::{Direction, Schedule};
 use crate::store::Dtype;
 
 #[derive(Clone, Debug)]
@@ -69,9 +69,9 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
     let spec = bench.spec();
     let context = Context::from_comm(comm.clone(), bench.threads)?;
 
-    let (mut engine, plan_seconds) = timed(&context, || Engine::new(&context, &spec, domain, precision))?;
-    let mut array = engine.allocate(false)?;
-    let noise = format!("noise:{}:{}", engine.schedule().input().shape, Dtype::of(domain, precision));
+    let (mut checked, plan_seconds) = timed(&context, || context.plan_untyped(&spec, domain, precision))?;
+    let mut array = checked.allocate(false)?;
+    let noise = format!("noise:{}:{}", checked.schedule().input().shape, Dtype::of(domain, precision));
     let mut seconds = Vec::new();
     let program = spec.program(domain, precision)?;
     let check = comm.together(Check::new(&program, context.threads()))?;
@@ -80,18 +80,18 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
         Precision::Double => check.sweep(place, &mut array.block::<f64>(), context.pool()),
     };
     for rep in 0..=reps {
-        engine.relabel(&mut array, false)?;
+        checked.relabel(&mut array, false)?;
         context.read_storage(Path::new(&noise), &mut array)?;
         if rep == reps {
             show(0, &mut array);
         }
-        seconds.push(timed(&context, || engine.run(Direction::Forward, &mut array, None))?.1);
+        seconds.push(timed(&context, || checked.run(Direction::Forward, &mut array, None))?.1);
     }
     show(program.ops.len(), &mut array);
     let estimated_error = check::judge(check.estimated_error(comm, context.threads()), precision)?;
     let seconds = &mut seconds[1..];
     seconds.sort_by(f64::total_cmp);
-    let schedule = engine.schedule();
+    let schedule = checked.schedule();
     Ok(BenchReport {
         ranks: comm.size(),
         threads: context.threads(),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
-use super::{Engine, Plan, Spec};
+use super::{CheckedPlan, Plan, Spec};
 use crate::comm::{Comm, Communicator, World, fingerprint};
 use crate::error::{Error, Result};
-use crate::geometry::Domain;
+use crate::geometry::{Domain, Precision};
 use crate::memory::{Limits, Pool, Real};
 
 /// A group of ranks that make plans together.
@@ -91,12 +91,17 @@ impl Context {
 
     /// Plans the transform of complex values in the precision `T`.
     pub fn plan<T: Real>(&self, spec: &Spec) -> Result<Plan<Complex<T>>> {
-        Engine::new(self, spec, Domain::Complex, T::PRECISION).map(Plan::new)
+        self.plan_untyped(spec, Domain::Complex, T::PRECISION).map(Plan::new)
     }
 
     /// Plans the transform of real values: `rfftn`, or the DCT or DST that `spec` names.
     pub fn plan_real<T: Real>(&self, spec: &Spec) -> Result<Plan<T>> {
-        Engine::new(self, spec, Domain::Real, T::PRECISION).map(Plan::new)
+        self.plan_untyped(spec, Domain::Real, T::PRECISION).map(Plan::new)
+    }
+
+    #[doc(hidden)]
+    pub fn plan_untyped(&self, spec: &Spec, domain: Domain, precision: Precision) -> Result<CheckedPlan> {
+        CheckedPlan::new(&self.comm, &self.pool, spec, domain, precision)
     }
 
     /// The sum of the ranks' values.

@@ -6,7 +6,7 @@ use super::Spec;
 use crate::error::Result;
 use crate::geometry::{Bytes, Domain, Precision};
 use crate::memory::Real;
-use crate::program::LineOp;
+use crate::plan::Direction;
 
 /// What a plan would take on a number of ranks of one thread each. It prints as the plan's steps with these figures.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,13 +45,10 @@ impl Spec {
 
     pub(crate) fn estimate_for(&self, domain: Domain, precision: Precision, ranks: usize) -> Result<Estimate> {
         let forward = self.schedule(domain, precision, ranks, 1)?;
-        let inverse = forward.mirrored(LineOp::inverse);
-        let working =
-            forward.table_bytes() + inverse.table_bytes() + forward.buffer_bytes().max(inverse.buffer_bytes());
         Ok(Estimate {
             grid: forward.grid(),
             array_bytes_per_rank: forward.array_bytes(),
-            bytes_per_rank: forward.array_bytes() + working,
+            bytes_per_rank: forward.array_bytes() + forward.working_bytes_with(Direction::Inverse),
             exchanges: forward.exchanges(),
             bytes_sent: forward.bytes_sent(),
             steps: forward.to_string(),

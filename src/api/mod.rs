@@ -1,12 +1,12 @@
 //! The public library.
 //!
-//! [`Plan`] and [`Array`] are typed shells around an [`Engine`] and its [`Storage`], which are not generic: so a
+//! [`Plan`] and [`Array`] are typed shells around a [`CheckedPlan`] and its [`Storage`], which are not generic: so a
 //! program that uses the library does not compile the kernels again.
 
 mod array;
 mod bench;
+mod checked;
 mod context;
-mod engine;
 mod estimate;
 mod files;
 pub mod foreign;
@@ -19,8 +19,8 @@ mod tests;
 
 pub use array::{Array, Storage};
 pub use bench::{Bench, bench};
+pub use checked::CheckedPlan;
 pub use context::{Context, run};
-pub use engine::{Direction, Engine};
 pub use estimate::Estimate;
 pub use layout::{Layout, Wavenumbers};
 pub use nufft::{NufftPlan, NufftSpec};

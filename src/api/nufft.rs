@@ -1,4 +1,4 @@
-//! The plan of non-uniform transforms: a typed shell that checks its arguments, around an engine that is not generic.
+//! The plan of non-uniform transforms: a typed shell that checks its arguments, around an checked that is not generic.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -80,14 +80,14 @@ impl NufftSpec {
 /// # Ok::<(), vastfft::Error>(())
 /// ```
 pub struct NufftPlan<T> {
-    core: Core,
+    untyped: AnyNufft,
     values: PhantomData<T>,
 }
 
 impl Context {
     /// Plans non-uniform transforms in the precision `T`. The plan needs [points](NufftPlan::set_points) next.
     pub fn plan_nufft<T: Real>(&self, spec: &NufftSpec) -> Result<NufftPlan<T>> {
-        Ok(NufftPlan { core: Core::new(self, spec, T::PRECISION)?, values: PhantomData })
+        Ok(NufftPlan { untyped: AnyNufft::new(self, spec, T::PRECISION)?, values: PhantomData })
     }
 }
 
@@ -95,7 +95,7 @@ impl<T: Real> NufftPlan<T> {
     /// Takes this rank's points in place of any earlier ones: a row for each, in radians, with a column for each axis
     /// of the modes. Any finite angle will do.
     pub fn set_points<P: Real>(&mut self, points: &ArrayRef2<P>) -> Result<()> {
-        self.core.set_angles(points)
+        self.untyped.set_angles(points)
     }
 
     /// Sets `modes[k]` to the sum over all ranks' points of `values[j]` × exp(±i k·x\[j\]).
@@ -108,7 +108,7 @@ impl<T: Real> NufftPlan<T> {
         values: &ArrayRef<Complex<T>, D>,
         modes: &mut ArrayRef<Complex<T>, E>,
     ) -> Result<()> {
-        let stack = self.core.stack_of(values.shape(), modes.shape());
+        let stack = self.untyped.stack_of(values.shape(), modes.shape());
         self.run(NufftDirection::ToModes, sign, stack, values.as_slice().zip(modes.as_slice_mut()))
     }
 
@@ -120,7 +120,7 @@ impl<T: Real> NufftPlan<T> {
         modes: &ArrayRef<Complex<T>, E>,
         values: &mut ArrayRef<Complex<T>, D>,
     ) -> Result<()> {
-        let stack = self.core.stack_of(values.shape(), modes.shape());
+        let stack = self.untyped.stack_of(values.shape(), modes.shape());
         self.run(NufftDirection::ToPoints, sign, stack, modes.as_slice().zip(values.as_slice_mut()))
     }
 
@@ -132,28 +132,28 @@ impl<T: Real> NufftPlan<T> {
         arrays: Arrays<Complex<T>>,
     ) -> Result<()> {
         let bytes = arrays.map(|(input, output)| (bytemuck::cast_slice(input), bytemuck::cast_slice_mut(output)));
-        self.core.run(direction, sign, stack, bytes)
+        self.untyped.run(direction, sign, stack, bytes)
     }
 
     /// The indices along the modes' first axis that this rank holds. It has all of the other axes.
     pub fn rows(&self) -> Range<usize> {
-        self.core.region.range(0)
+        self.untyped.region.range(0)
     }
 
     /// The number of this rank's points.
     pub fn points(&self) -> usize {
-        self.core.points.unwrap_or(0)
+        self.untyped.points.unwrap_or(0)
     }
 
     /// The tolerance that is met: the one asked for, or the finest that the precision allows if that is larger.
     pub fn eps(&self) -> f64 {
-        self.core.eps
+        self.untyped.eps
     }
 }
 
 impl<T> fmt::Debug for NufftPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Core { modes, eps, points, .. } = &self.core;
+        let AnyNufft { modes, eps, points, .. } = &self.untyped;
         f.debug_struct("NufftPlan").field("modes", modes).field("eps", eps).field("points", points).finish()
     }
 }
@@ -161,14 +161,15 @@ impl<T> fmt::Debug for NufftPlan<T> {
 /// An input and an output, if both are contiguous.
 type Arrays<'a, V> = Option<(&'a [V], &'a mut [V])>;
 
-enum AnyEngine {
+enum TypedExecutor {
     Single(NufftExecutor<f32>),
     Double(NufftExecutor<f64>),
 }
 
-struct Core {
+/// As [`NufftPlan`], for a precision that is known only at run time.
+pub struct AnyNufft {
     comm: Comm,
-    executor: AnyEngine,
+    executor: TypedExecutor,
     modes: Dims,
     region: Region,
     eps: f64,
@@ -177,9 +178,10 @@ struct Core {
     points: Option<usize>,
 }
 
-impl Core {
+impl AnyNufft {
+    /// As [`Context::plan_nufft`].
     #[inline(never)]
-    fn new(context: &Context, spec: &NufftSpec, precision: Precision) -> Result<Self> {
+    pub fn new(context: &Context, spec: &NufftSpec, precision: Precision) -> Result<Self> {
         let (comm, pool) = (context.comm(), context.pool());
         let identity = fingerprint(&(&spec.modes, spec.eps.map(f64::to_bits), spec.stack, precision));
         let modes = comm.agree("plan_nufft", identity, Design::checked_modes(&spec.modes))?;
@@ -190,8 +192,8 @@ impl Core {
             _ => with_lanes(1)?,
         };
         let executor = comm.together(match precision {
-            Precision::Single => NufftExecutor::new(comm, pool, &design).map(AnyEngine::Single),
-            Precision::Double => NufftExecutor::new(comm, pool, &design).map(AnyEngine::Double),
+            Precision::Single => NufftExecutor::new(comm, pool, &design).map(TypedExecutor::Single),
+            Precision::Double => NufftExecutor::new(comm, pool, &design).map(TypedExecutor::Double),
         })?;
         let region = design.region(comm.rank());
         Ok(Self { comm: comm.clone(), executor, modes, region, eps: tolerance.met, identity, points: None })
@@ -224,8 +226,8 @@ impl Core {
         let capacity = self.comm.largest(count).saturating_mul(CROWDING).max(FEWEST_AT_A_TIME) + self.comm.size();
         self.points = None;
         match &mut self.executor {
-            AnyEngine::Single(executor) => executor.set_points(count, turns, capacity)?,
-            AnyEngine::Double(executor) => executor.set_points(count, turns, capacity)?,
+            TypedExecutor::Single(executor) => executor.set_points(count, turns, capacity)?,
+            TypedExecutor::Double(executor) => executor.set_points(count, turns, capacity)?,
         }
         self.points = Some(count);
         Ok(())
@@ -255,48 +257,41 @@ impl Core {
         let (stack, (input, output)) = self.comm.agree(name, arguments, status)?;
         use bytemuck::{cast_slice, cast_slice_mut};
         match &mut self.executor {
-            AnyEngine::Single(executor) => {
+            TypedExecutor::Single(executor) => {
                 executor.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output))
             }
-            AnyEngine::Double(executor) => {
+            TypedExecutor::Double(executor) => {
                 executor.run(direction, sign, stack, cast_slice(input), cast_slice_mut(output))
             }
         }
     }
 }
 
-/// As [`NufftPlan`], for a precision that is known only at run time. Arrays are aligned bytes in C order, with shapes.
-pub struct AnyNufft(Core);
-
+/// For Python. Arrays are aligned bytes in C order, with their shapes.
 impl AnyNufft {
-    /// As [`Context::plan_nufft`].
-    pub fn new(context: &Context, spec: &NufftSpec, precision: Precision) -> Result<Self> {
-        Core::new(context, spec, precision).map(Self)
-    }
-
     /// As [`NufftPlan::rows`].
     pub fn rows(&self) -> Range<usize> {
-        self.0.region.range(0)
+        self.region.range(0)
     }
 
     /// As [`NufftPlan::eps`].
     pub fn eps(&self) -> f64 {
-        self.0.eps
+        self.eps
     }
 
     /// As [`NufftPlan::set_points`].
-    pub fn set_points(&mut self, bytes: &[u8], shape: [usize; 2], precision: Precision) -> Result<()> {
+    pub fn set_points_from_bytes(&mut self, bytes: &[u8], shape: [usize; 2], precision: Precision) -> Result<()> {
         fn view<P: Real>(bytes: &[u8], shape: [usize; 2]) -> ArrayView2<'_, P> {
             ArrayView2::from_shape(shape, bytemuck::cast_slice(bytes)).expect("the bytes have this shape")
         }
         match precision {
-            Precision::Single => self.0.set_angles(&view::<f32>(bytes, shape)),
-            Precision::Double => self.0.set_angles(&view::<f64>(bytes, shape)),
+            Precision::Single => self.set_angles(&view::<f32>(bytes, shape)),
+            Precision::Double => self.set_angles(&view::<f64>(bytes, shape)),
         }
     }
 
     /// As [`NufftPlan::type1`] if `to_modes`, and else as [`NufftPlan::type2`].
-    pub fn run(
+    pub fn run_on_bytes(
         &mut self,
         to_modes: bool,
         sign: Sign,
@@ -304,10 +299,10 @@ impl AnyNufft {
         to: (&mut [u8], &[usize]),
     ) -> Result<()> {
         let (direction, stack) = match to_modes {
-            true => (NufftDirection::ToModes, self.0.stack_of(from.1, to.1)),
-            false => (NufftDirection::ToPoints, self.0.stack_of(to.1, from.1)),
+            true => (NufftDirection::ToModes, self.stack_of(from.1, to.1)),
+            false => (NufftDirection::ToPoints, self.stack_of(to.1, from.1)),
         };
-        self.0.run(direction, sign, stack, Some((from.0, to.0)))
+        self.run(direction, sign, stack, Some((from.0, to.0)))
     }
 }
 

@@ -5,9 +5,11 @@ use std::marker::PhantomData;
 
 use num_complex::Complex64;
 
-use super::{Array, Direction, Engine, Layout, Storage, Wavenumbers};
+use super::{Array, CheckedPlan, Layout, Storage, Wavenumbers};
 use crate::error::Result;
+use crate::exec::Factors;
 use crate::geometry::Dims;
+use crate::plan::Direction;
 
 /// A transform that is ready to run, any number of times and on any number of arrays. It prints as its steps.
 ///
@@ -18,13 +20,13 @@ use crate::geometry::Dims;
 /// `forward` takes a signal and `inverse` a spectrum. Where both have the same shape, type and split, as in the
 /// natural layout of an unpadded complex transform, either takes both.
 pub struct Plan<V> {
-    engine: Engine,
+    checked: CheckedPlan,
     values: PhantomData<V>,
 }
 
 impl<V> Plan<V> {
-    pub(super) fn new(engine: Engine) -> Self {
-        Self { engine, values: PhantomData }
+    pub(super) fn new(checked: CheckedPlan) -> Self {
+        Self { checked, values: PhantomData }
     }
 
     fn typed(storage: Storage) -> Array<V> {
@@ -33,43 +35,43 @@ impl<V> Plan<V> {
 
     /// The part of a signal that this rank holds.
     pub fn layout(&self) -> &Layout {
-        self.engine.layout(false)
+        self.checked.layout(false)
     }
 
     /// The part of a spectrum that this rank holds.
     pub fn spectrum_layout(&self) -> &Layout {
-        self.engine.layout(true)
+        self.checked.layout(true)
     }
 
     /// A signal of zeros, with room for its spectrum.
     pub fn allocate(&self) -> Result<Array<V>> {
-        self.engine.allocate(false).map(Self::typed)
+        self.checked.allocate(false).map(Self::typed)
     }
 
     /// A spectrum of zeros, with room for its signal.
     pub fn allocate_spectrum(&self) -> Result<Array<V>> {
-        self.engine.allocate(true).map(Self::typed)
+        self.checked.allocate(true).map(Self::typed)
     }
 
     /// Makes an array a signal of zeros, whatever it held.
     pub fn reset(&self, array: &mut Array<V>) -> Result<()> {
-        self.engine.reset(&mut array.storage, false)
+        self.checked.reset(&mut array.storage, false)
     }
 
     /// Makes an array a spectrum of zeros, whatever it held.
     pub fn reset_spectrum(&self, array: &mut Array<V>) -> Result<()> {
-        self.engine.reset(&mut array.storage, true)
+        self.checked.reset(&mut array.storage, true)
     }
 
     /// Replaces a signal by its spectrum. Allocates nothing.
     pub fn forward(&mut self, array: &mut Array<V>) -> Result<()> {
-        self.engine.run(Direction::Forward, &mut array.storage, None)
+        self.checked.run(Direction::Forward, &mut array.storage, None)
     }
 
     /// Replaces a spectrum by its signal, in the plan's shape: what `forward` padded is cropped, and what it cropped is
     /// zero. Allocates nothing.
     pub fn inverse(&mut self, array: &mut Array<V>) -> Result<()> {
-        self.engine.run(Direction::Inverse, &mut array.storage, None)
+        self.checked.run(Direction::Inverse, &mut array.storage, None)
     }
 
     /// Applies the adjoint of `forward` to a spectrum, which takes a gradient back through the transform.
@@ -77,7 +79,7 @@ impl<V> Plan<V> {
     /// The inner product is Re Σ conj(a) b over the stored values, so each entry of a half spectrum counts once.
     /// The first call builds its tables.
     pub fn adjoint(&mut self, array: &mut Array<V>) -> Result<()> {
-        self.engine.run(Direction::Adjoint, &mut array.storage, None)
+        self.checked.run(Direction::Adjoint, &mut array.storage, None)
     }
 
     /// Transforms a signal, multiplies its spectrum by `factor(global index)`, and transforms it back.
@@ -110,19 +112,19 @@ impl<V> Plan<V> {
                 index[axis] += 1;
             }
         };
-        self.engine.run(Direction::Filter, &mut array.storage, Some(&factors))
+        self.checked.run(Direction::Filter, &mut array.storage, Some(Factors(&factors)))
     }
 
     /// The angular wavenumbers along a transformed axis of the spectrum, for samples that lie `spacing` apart:
     /// 2π times `fftfreq` or `rfftfreq`, or those of the cosines or sines. Not collective.
     pub fn wavenumbers(&self, axis: isize, spacing: f64) -> Result<Wavenumbers> {
-        self.engine.wavenumbers(axis, spacing)
+        self.checked.wavenumbers(axis, spacing)
     }
 }
 
 impl<V> fmt::Display for Plan<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.engine.schedule(), f)
+        fmt::Display::fmt(self.checked.schedule(), f)
     }
 }
 

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::geometry::{Domain, Precision, checked_shape};
 use crate::machine::Machine;
 use crate::plan::{Layouts, PlanRequest, Schedule, schedule};
-use crate::program::{Family, Norm, Op, Program, Transform};
+use crate::program::{Family, Norm, Program, Transform};
 
 /// A transform of an array of one shape, in SciPy's terms. It is checked when it is planned or estimated.
 ///
@@ -92,8 +92,7 @@ impl Spec {
     pub(super) fn program(&self, domain: Domain, precision: Precision) -> Result<Program> {
         let shape = checked_shape(&self.shape)?;
         let lines = self.transform(domain).lines(&shape, domain, false)?;
-        let ops = lines.into_iter().map(|(axis, line)| Op::Line(axis, line)).collect();
-        Ok(Program { ops, ..Program::new(shape, domain, precision) })
+        Ok(Program::of_lines(shape, domain, precision, lines))
     }
 
     pub(super) fn schedule(

@@ -5,10 +5,11 @@ use std::f64::consts::{PI, TAU};
 use fastrand::Rng;
 use num_complex::Complex64;
 
-use super::{Context, Direction, Engine, Spec, Storage};
+use super::{CheckedPlan, Context, Spec, Storage};
 use crate::comm::on_threads;
 use crate::error::{ErrorKind, Result};
 use crate::geometry::{Domain, Precision};
+use crate::plan::Direction;
 use crate::program::Norm;
 
 fn on_ranks<V: Send>(ranks: usize, work: impl Fn(&Context) -> V + Sync) -> Vec<V> {
@@ -22,11 +23,11 @@ fn reals(array: &mut Storage) -> Vec<f64> {
 }
 
 /// Random values of a signal or a spectrum, and what a direction makes of them.
-fn apply(engine: &mut Engine, direction: Direction, of_spectrum: bool, rng: &mut Rng) -> (Vec<f64>, Vec<f64>) {
-    let mut array = engine.allocate(of_spectrum).unwrap();
+fn apply(checked: &mut CheckedPlan, direction: Direction, of_spectrum: bool, rng: &mut Rng) -> (Vec<f64>, Vec<f64>) {
+    let mut array = checked.allocate(of_spectrum).unwrap();
     array.block::<f64>().for_each_row_mut(|_, row| row.fill_with(|| rng.f64() - 0.5));
     let before = reals(&mut array);
-    engine.run(direction, &mut array, None).unwrap();
+    checked.run(direction, &mut array, None).unwrap();
     (before, reals(&mut array))
 }
 
@@ -49,12 +50,12 @@ fn adjoints_pass_the_dot_product_test_for_every_kind_and_norm() {
         let mut rng = Rng::with_seed(world.rank() as u64);
         let dot = |a: &[f64], b: &[f64]| world.sum(a.iter().zip(b).map(|(a, b)| a * b).sum()).unwrap();
         for (spec, domain) in specs.iter().flat_map(|spec| [(spec, Domain::Real), (spec, Domain::Complex)]) {
-            let mut engine = Engine::new(world, spec, domain, Precision::Double).unwrap();
+            let mut checked = world.plan_untyped(spec, domain, Precision::Double).unwrap();
             for (there, back) in
                 [(Direction::Forward, Direction::Adjoint), (Direction::InverseAdjoint, Direction::Inverse)]
             {
-                let (x, fx) = apply(&mut engine, there, false, &mut rng);
-                let (y, gy) = apply(&mut engine, back, true, &mut rng);
+                let (x, fx) = apply(&mut checked, there, false, &mut rng);
+                let (y, gy) = apply(&mut checked, back, true, &mut rng);
                 let gap = (dot(&fx, &y) - dot(&x, &gy)).abs() / (dot(&fx, &fx) * dot(&y, &y)).sqrt();
                 assert!(gap < 1e-15, "{gap:e} in {there:?} of {domain:?} {spec:?}");
             }
@@ -137,6 +138,9 @@ fn views_and_indices_agree_in_every_layout_and_the_buffer_stays() {
         Spec::new(&[3, 9, 1]).axes(&[1, 0]).transposed(true),
         Spec::new(&[2, 3]).lengths(&[4, 7]),
         Spec::new(&[1]),
+        // The real rows are odd, and longer than the complex ones.
+        Spec::new(&[3, 6, 9]).lengths(&[6, 4]),
+        Spec::new(&[9, 4, 3]).axes(&[2, 0]).lengths(&[3, 2]),
     ];
     for spec in specs {
         on_ranks(7, |world| {

@@ -4,10 +4,9 @@
 //! c·exp(±2πi (j + a)(k + b) / P). A short axis gets random weights and an FFT; a long one gets a closed form.
 
 use num_complex::Complex64;
-use rustfft::{FftDirection, FftPlanner};
 
 use super::waves::{BLOCK, Formula, SPIKES, Sum};
-use crate::kernel::{next_fast_length, root_of_unity};
+use crate::kernel::{next_fast_length, reference_dft, root_of_unity};
 use crate::program::{Core, LineOp, Run};
 
 /// Longer vectors of weights are computed as they are needed.
@@ -77,7 +76,7 @@ impl Matrix {
     /// Σ K(j, k)·after[k] for each j below `inputs`.
     fn transposed(&self, after: &[Complex64], inputs: usize) -> Vec<Complex64> {
         let Self { period, a, b, .. } = *self;
-        let (mut planner, mut before) = (FftPlanner::new(), vec![Complex64::ZERO; inputs]);
+        let mut before = vec![Complex64::ZERO; inputs];
         for &(sign, factor) in &self.terms {
             let turn = |quarters: usize| match quarters {
                 0 => Complex64::ONE,
@@ -86,8 +85,7 @@ impl Matrix {
             };
             let mut line = vec![Complex64::ZERO; period];
             line.iter_mut().zip(after).enumerate().for_each(|(k, (entry, weight))| *entry = weight * turn(2 * a * k));
-            let direction = if sign < 0 { FftDirection::Forward } else { FftDirection::Inverse };
-            planner.plan_fft(period, direction).process(&mut line);
+            reference_dft(&mut line, sign as i32);
             for (j, (weight, entry)) in before.iter_mut().zip(line).enumerate() {
                 *weight += factor * entry * turn(2 * b * j + a * b);
             }

@@ -10,8 +10,9 @@ use super::backlog::{Backlog, JobId, Outcome, PendingJob};
 use super::group::{Adjust, Assignment, Ended, Order, RankGroup, Signals, doze, is_set};
 use super::packing::{Need, ReadyJob, group_sizes, place};
 use super::precedence::{EarlierFiles, JobFiles, Unwritten};
-use crate::comm::{Comm, Mailbox};
+use crate::comm::Comm;
 use crate::error::{Error, Result};
+use crate::exchange::Mailbox;
 use crate::job::{self, Control, Event, JobFile, Resources, Spelling};
 
 /// This many jobs, and this many more for each rank, are planned ahead and sorted. The rest wait in their order.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::{JobId, Outcome};
 use super::packing::group_sizes;
-use crate::comm::{Comm, Mailbox};
+use crate::comm::Comm;
 use crate::error::ErrorKind;
+use crate::exchange::Mailbox;
 use crate::job::{self, Cache, Control, Event, Job, JobFile, Spelling};
 use crate::memory::{Limits, forget_peak};
 use crate::store::Receipt;

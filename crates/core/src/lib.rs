@@ -4,6 +4,7 @@
 
 pub mod comm;
 pub mod error;
+pub mod exchange;
 pub mod exec;
 pub mod geometry;
 pub mod kernel;
@@ -12,3 +13,4 @@ pub mod memory;
 pub mod nufft;
 pub mod plan;
 pub mod program;
+mod simd;

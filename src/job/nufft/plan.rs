@@ -13,6 +13,7 @@ use crate::job::plan::{MOST_RANKS, STAGING_SHARE, THREAD_BYTES, check_counts, fi
 use crate::job::{Job, Mode, Outline, Report};
 use crate::memory::USABLE;
 use crate::nufft::{Design, NufftDirection};
+use crate::plan::Direction;
 use crate::store::Output;
 
 /// The fewest points that a rank takes at a time.
@@ -176,7 +177,8 @@ impl Plan {
     pub fn outline(&self, problem: &Problem, nodes: Option<usize>) -> Outline {
         let (Self { budget, groups, design, rounds, height, pieces, .. }, contents) = (self, &problem.contents);
         let (stencil, ranks) = (&design.stencil, design.ranks);
-        let fft = if problem.direction == NufftDirection::ToModes { &design.to_modes } else { &design.to_grid };
+        let is_forward = problem.direction == NufftDirection::ToModes;
+        let fft = design.to_modes.towards(if is_forward { Direction::Forward } else { Direction::Adjoint });
         let report = Report {
             shape: contents.shape.to_vec(),
             dtype: contents.dtype.to_string(),

@@ -5,10 +5,7 @@ use crate::error::Result;
 use crate::geometry::View;
 use crate::job::compile::CompiledJob;
 use crate::machine::Machine;
-use crate::plan::{Layouts, PlanRequest, Schedule, schedule};
-
-/// An operand goes to the ranks that need it in messages of this many values.
-pub const MESSAGE_VALUES: usize = 1 << 16;
+use crate::plan::{Layouts, PlanRequest, Reshape, Schedule, schedule};
 
 pub struct InMemory {
     /// One for each track. An operand that is only read has none.
@@ -49,7 +46,7 @@ impl InMemory {
             let mut running = schedule.as_ref().map_or(0, |schedule| schedule.array_bytes() + schedule.working_bytes());
             if sequence < compiled.operands.len() {
                 kept += self.kept(compiled, sequence, 0).span() * real;
-                running += 4 * MESSAGE_VALUES * real;
+                running += Reshape::most_bytes(self.main().machine(), compiled.precision());
             }
             most = most.max(kept + running);
         }

@@ -1,17 +1,16 @@
 //! A job whose array the ranks hold between them: read it, run one schedule, write it.
 
-use crate::comm::Comm;
 use crate::error::Result;
-use crate::geometry::{Domain, Region, Tiling, View};
+use crate::exchange::Reshaper;
 use crate::job::Activity;
 use crate::job::compile::CompiledJob;
 use crate::job::control::cache;
 use crate::job::control::monitor::{Account, Monitor};
-use crate::job::plan::in_memory::{InMemory, MESSAGE_VALUES};
+use crate::job::plan::in_memory::InMemory;
 use crate::job::run::callbacks::Callbacks;
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real};
-use crate::plan::Schedule;
+use crate::plan::{Direction, Reshape, Schedule};
 use crate::store::{self, Output};
 
 /// The input is read in about this many pieces, so that progress can be told, and in none much smaller than this.
@@ -46,7 +45,13 @@ impl InMemory {
                     transform(compiled, sequence, schedule, callbacks, &[], monitor, &mut |result, monitor| {
                         let (held, wanted) =
                             (|rank| schedule.output_region(rank), |rank| self.kept(compiled, sequence, rank).region);
-                        redistribute(monitor.comm, (result, &held), (&mut block, &wanted))
+                        let (comm, values) = (monitor.comm, (view.domain, T::PRECISION));
+                        let reshape =
+                            Reshape::new(&schedule.output().shape, values, &held, &wanted, rank, schedule.machine());
+                        let mut reshaper = comm.together(Reshaper::new(comm, &callbacks.pool, reshape))?;
+                        // SAFETY: both blocks are borrowed uniquely, and hold the boxes that were named.
+                        unsafe { reshaper.copy(&result.strided(), &block.strided()) };
+                        Ok(())
                     })?
                 }
             }
@@ -76,7 +81,7 @@ impl InMemory {
     }
 }
 
-/// Reads and transforms a track, and hands this rank's part of the result to `finish`.
+/// Reads and transforms a sequence, and hands this rank's part of the result to `finish`.
 fn transform<T: Real>(
     compiled: &CompiledJob,
     sequence: usize,
@@ -87,13 +92,13 @@ fn transform<T: Real>(
     finish: &mut dyn FnMut(&mut Block<'_, T>, &mut Monitor<'_>) -> Result<()>,
 ) -> Result<()> {
     let comm = monitor.comm;
-    let engine = cache::Engine::take(monitor.cache(), comm, &callbacks.pool, schedule);
-    let mut engine = monitor.together(engine)?;
-    let cache::Engine { executor, array } = &mut engine;
+    let warm = cache::WarmPlan::take(monitor.cache(), comm, &callbacks.pool, schedule);
+    let mut warm = monitor.together(warm)?;
+    let (plan, array) = (&mut warm.plan, bytemuck::cast_slice_mut::<u8, T>(&mut warm.array));
     monitor.book(Account::Transform);
 
     monitor.progress(Activity::Reading, 0.0);
-    let (source, mut input) = (&compiled.sequence(sequence).source, executor.input(array));
+    let (source, mut input) = (&compiled.sequence(sequence).source, plan.input(array));
     let region = *input.region();
     let values = (region.count() / READS).max(SMALLEST_READ);
     let pieces = store::tiles(&region, &source.chunk_shape(), &source.order(), input.view().dense_axis(), values);
@@ -109,43 +114,14 @@ fn transform<T: Real>(
     monitor.book(Account::Read);
 
     monitor.progress(Activity::Transforming, 0.0);
-    executor
-        .run(array, &callbacks.hooks(sequence, operands), &mut |done| monitor.progress(Activity::Transforming, done));
+    plan.run(Direction::Forward, array, &callbacks.hooks(sequence, operands), &mut |done| {
+        monitor.progress(Activity::Transforming, done)
+    });
     monitor.together(Ok(()))?;
     monitor.book(Account::Transform);
 
-    let finished = finish(&mut executor.output(array), monitor);
+    let finished = finish(&mut plan.output(array), monitor);
     monitor.gauge();
-    engine.give_back(monitor.cache(), comm);
+    warm.give_back(monitor.cache(), comm);
     monitor.together(finished)
-}
-
-/// A rank's block, and the region that any rank has in its place.
-type Shares<'a, B> = (B, &'a dyn Fn(usize) -> Region);
-
-/// Collective: copies a distributed array into the boxes that the ranks want, which may overlap.
-fn redistribute<T: Real>(
-    comm: &Comm,
-    (source, held): Shares<'_, &Block<'_, T>>,
-    (target, wanted): Shares<'_, &mut Block<'_, T>>,
-) -> Result<()> {
-    let (me, size, domain): (_, _, Domain) = (comm.rank(), comm.size(), target.view().domain);
-    target.copy_from(source);
-    let buffer = || Buffer::<T>::zeroed(if size > 1 { 2 * MESSAGE_VALUES } else { 0 });
-    let (mut outgoing, mut incoming) = comm.together(buffer().and_then(|first| Ok((first, buffer()?))))?;
-    for ahead in 1..size {
-        let (to, from) = ((me + ahead) % size, (me + size - ahead) % size);
-        let messages = |holder, wanter| Tiling::of_size(&held(holder).intersection(&wanted(wanter)), MESSAGE_VALUES);
-        let (sent, received) = (messages(me, to), messages(from, me));
-        for number in 0..sent.count().max(received.count()) {
-            let view =
-                |messages: &Tiling| (number < messages.count()).then(|| View::packed(&messages.tile(number), domain));
-            let (sent, received) = (view(&sent), view(&received));
-            let len = |view: Option<View>| view.map_or(0, |view| view.span());
-            sent.into_iter().for_each(|view| Block::new(&mut outgoing, view).copy_from(source));
-            comm.send_receive(to, &outgoing[..len(sent)], from, &mut incoming[..len(received)]);
-            received.into_iter().for_each(|view| target.copy_from(&Block::new(&mut incoming, view)));
-        }
-    }
-    Ok(())
 }

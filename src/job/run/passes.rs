@@ -4,7 +4,7 @@
 
 use crate::comm::Comm;
 use crate::error::Result;
-use crate::exec::{Executor, Hooks, Roots};
+use crate::exec::{AnyPlan, Hooks, Roots};
 use crate::geometry::{Region, Tiling, View};
 use crate::job::Activity;
 use crate::job::checkpoint::format::Position;
@@ -19,6 +19,7 @@ use crate::job::run::callbacks::Callbacks;
 use crate::job::run::feed::{Reader, scale};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
+use crate::plan::Direction;
 use crate::store::{Output, Scratch, Staging};
 
 impl Passes {
@@ -129,7 +130,7 @@ impl Passes {
 struct Worker<'a, T: Real> {
     pass: &'a Pass,
     reader: &'a Reader<'a, T>,
-    executor: Executor<T>,
+    executor: AnyPlan,
     array: Buffer<T>,
     roots: Vec<Roots>,
     /// For each operand, its buffer and what that holds.
@@ -139,7 +140,7 @@ struct Worker<'a, T: Real> {
 impl<'a, T: Real> Worker<'a, T> {
     fn new(pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
         let schedule = &pass.unit.schedule;
-        let executor = Executor::new(&Comm::alone(), &reader.callbacks.pool, schedule)?;
+        let executor = AnyPlan::in_place(&Comm::alone(), &reader.callbacks.pool, schedule)?;
         let largest = Tiling::new(&pass.units().tile(0), &pass.unit.piece).tile(0);
         let lent = lent_views(pass, &largest).map(|view| Ok((Buffer::zeroed(view.span())?, None)));
         let (lent, roots) = (lent.collect::<Result<_>>()?, pass.factors.iter().map(Factor::roots).collect());
@@ -176,7 +177,7 @@ impl<'a, T: Real> Worker<'a, T> {
             lent.filter_map(|(lent, (reals, view))| Some((lent.hook, Block::new(reals, (*view)?)))).collect();
         let steps = self.reader.callbacks.hooks(self.pass.sequence, &operands);
         let hooks = PassHooks { steps: &steps, factors: &self.pass.factors, roots: &self.roots, operands: &operands };
-        self.executor.run(&mut self.array, &hooks, &mut |_| ());
+        self.executor.run(Direction::Forward, &mut self.array, &hooks, &mut |_| ());
     }
 
     fn write(&mut self, sink: Option<&mut Sink<'_>>) -> Result<()> {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use mpi::environment::{is_finalized, is_initialized, threading_support};
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, FromRaw};
+use mpi::traits::Communicator;
 use mpi::{Threading, ffi};
 
-use super::{Comm, World, over_mpi};
+use super::{Comm, Roll, World};
 use crate::error::{Error, Result};
 
 /// Whether anyone has started MPI in this process. It may have ended since.
@@ -36,7 +36,7 @@ pub fn check_usable() -> Result<()> {
     Ok(())
 }
 
-/// As [`World::start`], for threads that take turns.
+/// As [`World::start`], for threads that call one at a time.
 pub fn join_job() -> Result<World> {
     share_symbols();
     if is_initialized() {
@@ -57,19 +57,22 @@ fn share_symbols() {
     }
 }
 
-/// A duplicate of the communicator with this Fortran handle, which is a plain number in every MPI. Collective.
+/// The roll of the whole job, which runs MPI. Collective.
+pub fn roll_of_job() -> Roll {
+    // SAFETY: that communicator lives as long as MPI does.
+    unsafe { Roll::of(ffi::RSMPI_COMM_WORLD) }
+}
+
+/// The ranks of the communicator with this Fortran handle, which is a plain number in every MPI. Collective.
 ///
 /// # Safety
 /// The handle is that of a live intracommunicator of the MPI that is linked.
-pub unsafe fn duplicate_fortran(handle: i32) -> Result<Comm> {
+pub unsafe fn join_fortran(handle: i32) -> Result<(Comm, Roll)> {
     check_usable()?;
-    // SAFETY: the caller's promise; the duplicate is ours alone.
+    // SAFETY: the caller's promise.
     unsafe {
-        let mut duplicate = ffi::RSMPI_COMM_NULL;
-        if ffi::MPI_Comm_dup(ffi::RSMPI_Comm_f2c(handle), &mut duplicate) != ffi::MPI_SUCCESS as i32 {
-            return Err(Error::failed("MPI could not duplicate the communicator"));
-        }
-        Ok(over_mpi::over(SimpleCommunicator::from_raw(duplicate)))
+        let communicator = ffi::RSMPI_Comm_f2c(handle);
+        Ok((Comm::duplicate_raw(communicator), Roll::of(communicator)))
     }
 }
 

@@ -2,20 +2,14 @@
 
 use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::Communicator;
+use mpi::traits::{Communicator, CommunicatorCollectives};
 
-use super::{Comm, launcher};
+use super::Comm;
+use super::launcher::{self, mpi_version};
 use crate::error::{Error, Result};
 
 /// Larger jobs seldom run over TCP.
-const MOST_SETTLED_PEERS: usize = 256;
-
-/// The name and version of the MPI library that is linked. It need not be started.
-pub fn mpi_version() -> String {
-    let text = mpi::environment::library_version().unwrap_or_default();
-    let first = text.split(['\n', ',', '\0']).next().unwrap_or_default();
-    first.split_whitespace().collect::<Vec<_>>().join(" ")
-}
+const MOST_SETTLED_PEERS: i32 = 256;
 
 fn mismatch(cause: String) -> Error {
     let help = format!("use the mpirun that came with that MPI, or srun --mpi={}", launcher::srun_plugin());
@@ -42,13 +36,13 @@ impl Drop for Started {
         // while a slower one may still be opening one in order to close it. So all are opened first, and then closed
         // at the same moment.
         if self.must_settle {
-            let comm = Comm::duplicate(&self.universe.world());
-            let (me, size) = (comm.rank(), comm.size());
-            for ahead in 1..size.min(MOST_SETTLED_PEERS) {
-                comm.send_receive((me + ahead) % size, &[0u8], (me + size - ahead) % size, &mut [0]);
+            let world = self.universe.world().duplicate();
+            let peer = |ahead: i32| world.process_at_rank((world.rank() + ahead).rem_euclid(world.size()));
+            for ahead in 1..world.size().min(MOST_SETTLED_PEERS) {
+                mpi::point_to_point::send_receive_into(&0u8, &peer(ahead), &mut 0u8, &peer(-ahead));
             }
-            comm.barrier();
-            drop(comm);
+            world.barrier();
+            drop(world);
             std::thread::sleep(std::time::Duration::from_millis(200));
         }
     }

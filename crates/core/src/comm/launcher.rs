@@ -3,8 +3,6 @@
 use std::process::Command;
 use std::time::Duration;
 
-use super::mpi_version;
-
 /// Where launchers say how many processes they started, most specific first.
 const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 /// Where they say which one this is. Not all of them give a size.
@@ -88,4 +86,11 @@ pub fn launcher_has_terminal() -> bool {
         process = field("PPid:").to_owned();
     }
     false
+}
+
+/// The name and version of the MPI library that is linked. It need not be started.
+pub fn mpi_version() -> String {
+    let text = mpi::environment::library_version().unwrap_or_default();
+    let first = text.split(['\n', ',', '\0']).next().unwrap_or_default();
+    first.split_whitespace().collect::<Vec<_>>().join(" ")
 }

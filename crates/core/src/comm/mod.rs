@@ -7,9 +7,9 @@ mod file;
 pub mod guest;
 mod launch;
 mod launcher;
-mod mailbox;
 mod over_mpi;
 mod over_threads;
+mod roll;
 
 use std::path::Path;
 use std::rc::Rc;
@@ -18,16 +18,16 @@ use bytemuck::Pod;
 
 pub use agree::fingerprint;
 pub use file::SharedFile;
-pub use launch::{World, mpi_version};
-pub use launcher::{launcher_has_terminal, speak_for_all, srun_plugin};
-pub use mailbox::Mailbox;
+pub use launch::World;
+pub use launcher::{launcher_has_terminal, mpi_version, speak_for_all, srun_plugin};
 pub use mpi;
 pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;
+pub use roll::{Attendance, Roll};
 
 use crate::error::Result;
 
-/// Transfers are posted on a channel and awaited by channel. On one channel, two ranks' messages arrive in order.
+/// Transfers are posted on a channel and awaited by channel. Two ranks' messages arrive in order, whatever the channels.
 pub const CHANNELS: usize = 8;
 
 /// No call of MPI moves more than this, since its counts are 32-bit.
@@ -46,14 +46,13 @@ trait Transport {
     /// Makes room for this many open transfers on each channel.
     fn reserve(&self, transfers: usize);
     /// # Safety
-    /// As [`Comm::send`] and [`Comm::receive`]; `bytes` is at most the largest message.
+    /// As [`Comm::post_send`] and [`Comm::post_receive`]; `bytes` is at most the largest message.
     unsafe fn post(&self, channel: usize, peer: usize, transfer: Transfer, bytes: usize);
     fn poll(&self);
     fn wait(&self, channel: usize);
     /// Whether `wait` would return at once.
     fn is_done(&self, channel: usize) -> bool;
-    /// The sender and the size of a message to this rank for which no receive is posted.
-    fn arrival(&self, channel: usize) -> Option<(usize, usize)>;
+    fn arrival(&self) -> Option<(usize, usize)>;
     fn max(&self, values: &mut [u64]);
     fn sum(&self, values: &mut [f64]);
     fn broadcast(&self, root: usize, bytes: &mut [u8]);
@@ -81,51 +80,40 @@ impl Comm {
         self.0.reserve(2 * peers * bytes.div_ceil(self.0.largest_message()));
     }
 
-    /// Starts sending. The peer receives exactly as many values; none at all need no message.
-    ///
     /// # Safety
-    /// `values` stays alive and unchanged until [`wait`](Self::wait) on this channel returns.
-    pub unsafe fn send<T: Pod>(&self, channel: usize, peer: usize, values: &[T]) {
-        for piece in bytemuck::cast_slice::<T, u8>(values).chunks(self.0.largest_message()) {
+    /// `bytes` stays alive and unchanged until the channel's transfers have been awaited.
+    pub(crate) unsafe fn post_send(&self, channel: usize, peer: usize, bytes: &[u8]) {
+        for piece in bytes.chunks(self.0.largest_message()) {
             // SAFETY: the caller's promise.
             unsafe { self.0.post(channel, peer, Transfer::Send(piece.as_ptr()), piece.len()) };
         }
     }
 
-    /// Starts receiving.
-    ///
     /// # Safety
-    /// `values` stays alive, and is neither read nor written, until [`wait`](Self::wait) on this channel returns.
-    pub unsafe fn receive<T: Pod>(&self, channel: usize, peer: usize, values: &mut [T]) {
-        for piece in bytemuck::cast_slice_mut::<T, u8>(values).chunks_mut(self.0.largest_message()) {
+    /// `bytes` stays alive, and is neither read nor written, until the channel's transfers have been awaited.
+    pub(crate) unsafe fn post_receive(&self, channel: usize, peer: usize, bytes: &mut [u8]) {
+        for piece in bytes.chunks_mut(self.0.largest_message()) {
             // SAFETY: the caller's promise.
             unsafe { self.0.post(channel, peer, Transfer::Receive(piece.as_mut_ptr()), piece.len()) };
         }
     }
 
-    /// Lets open transfers move on, which under MPI they do not by themselves. Local.
-    pub fn poll(&self) {
+    pub(crate) fn poll_transfers(&self) {
         self.0.poll();
     }
 
     /// Polls, and says whether all of a channel's transfers have ended.
-    pub fn is_done(&self, channel: usize) -> bool {
+    pub(crate) fn test_transfers(&self, channel: usize) -> bool {
         self.0.is_done(channel)
     }
 
-    /// Returns when all that this rank posted on the channel is done.
-    pub fn wait(&self, channel: usize) {
+    pub(crate) fn await_transfers(&self, channel: usize) {
         self.0.wait(channel);
     }
 
-    /// Sends to one peer while receiving from another. Either may be this rank, if both are.
-    pub fn send_receive<T: Pod>(&self, to: usize, outgoing: &[T], from: usize, incoming: &mut [T]) {
-        // SAFETY: both slices stay borrowed until the wait has returned.
-        unsafe {
-            self.receive(CHANNELS - 1, from, incoming);
-            self.send(CHANNELS - 1, to, outgoing);
-        }
-        self.wait(CHANNELS - 1);
+    /// The sender and the size of a message to this rank for which no receive is posted.
+    pub(crate) fn arrival(&self) -> Option<(usize, usize)> {
+        self.0.arrival()
     }
 
     /// Replaces each value by its largest over the ranks.

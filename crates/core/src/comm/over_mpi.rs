@@ -1,4 +1,5 @@
-//! Ranks as MPI processes. A failed message is fatal, as is MPI's default; a failed file call is an error.
+//! Ranks as MPI processes. A failed message ends the job, whatever handler the caller has set; a failed file call is an
+//! error.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -11,7 +12,7 @@ use std::rc::Rc;
 use mpi::collective::SystemOperation;
 use mpi::ffi;
 use mpi::topology::{Color, SimpleCommunicator};
-use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Root, Source};
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, FromRaw, Root, Source};
 
 use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport, file};
 use crate::error::Result;
@@ -23,6 +24,9 @@ const MOST_STRIPES: usize = 64;
 /// Over TCP, each test moves only one fragment of a message, and a poll may have a few waiting.
 const TESTS_PER_POLL: usize = 4;
 
+/// Our communicators are our own, so one tag does.
+const TAG: c_int = 0;
+
 struct MpiRank {
     /// Taken only when dropped.
     communicator: Option<SimpleCommunicator>,
@@ -32,11 +36,41 @@ struct MpiRank {
 impl Comm {
     /// The ranks of an MPI communicator, on a duplicate of it, so that no message of its owner's can meet ours.
     pub fn duplicate(communicator: &impl Communicator) -> Self {
-        over(communicator.duplicate())
+        // SAFETY: it is borrowed, and so live.
+        unsafe { Self::duplicate_raw(communicator.as_raw()) }
+    }
+
+    /// # Safety
+    /// The handle is that of a live intracommunicator.
+    pub(super) unsafe fn duplicate_raw(communicator: ffi::MPI_Comm) -> Self {
+        // SAFETY: the caller's promise; the duplicate is ours alone.
+        over(unsafe { SimpleCommunicator::from_raw(duplicate(communicator)) })
     }
 }
 
-pub(super) fn over(communicator: SimpleCommunicator) -> Comm {
+/// A duplicate on which errors are fatal. It would inherit a handler that only returns codes, such as mpi4py's.
+///
+/// # Safety
+/// The communicator is live.
+pub(super) unsafe fn duplicate(communicator: ffi::MPI_Comm) -> ffi::MPI_Comm {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut duplicate = ffi::RSMPI_COMM_NULL;
+        must(ffi::MPI_Comm_dup(communicator, &mut duplicate));
+        must(ffi::MPI_Comm_set_errhandler(duplicate, ffi::RSMPI_ERRORS_ARE_FATAL));
+        duplicate
+    }
+}
+
+/// Ends the job unless a call has succeeded. Some MPIs give a request's error to the handler of `MPI_COMM_WORLD`.
+pub(super) fn must(code: c_int) {
+    if let Err(cause) = checked(code) {
+        eprintln!("error: MPI failed: {cause}");
+        SimpleCommunicator::world().abort(1);
+    }
+}
+
+fn over(communicator: SimpleCommunicator) -> Comm {
     Comm(Rc::new(MpiRank { communicator: Some(communicator), requests: RefCell::default() }))
 }
 
@@ -82,26 +116,15 @@ impl Transport for MpiRank {
     }
 
     unsafe fn post(&self, channel: usize, peer: usize, transfer: Transfer, bytes: usize) {
-        let (count, peer, tag, communicator) =
-            (bytes as c_int, peer as c_int, channel as c_int, self.communicator().as_raw());
-        let mut request = MaybeUninit::uninit();
-        // SAFETY: the caller keeps the memory for the transfer; the count fits; MPI fills the request or aborts.
+        let (count, peer, ranks) = (bytes as c_int, peer as c_int, self.communicator().as_raw());
+        // SAFETY: the caller keeps the memory for the transfer, and the count fits.
         let request = unsafe {
-            match transfer {
-                Transfer::Send(from) => ffi::MPI_Isend(
-                    from.cast(),
-                    count,
-                    ffi::RSMPI_UINT8_T,
-                    peer,
-                    tag,
-                    communicator,
-                    request.as_mut_ptr(),
-                ),
-                Transfer::Receive(to) => {
-                    ffi::MPI_Irecv(to.cast(), count, ffi::RSMPI_UINT8_T, peer, tag, communicator, request.as_mut_ptr())
-                }
-            };
-            request.assume_init()
+            let (byte, mut request) = (ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL);
+            must(match transfer {
+                Transfer::Send(from) => ffi::MPI_Isend(from.cast(), count, byte, peer, TAG, ranks, &mut request),
+                Transfer::Receive(to) => ffi::MPI_Irecv(to.cast(), count, byte, peer, TAG, ranks, &mut request),
+            });
+            request
         };
         self.requests.borrow_mut()[channel].push(request);
     }
@@ -111,7 +134,7 @@ impl Transport for MpiRank {
             let test = |_| {
                 let (count, mut done) = (open.len() as c_int, 0);
                 // SAFETY: the requests are live or null, and their count is the list's length.
-                unsafe { ffi::MPI_Testall(count, open.as_mut_ptr(), &mut done, ffi::RSMPI_STATUSES_IGNORE) };
+                must(unsafe { ffi::MPI_Testall(count, open.as_mut_ptr(), &mut done, ffi::RSMPI_STATUSES_IGNORE) });
                 done != 0
             };
             if !(0..TESTS_PER_POLL).any(test) {
@@ -125,7 +148,7 @@ impl Transport for MpiRank {
     fn wait(&self, channel: usize) {
         let open = &mut self.requests.borrow_mut()[channel];
         // SAFETY: the requests are live or null, and their count is the list's length.
-        unsafe { ffi::MPI_Waitall(open.len() as c_int, open.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) };
+        must(unsafe { ffi::MPI_Waitall(open.len() as c_int, open.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) });
         open.clear();
     }
 
@@ -134,8 +157,8 @@ impl Transport for MpiRank {
         self.requests.borrow()[channel].is_empty()
     }
 
-    fn arrival(&self, channel: usize) -> Option<(usize, usize)> {
-        let probe = || self.communicator().any_process().immediate_probe_with_tag(channel as c_int);
+    fn arrival(&self) -> Option<(usize, usize)> {
+        let probe = || self.communicator().any_process().immediate_probe_with_tag(TAG);
         // A probe may look first and only then fetch what has come.
         let status = probe().or_else(probe)?;
         Some((status.source_rank() as usize, status.count(u8::equivalent_datatype()) as usize))
@@ -178,7 +201,7 @@ struct MpiFile(ffi::MPI_File);
 impl MpiFile {
     fn open(communicator: &SimpleCommunicator, path: &Path, stripes: usize) -> io::Result<Self> {
         // ROMIO reads what stands before a colon as the name of a file system.
-        let is_romio = !super::mpi_version().starts_with("Open MPI");
+        let is_romio = !super::launcher::mpi_version().starts_with("Open MPI");
         let prefix: &[u8] = if is_romio && path.as_os_str().as_bytes().contains(&b':') { b"ufs:" } else { b"" };
         let name = CString::new([prefix, path.as_os_str().as_bytes()].concat())?;
         let stripes = CString::new(stripes.to_string())?;

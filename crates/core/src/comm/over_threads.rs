@@ -25,40 +25,40 @@ struct Posted {
 // SAFETY: the poster keeps the memory alive and leaves it alone until the transfer is done.
 unsafe impl Send for Posted {}
 
-struct Mailbox {
+struct Inbox {
     /// What waits to be matched among the messages to this rank, oldest first.
     posted: Vec<Posted>,
     open: [usize; CHANNELS + 1],
     /// The group that a split made for this rank.
-    invitation: Option<Arc<Group>>,
+    invitation: Option<Arc<ThreadRanks>>,
 }
 
-struct Group {
-    mailboxes: Mutex<Vec<Mailbox>>,
+struct ThreadRanks {
+    inboxes: Mutex<Vec<Inbox>>,
     changed: Vec<Condvar>,
     largest_message: usize,
     /// Ranks that have ended, and whether one of them panicked.
     ended: Mutex<(usize, bool)>,
 }
 
-impl Group {
+impl ThreadRanks {
     fn new(size: usize, largest_message: usize) -> Arc<Self> {
-        let mailbox = || Mailbox { posted: Vec::with_capacity(2 * size), open: [0; CHANNELS + 1], invitation: None };
+        let inbox = || Inbox { posted: Vec::with_capacity(2 * size), open: [0; CHANNELS + 1], invitation: None };
         Arc::new(Self {
-            mailboxes: Mutex::new(std::iter::repeat_with(mailbox).take(size).collect()),
+            inboxes: Mutex::new(std::iter::repeat_with(inbox).take(size).collect()),
             changed: std::iter::repeat_with(Condvar::new).take(size).collect(),
             largest_message,
             ended: Mutex::default(),
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Mailbox>> {
-        self.mailboxes.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Vec<Inbox>> {
+        self.inboxes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 struct ThreadRank {
-    group: Arc<Group>,
+    group: Arc<ThreadRanks>,
     rank: usize,
     reserved: Cell<usize>,
 }
@@ -66,7 +66,7 @@ struct ThreadRank {
 /// Runs `work` on `ranks` threads, and returns their results in rank order.
 /// Messages are cut at `largest_message` bytes, so that tests reach on small arrays what happens past 1 GiB.
 pub fn on_threads<V: Send>(ranks: usize, largest_message: Option<usize>, work: impl Fn(Comm) -> V + Sync) -> Vec<V> {
-    let group = Group::new(ranks, largest_message.unwrap_or(LARGEST_MESSAGE));
+    let group = ThreadRanks::new(ranks, largest_message.unwrap_or(LARGEST_MESSAGE));
     std::thread::scope(|scope| {
         let (group, work) = (&group, &work);
         let threads: Vec<_> = (0..ranks).map(|rank| scope.spawn(move || work(join(Arc::clone(group), rank)))).collect();
@@ -77,14 +77,14 @@ pub fn on_threads<V: Send>(ranks: usize, largest_message: Option<usize>, work: i
     })
 }
 
-fn join(group: Arc<Group>, rank: usize) -> Comm {
+fn join(group: Arc<ThreadRanks>, rank: usize) -> Comm {
     Comm(Rc::new(ThreadRank { group, rank, reserved: Cell::new(0) }))
 }
 
 impl Comm {
     /// A group of this process alone, without MPI.
     pub fn alone() -> Self {
-        join(Group::new(1, LARGEST_MESSAGE), 0)
+        join(ThreadRanks::new(1, LARGEST_MESSAGE), 0)
     }
 }
 
@@ -134,15 +134,16 @@ impl Transport for ThreadRank {
     unsafe fn post(&self, channel: usize, peer: usize, transfer: Transfer, bytes: usize) {
         let sending = matches!(transfer, Transfer::Send(_));
         let (sender, receiver) = if sending { (self.rank, peer) } else { (peer, self.rank) };
-        let mut mailboxes = self.group.lock();
+        let mut inboxes = self.group.lock();
         assert!(!self.group.ended.lock().is_ok_and(|ended| ended.1), "another rank panicked");
-        let posted = &mut mailboxes[receiver].posted;
+        let posted = &mut inboxes[receiver].posted;
         let matching = |other: &Posted| {
-            (other.channel, other.sender) == (channel, sender) && matches!(other.transfer, Transfer::Send(_)) != sending
+            (other.channel == COLLECTIVE, other.sender) == (channel == COLLECTIVE, sender)
+                && matches!(other.transfer, Transfer::Send(_)) != sending
         };
         let Some(place) = posted.iter().position(matching) else {
             posted.push(Posted { channel, sender, transfer, bytes });
-            mailboxes[self.rank].open[channel] += 1;
+            inboxes[self.rank].open[channel] += 1;
             return;
         };
         let other = posted.remove(place);
@@ -153,8 +154,8 @@ impl Transport for ThreadRank {
             // SAFETY: both posters keep `bytes` bytes alive and to themselves until their waits return.
             unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) };
         }
-        mailboxes[peer].open[channel] -= 1;
-        if mailboxes[peer].open[channel] == 0 {
+        inboxes[peer].open[other.channel] -= 1;
+        if inboxes[peer].open[other.channel] == 0 {
             self.group.changed[peer].notify_one();
         }
     }
@@ -162,12 +163,12 @@ impl Transport for ThreadRank {
     fn poll(&self) {}
 
     fn wait(&self, channel: usize) {
-        let mut mailboxes = self.group.lock();
-        while mailboxes[self.rank].open[channel] > 0 {
+        let mut inboxes = self.group.lock();
+        while inboxes[self.rank].open[channel] > 0 {
             let (ended, panicked) = *self.group.ended.lock().unwrap_or_else(PoisonError::into_inner);
             assert!(!panicked, "another rank panicked");
             assert!(ended + 1 < self.size(), "rank {} waits for ranks that have ended", self.rank);
-            mailboxes = self.group.changed[self.rank].wait(mailboxes).unwrap_or_else(PoisonError::into_inner);
+            inboxes = self.group.changed[self.rank].wait(inboxes).unwrap_or_else(PoisonError::into_inner);
         }
     }
 
@@ -175,11 +176,11 @@ impl Transport for ThreadRank {
         self.group.lock()[self.rank].open[channel] == 0
     }
 
-    fn arrival(&self, channel: usize) -> Option<(usize, usize)> {
-        let mailboxes = self.group.lock();
+    fn arrival(&self) -> Option<(usize, usize)> {
+        let inboxes = self.group.lock();
         assert!(!self.group.ended.lock().is_ok_and(|ended| ended.1), "another rank panicked");
-        let is_sent = |posted: &&Posted| posted.channel == channel && matches!(posted.transfer, Transfer::Send(_));
-        mailboxes[self.rank].posted.iter().find(is_sent).map(|posted| (posted.sender, posted.bytes))
+        let is_sent = |posted: &&Posted| posted.channel != COLLECTIVE && matches!(posted.transfer, Transfer::Send(_));
+        inboxes[self.rank].posted.iter().find(is_sent).map(|posted| (posted.sender, posted.bytes))
     }
 
     fn max(&self, values: &mut [u64]) {
@@ -207,9 +208,9 @@ impl Transport for ThreadRank {
         self.max(&mut colours);
         let members: Vec<usize> = (0..self.size()).filter(|&rank| colours[rank] == colour as u64).collect();
         if members[0] == self.rank {
-            let group = Group::new(members.len(), self.group.largest_message);
-            let mut mailboxes = self.group.lock();
-            members.iter().for_each(|&member| mailboxes[member].invitation = Some(Arc::clone(&group)));
+            let group = ThreadRanks::new(members.len(), self.group.largest_message);
+            let mut inboxes = self.group.lock();
+            members.iter().for_each(|&member| inboxes[member].invitation = Some(Arc::clone(&group)));
         }
         self.max(&mut [0]);
         let group = self.group.lock()[self.rank].invitation.take().expect("the first member invited the others");
@@ -227,7 +228,7 @@ impl Transport for ThreadRank {
 
 impl Drop for ThreadRank {
     fn drop(&mut self) {
-        let _mailboxes = self.group.lock();
+        let _inboxes = self.group.lock();
         let mut ended = self.group.ended.lock().unwrap_or_else(PoisonError::into_inner);
         *ended = (ended.0 + 1, ended.1 || std::thread::panicking());
         self.group.changed.iter().for_each(Condvar::notify_one);

@@ -1,15 +1,16 @@
-//! Runs the recipe for huge lines, one line at a time and one strip of columns at a time.
+//! Runs the four-step method for huge lines, one line at a time and one strip of columns at a time.
 
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 use num_complex::{Complex, Complex64};
 
-use super::strips::{Parts, Spread, Strips};
-use super::{Arena, Pass, Roots};
+use super::roots::Roots;
+use super::stage::RunningStage;
+use super::strips::{Parts, SharedLine, Strips};
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Region, View, part};
-use crate::memory::{Buffer, Real};
+use crate::memory::{Arena, Buffer, Real};
 use crate::plan::{FourStep, Method, Phase};
 use crate::program::{Core, Run, Side};
 
@@ -29,24 +30,24 @@ impl<T: Real> FourStepTables<T> {
         let conjugate = four_step.sign == Core::Backward;
         Ok(Self {
             twiddles: Roots::new(four_step.entries(), conjugate),
-            phases: Roots::new(four_step.before.turn, conjugate),
+            phases: Roots::new(four_step.before.denominator, conjugate),
             filter: Buffer::zeroed(four_step.filter_len(ways))?,
             has_filter: false,
         })
     }
 }
 
-struct Long<'a, T: Real> {
+struct HugeLine<'a, T: Real> {
     strips: Strips<'a, T>,
     four_step: &'a FourStep,
     twiddles: &'a Roots,
     phases: &'a Roots,
     filter: Arena<'a, T>,
-    work: Spread<'a, T>,
+    work: SharedLine<'a, T>,
 }
 
 /// One thread's columns of a strip.
-struct Columns<'a, T> {
+struct StripColumns<'a, T> {
     exchange: &'a Arena<'a, T>,
     offset: usize,
     /// Entries from one row to the next.
@@ -63,14 +64,14 @@ fn times<T: Real>(entry: Complex<T>, factor: Complex64) -> Complex<T> {
     Complex::new(T::nearest(product.re), T::nearest(product.im))
 }
 
-impl<T: Real> Columns<'_, T> {
+impl<T: Real> StripColumns<'_, T> {
     fn row(&mut self, row: usize) -> &mut [Complex<T>] {
         // SAFETY: these columns are this thread's alone, and one row is lent at a time.
         cast_slice_mut(unsafe { self.exchange.reals(self.offset + 2 * row * self.pitch, 2 * self.range.len()) })
     }
 
     /// Multiplies the entries before index `end` by a phase of their index.
-    fn turn(&mut self, phase: &Phase, roots: &Roots, end: usize) {
+    fn rotate(&mut self, phase: &Phase, roots: &Roots, end: usize) {
         for row in (0..self.height.min(end.div_ceil(self.width))).filter(|_| !phase.is_one()) {
             let numerators = phase.from(row * self.width + self.range.start);
             self.row(row).iter_mut().zip(numerators).for_each(|(entry, k)| *entry = times(*entry, roots.get(k)));
@@ -79,19 +80,19 @@ impl<T: Real> Columns<'_, T> {
 }
 
 pub fn run<T: Real>(
-    pass: &Pass<'_, T>,
+    running: &RunningStage<'_, T>,
     axis: usize,
     four_step: &FourStep,
     strip: usize,
     tables: &mut FourStepTables<T>,
     progress: &mut dyn FnMut(f64),
 ) {
-    let group = pass.stage.before.group(axis, pass.comm.rank());
+    let group = running.stage.before.group(axis, running.comm.rank());
     let (len, share) = (four_step.entries(), four_step.rows * four_step.columns.div_ceil(group.size));
     let runs = &[Run { stored: 0, logical: 0, len, weight: 1.0 }];
-    let long = Long {
+    let line = HugeLine {
         strips: Strips {
-            pass,
+            running,
             group,
             width: strip,
             offset: four_step.work_len(group.size),
@@ -101,8 +102,8 @@ pub fn run<T: Real>(
         twiddles: &tables.twiddles,
         phases: &tables.phases,
         filter: Arena::new(&mut tables.filter),
-        work: Spread {
-            arena: pass.exchange,
+        work: SharedLine {
+            arena: running.exchange,
             offset: 0,
             stride: 2,
             parts: Parts::Both,
@@ -113,15 +114,15 @@ pub fn run<T: Real>(
         },
     };
     if four_step.method == Method::Chirp && !std::mem::replace(&mut tables.has_filter, true) {
-        long.transform_filter();
+        line.transform_filter();
     }
-    let starts = View { region: pass.before.region.with(axis, 0..1), ..pass.before };
+    let starts = View { region: running.before.region.with(axis, 0..1), ..running.before };
     let parts = if four_step.by_parts { 2 } else { 1 };
     let (total, mut done) = ((starts.region.count() * parts) as f64, 0.0);
     starts.for_each_line(axis, |_, offset| {
         for part in 0..parts {
-            let spread = |side: &'_ Side, view: &View, parts: Parts, width: usize| Spread {
-                arena: pass.array,
+            let spread = |side: &'_ Side, view: &View, parts: Parts, width: usize| SharedLine {
+                arena: running.array,
                 offset: offset + part,
                 stride: view.strides[axis],
                 parts,
@@ -137,20 +138,22 @@ pub fn run<T: Real>(
                 _ => Parts::One,
             };
             let width = if four_step.method == Method::Direct { four_step.rows } else { four_step.columns };
-            let input = Spread {
+            let input = SharedLine {
                 runs: &four_step.input.runs,
-                ..spread(&four_step.input, &pass.before, read, four_step.columns)
+                ..spread(&four_step.input, &running.before, read, four_step.columns)
             };
-            let output =
-                Spread { runs: &four_step.output.runs, ..spread(&four_step.output, &pass.after, written, width) };
-            long.transform(&input, &output, &mut |fraction| progress((done + fraction) / total));
+            let output = SharedLine {
+                runs: &four_step.output.runs,
+                ..spread(&four_step.output, &running.after, written, width)
+            };
+            line.transform(&input, &output, &mut |fraction| progress((done + fraction) / total));
             done += 1.0;
         }
     });
 }
 
-impl<T: Real> Long<'_, T> {
-    fn transform(&self, input: &Spread<'_, T>, output: &Spread<'_, T>, progress: &mut dyn FnMut(f64)) {
+impl<T: Real> HugeLine<'_, T> {
+    fn transform(&self, input: &SharedLine<'_, T>, output: &SharedLine<'_, T>, progress: &mut dyn FnMut(f64)) {
         let Self { strips, four_step, twiddles, phases, filter, work } = self;
         let FourStep { method, rows, columns, .. } = **four_step;
         let reach = |side: &Side| side.runs.iter().map(|run| run.logical + run.len).max().unwrap_or(0);
@@ -166,7 +169,7 @@ impl<T: Real> Long<'_, T> {
         for round in 0..first_rounds {
             strips.collect(input, rows, round);
             self.on_columns(rows, columns, round, &|mine| {
-                mine.turn(&four_step.before, phases, inputs);
+                mine.rotate(&four_step.before, phases, inputs);
                 (mine.transform)(0);
                 store.twiddle_and_transpose(mine, twiddles, false);
             });
@@ -179,7 +182,7 @@ impl<T: Real> Long<'_, T> {
             self.on_columns(columns, rows, round, &|mine| {
                 (mine.transform)(1);
                 if method == Method::Direct {
-                    return mine.turn(&four_step.after, phases, outputs);
+                    return mine.rotate(&four_step.after, phases, outputs);
                 }
                 with_filter(filter, first_kept, mine, |entry, factor| *entry *= *factor);
                 (mine.transform)(3);
@@ -191,7 +194,7 @@ impl<T: Real> Long<'_, T> {
             self.on_columns(rows, columns, round, &|mine| {
                 store.twiddle_and_transpose(mine, twiddles, true);
                 (mine.transform)(2);
-                mine.turn(&four_step.after, phases, outputs);
+                mine.rotate(&four_step.after, phases, outputs);
             });
             strips.deliver(output, round);
             advance();
@@ -224,8 +227,8 @@ impl<T: Real> Long<'_, T> {
     }
 
     /// Shares this rank's strip of a round out among the threads. Their `transform` takes a kernel's number.
-    fn on_columns(&self, height: usize, width: usize, round: usize, work: &(dyn Fn(&mut Columns<'_, T>) + Sync)) {
-        let Strips { pass: Pass { team, exchange, .. }, group, offset, .. } = self.strips;
+    fn on_columns(&self, height: usize, width: usize, round: usize, work: &(dyn Fn(&mut StripColumns<'_, T>) + Sync)) {
+        let Strips { running: RunningStage { team, exchange, .. }, group, offset, .. } = self.strips;
         let strip = self.strips.columns(width, group.me, round);
         let (pitch, step) = (strip.len(), strip.len().div_ceil(team.pool.threads()).next_multiple_of(4).max(4));
         let whole = View::packed(&Region::whole(&Dims::new(&[height, pitch])), Domain::Complex);
@@ -239,7 +242,7 @@ impl<T: Real> Long<'_, T> {
                     .inspect(|kernel| kernel.run(0, &block(), &mut block(), &mut team.buffers.get(thread)));
             };
             let range = strip.start + local.start..strip.start + local.end;
-            work(&mut Columns {
+            work(&mut StripColumns {
                 exchange,
                 offset: offset + 2 * local.start,
                 pitch,
@@ -259,8 +262,8 @@ struct WorkMatrix {
 }
 
 impl WorkMatrix {
-    fn new<T: Real>(long: &Long<'_, T>) -> Self {
-        let (four_step, group) = (long.four_step, long.strips.group);
+    fn new<T: Real>(line: &HugeLine<'_, T>) -> Self {
+        let (four_step, group) = (line.four_step, line.strips.group);
         Self {
             first_row: part(four_step.columns, group.size, group.me).start,
             has_twiddles: four_step.method != Method::Copy,
@@ -268,7 +271,7 @@ impl WorkMatrix {
     }
 
     /// Keeps each column, twiddled, as a row; or takes it back and undoes the twiddles.
-    fn twiddle_and_transpose<T: Real>(&self, mine: &mut Columns<'_, T>, twiddles: &Roots, is_back: bool) {
+    fn twiddle_and_transpose<T: Real>(&self, mine: &mut StripColumns<'_, T>, twiddles: &Roots, is_back: bool) {
         let (height, range) = (mine.height, mine.range.clone());
         // SAFETY: the rows that stand for this thread's columns are its alone, and lie before the strip.
         let kept =
@@ -294,7 +297,7 @@ impl WorkMatrix {
 fn with_filter<T: Real>(
     filter: &Arena<'_, T>,
     first_kept: usize,
-    mine: &mut Columns<'_, T>,
+    mine: &mut StripColumns<'_, T>,
     visit: impl Fn(&mut Complex<T>, &mut Complex<T>),
 ) {
     let (height, width) = (mine.height, mine.range.len());

@@ -5,9 +5,10 @@ use std::ops::Range;
 use bytemuck::cast_slice_mut;
 use num_complex::Complex;
 
-use super::{Arena, Pass};
+use super::stage::RunningStage;
+use crate::exchange::pipeline;
 use crate::geometry::part;
-use crate::memory::Real;
+use crate::memory::{Arena, Real};
 use crate::plan::{Segment, Subgroup, segments};
 use crate::program::Run;
 
@@ -22,7 +23,7 @@ pub enum Parts {
 }
 
 /// A line that is held in order by the ranks of a group, and read as a matrix.
-pub struct Spread<'a, T> {
+pub struct SharedLine<'a, T> {
     pub arena: &'a Arena<'a, T>,
     /// Where this rank's first value lies, and the reals from one to the next.
     pub offset: usize,
@@ -36,7 +37,7 @@ pub struct Spread<'a, T> {
     pub width: usize,
 }
 
-impl<T: Real> Spread<'_, T> {
+impl<T: Real> SharedLine<'_, T> {
     fn held(&self, place: usize) -> Range<usize> {
         (place * self.share).min(self.len)..((place + 1) * self.share).min(self.len)
     }
@@ -105,7 +106,7 @@ impl<T: Real> Spread<'_, T> {
 
 /// The strips of one stage. In each round, every rank of the group works on the next strip of its columns.
 pub struct Strips<'a, T: Real> {
-    pub pass: &'a Pass<'a, T>,
+    pub running: &'a RunningStage<'a, T>,
     pub group: Subgroup,
     /// The columns in a full strip.
     pub width: usize,
@@ -127,15 +128,15 @@ impl<T: Real> Strips<'_, T> {
     }
 
     /// Fills this rank's strip, of `height` rows, from the line. Collective.
-    pub fn collect(&self, line: &Spread<'_, T>, height: usize, round: usize) {
+    pub fn collect(&self, line: &SharedLine<'_, T>, height: usize, round: usize) {
         let len = 2 * height * self.columns(line.width, self.group.me, round).len();
         // SAFETY: between rounds, no thread or transfer uses the strip.
-        unsafe { self.pass.exchange.reals(self.offset, len) }.fill(T::zero());
+        unsafe { self.running.exchange.reals(self.offset, len) }.fill(T::zero());
         line.runs.iter().for_each(|run| self.exchange(line, run, round, None));
     }
 
     /// Readies the line for [`deliver`](Self::deliver), once nothing more is to be read from it.
-    pub fn clear(&self, line: &Spread<'_, T>) {
+    pub fn clear(&self, line: &SharedLine<'_, T>) {
         if !line.is_covered_once() {
             for local in 0..line.held(self.group.me).len() {
                 // SAFETY: no other thread runs, and no transfer touches a line.
@@ -145,14 +146,14 @@ impl<T: Real> Strips<'_, T> {
     }
 
     /// Takes this rank's strip to the line. Collective.
-    pub fn deliver(&self, line: &Spread<'_, T>, round: usize) {
+    pub fn deliver(&self, line: &SharedLine<'_, T>, round: usize) {
         let adds = !line.is_covered_once();
         line.runs.iter().for_each(|run| self.exchange(line, run, round, Some(adds)));
     }
 
     /// Moves what one run has in a round's strips: into them, or if `adds` is given out of them.
-    fn exchange(&self, line: &Spread<'_, T>, run: &Run, round: usize, adds: Option<bool>) {
-        let (exchange, me, strip) = (self.pass.exchange, self.group.me, self.offset);
+    fn exchange(&self, line: &SharedLine<'_, T>, run: &Run, round: usize, adds: Option<bool>) {
+        let (exchange, me, strip) = (self.running.exchange, self.group.me, self.offset);
         let (held, mine, weight) = (line.held(me), self.columns(line.width, me, round), T::nearest(run.weight));
         // SAFETY: a run's segments are disjoint in the strip, and each is used by one thread at a time.
         let in_strip = |at: &Segment| unsafe {
@@ -165,40 +166,44 @@ impl<T: Real> Strips<'_, T> {
                 Some(adds) => line.write(at.stored - held.start, weight, entries, adds),
             }
         };
-        let tasks = self.pass.team.tasks(held.len() / line.width * mine.len());
-        self.pass.team.pool.for_each(tasks, &|_, task| {
+        let tasks = self.running.team.pool.tasks_for(held.len() / line.width * mine.len());
+        self.running.team.pool.for_each(tasks, &|_, task| {
             let Range { start, end } = part(held.len(), tasks, task);
             segments(run, held.start + start..held.start + end, line.width, mine.clone())
                 .for_each(|at| meet_line(&at, in_strip(&at)));
         });
-        for place in (0..self.group.size).map(|turn| self.group.partner(turn)).filter(|&place| place != me) {
+        for place in (0..self.group.size).map(|pairing| self.group.partner(pairing)).filter(|&place| place != me) {
             let of_line = || segments(run, held.clone(), line.width, self.columns(line.width, place, round));
             let of_strip = || segments(run, line.held(place), line.width, mine.clone());
             let message = |number: usize, segments: &mut dyn Iterator<Item = Segment>| -> &mut [Complex<T>] {
                 let len = 2 * segments.map(|at| at.len).sum::<usize>();
-                // SAFETY: each message has a room of its own, and its transfer ends within this turn.
+                // SAFETY: each message has a room of its own, and its transfer ends within this pairing.
                 cast_slice_mut(unsafe { exchange.reals(strip + number * self.room, len) })
             };
             let (for_line, for_strip) = (message(1, &mut of_line()), message(2, &mut of_strip()));
             let peer = self.group.rank(place);
             if adds.is_none() {
                 for_line.fill(Complex::default());
-                along(of_line(), for_line, meet_line);
-                self.pass.comm.send_receive(peer, for_line, peer, for_strip);
-                along(of_strip(), for_strip, |at, new| {
+                for_each_segment(of_line(), for_line, meet_line);
+                pipeline::swap(self.running.comm, peer, for_line, peer, for_strip);
+                for_each_segment(of_strip(), for_strip, |at, new| {
                     in_strip(at).iter_mut().zip(new).for_each(|(entry, new)| *entry += *new)
                 });
             } else {
-                along(of_strip(), for_strip, |at, entries| entries.copy_from_slice(in_strip(at)));
-                self.pass.comm.send_receive(peer, for_strip, peer, for_line);
-                along(of_line(), for_line, meet_line);
+                for_each_segment(of_strip(), for_strip, |at, entries| entries.copy_from_slice(in_strip(at)));
+                pipeline::swap(self.running.comm, peer, for_strip, peer, for_line);
+                for_each_segment(of_line(), for_line, meet_line);
             }
         }
     }
 }
 
 /// Visits each segment with its part of a message that holds them one after another.
-fn along<V>(segments: impl Iterator<Item = Segment>, mut message: &mut [V], visit: impl Fn(&Segment, &mut [V])) {
+fn for_each_segment<V>(
+    segments: impl Iterator<Item = Segment>,
+    mut message: &mut [V],
+    visit: impl Fn(&Segment, &mut [V]),
+) {
     for segment in segments {
         visit(&segment, message.split_off_mut(..segment.len).expect("the message holds its segments"));
     }

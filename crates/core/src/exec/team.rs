@@ -1,26 +1,100 @@
-//! A rank's threads with what they need for one stage, and copying shared out among them.
+//! Local work: each of a rank's threads takes a tile, and runs a whole chain on it while it is in cache.
 
-use super::Hooks;
-use crate::geometry::{Region, View};
+use super::hooks::Hooks;
+use crate::geometry::{Region, Tiling, View};
 use crate::kernel::LineKernel;
-use crate::memory::{Block, Buffer, PerThread, Pool, Real, Stores};
+use crate::memory::{Arena, Block, Buffer, PerThread, Pool, Real, Stores, Strided};
+use crate::plan::Chain;
+use crate::program::Op;
 
-/// A thread is not woken for fewer reals than this.
-const SMALLEST_TASK: usize = 1 << 14;
-
+/// A rank's threads with what they need for one stage.
 pub struct ThreadTeam<'a, T: Real> {
     pub pool: &'a Pool,
+    /// Each holds the kernels' scratch, the chain's buffer, and a tile of a source that kernels cannot read.
     pub buffers: &'a PerThread<Buffer<T>>,
-    /// The kernels' part of each buffer.
     pub scratch_len: usize,
     pub kernels: &'a [LineKernel<T>],
     pub hooks: &'a dyn Hooks<T>,
 }
 
 impl<T: Real> ThreadTeam<'_, T> {
-    /// Into how many tasks to cut light work on this many reals.
-    pub fn tasks(&self, reals: usize) -> usize {
-        self.pool.threads().min(reals / SMALLEST_TASK).max(1)
+    /// Takes `source` to `target`. After each of its tiles, this thread calls `poll` with the fraction that is done.
+    ///
+    /// # Safety
+    /// Nothing else uses either. They are apart, or each tile overlaps only itself, and the target's strides leave
+    /// each tile room for every state that it passes through.
+    pub unsafe fn run_chain(
+        &self,
+        chain: &Chain,
+        source: &Strided<'_, T>,
+        target: &Block<'_, T>,
+        poll: &mut dyn FnMut(f64),
+    ) {
+        if chain.links.is_empty() {
+            return;
+        }
+        let order = target.view().order;
+        // SAFETY: the caller's promise.
+        let in_place = unsafe { source.block(&order) };
+        let tiling = Tiling::new(&source.region, &chain.tile);
+        let task = |thread: usize, number: usize| {
+            let (tile, mut buffer) = (tiling.tile(number), self.buffers.get(thread));
+            let (scratch, rest) = buffer.split_at_mut(self.scratch_len);
+            let (buffer, gathered) = rest.split_at_mut(chain.buffer_len);
+            // SAFETY: tiles are disjoint, and each is given to one thread.
+            unsafe {
+                let values = match &in_place {
+                    Some(whole) => whole.shared_part(&tile),
+                    None => {
+                        let values = Block::new(gathered, View::packed_in_order(&tile, source.domain, &order));
+                        values.strided().copy_from(source, Stores::Cached);
+                        values
+                    }
+                };
+                self.run_tile(chain, values, target, thread, scratch, &Arena::new(buffer));
+            }
+        };
+        let (step, mut done) = (self.pool.threads() as f64 / tiling.count() as f64, 0.0);
+        self.pool.for_each_polling(tiling.count(), &task, &mut || {
+            done += step;
+            poll(done);
+        });
+    }
+
+    /// # Safety
+    /// As [`run_chain`](Self::run_chain), for the tile that `values` holds.
+    unsafe fn run_tile<'b>(
+        &self,
+        chain: &Chain,
+        mut values: Block<'b, T>,
+        target: &Block<'b, T>,
+        thread: usize,
+        scratch: &mut [T],
+        buffer: &Arena<'b, T>,
+    ) {
+        let Region { start, .. } = *values.region();
+        let mut kernels = self.kernels.iter();
+        for link in &chain.links {
+            let (axis, line) = match &link.op {
+                Op::Hook(hook) => {
+                    self.hooks.apply(*hook, thread, &mut values);
+                    continue;
+                }
+                Op::Line(axis, line) => (*axis, line),
+            };
+            let stored = View { region: *values.region(), ..*target.view() };
+            let stored = stored.transformed(axis, 0..line.output.slots(), line.output.domain);
+            // SAFETY: the caller's promise. The buffer is this thread's, and no two transforms in a row write to it.
+            let mut next = unsafe {
+                if link.to_buffer {
+                    buffer.block(0, View::packed_in_order(&stored.region, stored.domain, &stored.order))
+                } else {
+                    target.alias(target.view().offset(&start), stored)
+                }
+            };
+            kernels.next().expect("each transform has a kernel").run(axis, &values, &mut next, scratch);
+            values = next;
+        }
     }
 
     /// Makes `count` copies of up to `reals` each. `pair` gives a copy's target and source, unless it has none.
@@ -32,26 +106,19 @@ impl<T: Real> ThreadTeam<'_, T> {
         count: usize,
         reals: usize,
         stores: Stores,
-        pair: impl Fn(usize) -> Option<(Block<'b, T>, Block<'b, T>)> + Sync,
+        pair: impl Fn(usize) -> Option<(Strided<'b, T>, Strided<'b, T>)> + Sync,
     ) {
-        let pieces = if count >= 4 * self.pool.threads() { 1 } else { self.tasks(reals) };
+        let pieces = if count >= 4 * self.pool.threads() { 1 } else { self.pool.tasks_for(reals) };
         let task = |_thread: usize, number: usize| {
-            if let Some((mut target, source)) = pair(number / pieces) {
-                let shared = View { region: target.region().intersection(source.region()), ..*target.view() };
-                target.part(&piece(&shared, pieces, number % pieces)).copy_with(stores, &source);
+            if let Some((target, source)) = pair(number / pieces) {
+                // SAFETY: the caller's promise, and the pieces are disjoint.
+                unsafe { target.part(&source.region).piece(pieces, number % pieces).copy_from(&source, stores) };
             }
         };
-        if self.tasks(count * reals) > 1 {
+        if self.pool.tasks_for(count * reals) > 1 {
             self.pool.for_each(count * pieces, &task);
         } else {
             (0..count * pieces).for_each(|number| task(0, number));
         }
     }
-}
-
-/// One of `pieces` parts of a box, cut along the outermost axis that is long enough to share out.
-pub fn piece(view: &View, pieces: usize, number: usize) -> Region {
-    let axes = view.order.iter().rev().copied();
-    let axis = axes.max_by_key(|&axis| view.region.shape[axis].min(4 * pieces)).expect("a box has an axis");
-    view.region.part(axis, pieces, number)
 }

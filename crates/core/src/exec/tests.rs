@@ -6,12 +6,12 @@ use fastrand::Rng;
 use ndarray::{ArrayD, Axis, IxDyn};
 use num_complex::Complex64;
 
-use super::{Executor, Hooks};
+use super::{AnyPlan, Hooks, NoHooks};
 use crate::comm::on_threads;
-use crate::geometry::{Dims, Domain, Precision, Region};
+use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::machine::Machine;
-use crate::memory::{Block, Buffer, Pool, Real};
-use crate::plan::{Layouts, PlanRequest, Schedule, StageKind, schedule};
+use crate::memory::{Block, Borrowed, Buffer, Pool, Real, Stores, Strided};
+use crate::plan::{Direction, Distribution, Layouts, PlanRequest, Schedule, StageKind, schedule};
 use crate::program::definition;
 use crate::program::{Core, Family, LineOp, Norm, Op, Program, Run, Side, Transform};
 
@@ -83,8 +83,8 @@ fn distributed<T: Real>(
 ) -> Vec<(Dims, Complex64)> {
     let parts = on_threads(request.machine.ranks, Some(256), |comm| {
         let mut executor =
-            Executor::<T>::new(&comm, &Arc::new(Pool::new(request.machine.threads).unwrap()), plan).unwrap();
-        let mut array = Buffer::zeroed(plan.array_len()).unwrap();
+            AnyPlan::in_place(&comm, &Arc::new(Pool::new(request.machine.threads).unwrap()), plan).unwrap();
+        let mut array = Buffer::<T>::zeroed(plan.array_len()).unwrap();
         let hooks = Scale { last: last.unwrap_or(usize::MAX), seen: Mutex::default() };
         // Twice, so that what a run leaves in the buffers shows; and gaps that are read spoil the result.
         for _ in 0..2 {
@@ -94,7 +94,7 @@ fn distributed<T: Real>(
                 let x = input[&**at];
                 value.iter_mut().zip([x.re, x.im]).for_each(|(real, x)| *real = T::nearest(x));
             });
-            executor.run(&mut array, &hooks, &mut |_| ());
+            executor.run(Direction::Forward, &mut array, &hooks, &mut |_| ());
         }
         let mut seen = hooks.seen.into_inner().unwrap();
         if let Some(hook) = last {
@@ -109,8 +109,8 @@ fn distributed<T: Real>(
     parts.concat()
 }
 
-/// `legs` scales the bound, for programs that transform there and back.
-fn check(case: &str, plan: &Schedule, request: &PlanRequest, program: &Program, input: &Whole, legs: f64) {
+/// `slack` scales the bound, for programs that transform there and back.
+fn check(case: &str, plan: &Schedule, request: &PlanRequest, program: &Program, input: &Whole, slack: f64) {
     let last = program.ops.last().filter(|_| program.discards_result).map(|_| program.ops.len() - 1);
     let is_rough = |n: usize| (11..=n).any(|p| n.is_multiple_of(p) && [2, 3, 5, 7].iter().all(|small| p % small != 0));
     let (values, bound) = match program.precision {
@@ -128,7 +128,7 @@ fn check(case: &str, plan: &Schedule, request: &PlanRequest, program: &Program, 
     // A result of very few values can be small by chance, and its rounding errors are not.
     let chance = if truth.len() < 16 { 8.0 } else { 1.0 };
     assert!(
-        size(&error) <= bound * legs * chance * size(&truth),
+        size(&error) <= bound * slack * chance * size(&truth),
         "{case}: error {:e}\n{plan}",
         size(&error) / size(&truth)
     );
@@ -201,7 +201,7 @@ fn cases(count: u64, mut case: impl FnMut(&str, &mut Rng)) {
 
 #[test]
 fn transforms_equal_the_direct_dft_on_any_grid() {
-    let (mut motions, mut most_ranks) = ([0; 5], 0);
+    let (mut kinds, mut most_ranks) = ([0; 5], 0);
     cases(600, |case, rng| {
         let program = random_program(rng, true);
         let request = random_request(rng, program.shape.len());
@@ -209,15 +209,15 @@ fn transforms_equal_the_direct_dft_on_any_grid() {
         check(case, &plan, &request, &program, &noise(rng, &program.shape, program.domain), 1.0);
         most_ranks = most_ranks.max(request.machine.ranks);
         for stage in plan.stages() {
-            motions[match &stage.kind {
+            kinds[match &stage.kind {
                 StageKind::Local => 0,
                 StageKind::RoundTrip(_) => 1,
                 StageKind::Transpose(_) => 2,
-                StageKind::FourStep { four_step, .. } => 2 + four_step.method.legs(),
+                StageKind::FourStep { four_step, .. } => 2 + four_step.method.dfts(),
             }] += 1;
         }
     });
-    assert!(motions.iter().all(|&count| count >= 10) && most_ranks > 56, "the cases miss a path: {motions:?}");
+    assert!(kinds.iter().all(|&count| count >= 10) && most_ranks > 56, "the cases miss a path: {kinds:?}");
 }
 
 #[test]
@@ -232,12 +232,13 @@ fn mirrored_and_fused_schedules_go_back_through_the_same_layouts() {
             ops
         };
         let (shape, domain) = forward.output();
-        let undo = if rng.bool() { LineOp::inverse } else { LineOp::adjoint };
+        let (direction, undo): (_, fn(&LineOp) -> LineOp) =
+            if rng.bool() { (Direction::Inverse, LineOp::inverse) } else { (Direction::Adjoint, LineOp::adjoint) };
         let back = Program { shape, domain, ops: backwards(undo), ..forward.clone() };
-        check(case, &plan.mirrored(undo), &request, &back, &noise(rng, &shape, domain), 1.5);
+        check(case, &plan.towards(direction), &request, &back, &noise(rng, &shape, domain), 1.5);
         let ops = [forward.ops.clone(), vec![Op::Hook(0)], backwards(LineOp::inverse)].concat();
         let input = noise(rng, &forward.shape, forward.domain);
-        check(case, &plan.there_and_back(), &request, &Program { ops, ..forward }, &input, 2.0);
+        check(case, &plan.towards(Direction::Filter), &request, &Program { ops, ..forward }, &input, 2.0);
     });
 }
 
@@ -277,14 +278,82 @@ fn a_placed_piece_shows_global_indices_to_its_hooks() {
     let plan = schedule(&program, &PlanRequest::new(Machine::new(1, 1))).unwrap();
     let whole = noise(&mut Rng::with_seed(1), &Dims::new(&[9, 6, 5]), Domain::Complex);
     let truth = by_definition(&program.ops, whole.clone());
-    let mut executor =
-        Executor::<f64>::new(&crate::comm::Comm::alone(), &Arc::new(Pool::new(1).unwrap()), &plan).unwrap();
+    let mut executor = AnyPlan::in_place(&crate::comm::Comm::alone(), &Arc::new(Pool::new(1).unwrap()), &plan).unwrap();
     executor.place(&Region { start: Dims::new(&[7, 0, 3]), shape: Dims::new(&[2, 6, 2]) });
-    let mut array = Buffer::zeroed(plan.array_len()).unwrap();
+    let mut array = Buffer::<f64>::zeroed(plan.array_len()).unwrap();
     visit(&mut executor.input(&mut array), |at, value| value.copy_from_slice(&[whole[&**at].re, whole[&**at].im]));
     let hooks = Scale { last: 0, seen: Mutex::default() };
-    executor.run(&mut array, &hooks, &mut |_| ());
+    executor.run(Direction::Forward, &mut array, &hooks, &mut |_| ());
     let seen = hooks.seen.into_inner().unwrap();
     assert_eq!(seen.len(), 24);
     assert!(seen.iter().all(|(at, value)| (truth[&**at] - value).norm() < 1e-14));
+}
+
+/// Memory for a rank's box whose rows may run backwards and have gaps, with the offset of its first value and its
+/// strides in bytes. It is all NaN.
+fn scattered(rng: &mut Rng, end: &Distribution, rank: usize, is_plain: bool) -> (Vec<f64>, usize, Vec<isize>) {
+    let (shape, mut span, mut first) = (end.region(rank).shape, end.domain.width(), 0);
+    let mut strides = vec![0; shape.len()];
+    for axis in (0..shape.len()).rev() {
+        let step = span * if is_plain { 1 } else { rng.usize(1..=2) };
+        let is_reversed = !is_plain && rng.u8(..4) == 0;
+        strides[axis] = step as isize * if is_reversed { -8 } else { 8 };
+        first += if is_reversed { shape[axis].saturating_sub(1) * step } else { 0 };
+        span = shape[axis].max(1) * step;
+    }
+    (vec![f64::NAN; span], first, strides)
+}
+
+#[test]
+fn out_of_place_equals_in_place_and_writes_only_the_output() {
+    let mut works_in_the_output = 0;
+    cases(400, |case, rng| {
+        let program = Program { precision: Precision::Double, ..random_program(rng, true) };
+        let request = random_request(rng, program.shape.len());
+        let forward = schedule(&program, &request).unwrap();
+        let direction = [Direction::Forward, Direction::Adjoint, Direction::Filter][rng.usize(..3)];
+        let (planned, seed) = (forward.towards(direction), rng.u64(..));
+        works_in_the_output += usize::from(planned.out_of_place().stages_in_place() == 0);
+        on_threads(request.machine.ranks, Some(256), |comm| {
+            let (rank, rng) = (comm.rank(), &mut Rng::with_seed(seed ^ comm.rank() as u64));
+            let mut plan =
+                AnyPlan::new(&comm, &Arc::new(Pool::new(request.machine.threads).unwrap()), &forward).unwrap();
+            let (from, to) = (planned.input(), planned.output());
+            let [mut input, mut output] = [from, to].map(|end| {
+                let is_plain = rng.bool();
+                scattered(rng, end, rank, is_plain)
+            });
+            let [input_at, output_at] = [&mut input, &mut output].map(|(reals, first, strides)| Borrowed {
+                first: reals.as_mut_ptr().wrapping_add(*first).cast(),
+                strides,
+            });
+            let mut array = Buffer::<f64>::zeroed(forward.array_len()).unwrap();
+            let mut own = Block::new(&mut array, from.view(rank));
+            own.for_each_row_mut(|_, row| row.fill_with(|| rng.f64() - 0.5));
+            let strided = Strided::<f64>::new(input_at, from.region(rank), from.domain);
+            // SAFETY: all the arrays are this rank's own, and cover its boxes.
+            unsafe { strided.copy_from(&own.strided(), Stores::Cached) };
+            let values = |memory: &Strided<'_, f64>| {
+                let mut reals = vec![0.0; memory.region.count() * memory.domain.width()];
+                let packed = Block::new(&mut reals, View::packed(&memory.region, memory.domain));
+                // SAFETY: as above.
+                unsafe { packed.strided().copy_from(memory, Stores::Cached) };
+                reals
+            };
+            let before = values(&strided);
+
+            plan.prepare_out_of_place(direction, input_at, output_at).unwrap();
+            // SAFETY: as above.
+            unsafe { plan.run_out_of_place(direction, input_at, output_at) };
+            plan.prepare(direction).unwrap();
+            plan.run::<f64>(direction, &mut array, &NoHooks, &mut |_| ());
+            let truth = values(&Block::new(&mut array, to.view(rank)).strided());
+            let found = values(&Strided::new(output_at, to.region(rank), to.domain));
+            let scale = truth.iter().fold(1e-3, |most: f64, real| most.max(real.abs()));
+            assert!(found.iter().zip(&truth).all(|(a, b)| (a - b).abs() < 1e-12 * scale), "{case}: {planned}");
+            assert_eq!(values(&strided), before, "{case}: the input changed");
+            assert_eq!(output.0.iter().filter(|real| !real.is_nan()).count(), truth.len(), "{case}: a gap was written");
+        });
+    });
+    assert!(works_in_the_output > 40, "{works_in_the_output}");
 }

@@ -1,40 +1,42 @@
-//! Runs a band swap as a pipeline: rounds travel while the next band is transformed.
+//! The transpose as a client of the pipeline: rounds travel while the next band is transformed.
 
-use super::Pass;
-use super::team::piece;
+use super::stage::RunningStage;
 use crate::comm::CHANNELS;
+use crate::exchange::pipeline::{self, Channel, Client};
 use crate::geometry::{Region, View};
-use crate::memory::{Real, StoreRace, Stores};
+use crate::memory::{Real, StoreRace, Stores, Strided};
 use crate::plan::{MOST_TRANSPOSE_SLOTS, Subgroup, Transpose, TransposeRound};
 
-const _: () = assert!(MOST_TRANSPOSE_SLOTS <= CHANNELS, "each round in flight has a channel");
+const _: () = assert!(MOST_TRANSPOSE_SLOTS <= CHANNELS, "each open round has a channel");
 
-struct Swap<'a, T: Real> {
-    pass: &'a Pass<'a, T>,
+struct Transposing<'a, T: Real> {
+    running: &'a RunningStage<'a, T>,
     plan: &'a Transpose,
     group: Subgroup,
-    /// This rank's rows at the moment of the swap.
+    /// This rank's rows at the moment of the exchange.
     rows: View,
+    race: StoreRace,
+    /// Told of each band that is begun.
+    progress: &'a mut dyn FnMut(),
 }
 
-/// One round, with the slot of the exchange buffer and the channel that it uses.
+/// One round, with the slot of the exchange buffer that it uses.
 struct OpenRound<'a> {
     plan: &'a Transpose,
     group: Subgroup,
-    round: TransposeRound,
-    channel: usize,
+    round: &'a TransposeRound,
     slot: usize,
 }
 
 /// What goes to one peer or comes from it.
-struct Message {
+struct Parcel {
     peer: usize,
     /// Its offset and view in the array, and in the exchange buffer.
     home: (usize, View),
     staged: (usize, View),
 }
 
-impl Message {
+impl Parcel {
     /// Whether it lies in the array as it travels, so that it can be received there.
     fn is_packed_at_home(&self) -> bool {
         self.home.1.span() == self.staged.1.span()
@@ -42,143 +44,156 @@ impl Message {
 }
 
 impl OpenRound<'_> {
-    /// The message of the round's turn `number`, unless this rank meets itself then or there is nothing to say.
-    fn message(&self, number: usize, is_incoming: bool) -> Option<Message> {
-        let Self { plan, group, round, slot, .. } = self;
-        let turn = round.turns.start + number;
-        let place = group.partner(turn);
+    /// The parcel of the round's pairing `number`, unless this rank meets itself then or there is nothing to say.
+    ///
+    /// A slot has a half for what leaves and one for what arrives, each with a room for every peer of the round.
+    /// Pairing s joins the places p and s − p, so p meets itself where s = 2p, modulo the group's size. That pairing
+    /// has no room, and those after it in the round move down by one.
+    fn parcel(&self, number: usize, is_incoming: bool) -> Option<Parcel> {
+        let Self { plan, group, round, slot } = self;
+        let pairing = round.pairings.start + number;
+        let place = group.partner(pairing);
         let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
-        let values = Some(plan.message(&round.piece, from, to)).filter(|values| from != to && !values.is_empty())?;
-        let alone = 2 * group.me % group.size;
-        let room = number - usize::from((round.turns.start..turn).contains(&alone));
-        let offset = ((2 * slot + usize::from(is_incoming)) * plan.peers() + room) * plan.message_len();
-        Some(Message {
+        let values = plan.message(&round.piece, from, to);
+        if from == to || values.is_empty() {
+            return None;
+        }
+        let has_met_itself = (round.pairings.start..pairing).contains(&(2 * group.me % group.size));
+        let (half, room) = (2 * slot + usize::from(is_incoming), number - usize::from(has_met_itself));
+        let offset = (half * plan.peers() + room) * plan.message_len();
+        Some(Parcel {
             peer: group.rank(place),
             home: plan.in_slot(group.rank(group.me), place, &round.piece, values),
             staged: (offset, View::packed_in_order(&values, plan.rows.domain, &plan.rows.order)),
         })
     }
+
+    fn parcels(&self, is_incoming: bool) -> impl Iterator<Item = Parcel> {
+        (0..self.round.pairings.len()).filter_map(move |number| self.parcel(number, is_incoming))
+    }
+
+    /// Packs the outgoing parcels, or unpacks those that came to the exchange buffer.
+    fn copy<T: Real>(&self, running: &RunningStage<'_, T>, is_incoming: bool, stores: Stores) {
+        let (array, exchange) = (running.array, running.exchange);
+        let pair = |number: usize| {
+            let parcel = self.parcel(number, is_incoming)?;
+            if is_incoming && parcel.is_packed_at_home() {
+                return None;
+            }
+            let Parcel { home, staged, .. } = parcel;
+            // SAFETY: no transfer of this round is open, and each peer has a slot and a parcel of its own.
+            let (home, staged) =
+                unsafe { (array.block(home.0, home.1).strided(), exchange.block(staged.0, staged.1).strided()) };
+            Some(if is_incoming { (home, staged) } else { (staged, home) })
+        };
+        // SAFETY: as above; and the array and the exchange buffer are apart.
+        unsafe { running.team.copy(self.round.pairings.len(), self.plan.message_len(), stores, pair) };
+    }
 }
 
-pub fn run<T: Real>(pass: &Pass<'_, T>, plan: &Transpose, progress: &mut dyn FnMut(f64)) {
-    let rank = pass.comm.rank();
-    let swap = Swap { pass, plan, group: plan.rows.group(plan.a, rank), rows: plan.rows.view(rank) };
+pub fn run<T: Real>(running: &RunningStage<'_, T>, plan: &Transpose, progress: &mut dyn FnMut(f64)) {
+    let rank = running.comm.rank();
     let (bands, mut done) = (plan.bands(rank).count() as f64, 0.0);
-    // By channel, which rounds take in turn.
-    let mut travelling: [Option<OpenRound<'_>>; MOST_TRANSPOSE_SLOTS] = [const { None }; _];
-    let (mut started, mut finished, mut race) = (0, 0, StoreRace::for_a_peer());
-    for round in plan.rounds(rank) {
+    let progress = &mut || {
+        progress(done / bands);
+        done += 1.0;
+    };
+    let (group, rows, race) = (plan.rows.group(plan.from, rank), plan.rows.view(rank), StoreRace::for_a_peer());
+    let mut transposing = Transposing { running, plan, group, rows, race, progress };
+    pipeline::run(running.comm, &mut transposing, plan.rounds(rank), plan.depth);
+}
+
+impl<T: Real> Client for Transposing<'_, T> {
+    type Round = TransposeRound;
+
+    fn pack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
+        let Self { running, plan, group, .. } = *self;
         if round.opens_band {
-            progress(done / bands);
-            done += 1.0;
+            (self.progress)();
             if !plan.backward {
-                swap.transform(&round.band, &pass.before, &swap.rows);
-                swap.shift_slots(&round.band);
+                self.transform(&round.band, &running.source, &self.rows, channel);
+                self.shift_slots(&round.band);
             }
         }
-        // Where messages are quick, two slots do, and stay in cache.
-        let is_free = |slot: &usize| travelling.iter().flatten().all(|flight| flight.slot != *slot);
-        let slot = (0..plan.depth).find(is_free).expect("one slot is free");
-        let channel = started % plan.depth;
-        let flight = travelling[channel].insert(OpenRound { plan, group: swap.group, round, channel, slot });
-        race.run(|stores| swap.copy(flight, false, stores));
-        swap.post(flight);
-        started += 1;
-        while finished + 1 < started && (finished + plan.depth == started || pass.comm.is_done(finished % plan.depth)) {
-            travelling[finished % plan.depth].take().inspect(|oldest| swap.finish(oldest));
-            finished += 1;
+        let open = OpenRound { plan, group, round, slot };
+        self.race.run(|stores| open.copy(running, false, stores));
+        for parcel in open.parcels(true) {
+            let (arena, (offset, view)) = if parcel.is_packed_at_home() {
+                (running.array, parcel.home)
+            } else {
+                (running.exchange, parcel.staged)
+            };
+            // SAFETY: what was at home has been packed, and both places are left alone until the round is unpacked.
+            unsafe { channel.receive(parcel.peer, arena.reals(offset, view.span())) };
+        }
+        for Parcel { peer, staged: (offset, view), .. } in open.parcels(false) {
+            // SAFETY: the parcel is left alone until then too.
+            unsafe { channel.send(peer, running.exchange.reals(offset, view.span())) };
         }
     }
-    (finished..started).flat_map(|number| &travelling[number % plan.depth]).for_each(|flight| swap.finish(flight));
+
+    fn unpack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
+        let Self { running, plan, group, .. } = *self;
+        OpenRound { plan, group, round, slot }.copy(running, true, Stores::Cached);
+        if plan.backward && round.closes_band {
+            self.shift_slots(&round.band);
+            // SAFETY: only its address is taken.
+            let rows = unsafe { running.array.block(0, self.rows) }.strided();
+            self.transform(&round.band, &rows, &running.after, channel);
+        }
+    }
 }
 
-impl<T: Real> Swap<'_, T> {
-    /// A band's rows in a view that is split on `a`.
-    fn band_in(&self, band: &Region, view: &View) -> Region {
-        let (a, outer) = (self.plan.a, view.order.iter().take_while(|&&axis| axis != self.plan.a));
-        let first = view.region.start[a] + band.start[a];
-        let region = outer.fold(view.region, |region, &axis| region.with(axis, band.range(axis)));
-        region.with(a, first..first + band.shape[a]).intersection(&view.region)
+impl<T: Real> Transposing<'_, T> {
+    /// A band's rows in a box that is split on the axis `from`.
+    fn band_in(&self, band: &Region, held: &Region) -> Region {
+        let split = self.plan.from;
+        let outer = self.rows.order.iter().take_while(|&&axis| axis != split);
+        let first = held.start[split] + band.start[split];
+        let region = outer.fold(*held, |region, &axis| region.with(axis, band.range(axis)));
+        region.with(split, first..first + band.shape[split]).intersection(held)
     }
 
-    fn transform(&self, band: &Region, from: &View, to: &View) {
-        let Pass { comm, team, stage, array, .. } = self.pass;
+    fn transform(&self, band: &Region, source: &Strided<'_, T>, to: &View, channel: &Channel<'_>) {
+        let RunningStage { team, stage, array, .. } = self.running;
+        let source = source.part(&self.band_in(band, &source.region));
         // SAFETY: no transfer is open in this band's rows, and the planner's strides keep every line to itself.
-        let (source, target) =
-            unsafe { (array.part(0, from, self.band_in(band, from)), array.part(0, to, self.band_in(band, to))) };
-        team.run_chain(&stage.chain, source, target, &mut |_| comm.poll());
+        unsafe {
+            let target = array.part(0, to, self.band_in(band, &to.region));
+            team.run_chain(&stage.chain, &source, &target, &mut |_| channel.poll());
+        }
     }
 
     /// Slots may be wider than the columns in them. Moves each row's columns out to their slots, or on the way
     /// back closes the gaps.
     fn shift_slots(&self, band: &Region) {
-        let (plan, array, ways, rows) = (self.plan, self.pass.array, self.group.size, self.rows);
-        let (stride, pitch) = (rows.strides[plan.b], plan.slot_pitch());
-        let (filled, tight) = (rows.region.shape[plan.b] * stride, rows.region.shape[plan.b].div_ceil(ways) * stride);
-        let region = self.band_in(band, &rows);
+        let (plan, array, ways, rows) = (self.plan, self.running.array, self.group.size, self.rows);
+        let (stride, pitch, columns) = (rows.strides[plan.to], plan.slot_pitch(), rows.region.shape[plan.to]);
+        let (filled, tight) = (columns * stride, columns.div_ceil(ways) * stride);
+        let region = self.band_in(band, &rows.region);
         if tight == pitch || region.is_empty() {
             return;
         }
-        let inner = rows.order.iter().skip_while(|&&axis| axis != plan.b);
+        let inner = rows.order.iter().skip_while(|&&axis| axis != plan.to);
         let starts = inner.fold(region, |region, &axis| region.with(axis, region.start[axis]..region.start[axis] + 1));
-        let tasks = self.pass.team.tasks(region.count());
-        self.pass.team.pool.for_each(tasks, &|_, task| {
-            View { region: piece(&View { region: starts, ..rows }, tasks, task), ..rows }.for_each_line(
-                plan.b,
-                |at, _| {
-                    // SAFETY: no transfer is open in this band's rows, and each row belongs to one task.
-                    let row = unsafe { array.reals(rows.offset(at), ways * pitch) };
-                    let slots = 1..filled.div_ceil(tight);
-                    let len = |slot: usize| tight.min(filled - slot * tight);
-                    if plan.backward {
-                        slots.for_each(|slot| row.copy_within(slot * pitch..slot * pitch + len(slot), slot * tight));
-                    } else {
-                        slots
-                            .rev()
-                            .for_each(|slot| row.copy_within(slot * tight..slot * tight + len(slot), slot * pitch));
-                    }
-                },
-            );
-        });
-    }
-
-    /// Packs a round's outgoing messages, or unpacks those that came to the exchange buffer.
-    fn copy(&self, flight: &OpenRound<'_>, is_incoming: bool, stores: Stores) {
-        let (array, exchange) = (self.pass.array, self.pass.exchange);
-        let pair = |number: usize| {
-            let message = flight.message(number, is_incoming).filter(|it| !(is_incoming && it.is_packed_at_home()))?;
-            let Message { home, staged, .. } = message;
-            // SAFETY: no transfer of this round is open, and each peer has a slot and a message of its own.
-            let (home, staged) = unsafe { (array.block(home.0, home.1), exchange.block(staged.0, staged.1)) };
-            Some(if is_incoming { (home, staged) } else { (staged, home) })
+        let (pool, slots) = (self.running.team.pool, 1..filled.div_ceil(tight));
+        let shift_row = |row: &mut [T]| {
+            let len = |slot: usize| tight.min(filled - slot * tight);
+            if plan.backward {
+                slots.clone().for_each(|slot| row.copy_within(slot * pitch..slot * pitch + len(slot), slot * tight));
+            } else {
+                slots
+                    .clone()
+                    .rev()
+                    .for_each(|slot| row.copy_within(slot * tight..slot * tight + len(slot), slot * pitch));
+            }
         };
-        // SAFETY: as above; and the array and the exchange buffer are apart.
-        unsafe { self.pass.team.copy(flight.round.turns.len(), self.plan.message_len(), stores, pair) };
-    }
-
-    /// Starts the transfers of a round that has been packed.
-    fn post(&self, flight: &OpenRound<'_>) {
-        let Pass { comm, array, exchange, .. } = self.pass;
-        let messages =
-            |is_incoming| (0..flight.round.turns.len()).filter_map(move |it| flight.message(it, is_incoming));
-        for message in messages(true) {
-            let (arena, (offset, view)) =
-                if message.is_packed_at_home() { (array, message.home) } else { (exchange, message.staged) };
-            // SAFETY: what was in the slot has been packed, and both places are left alone until `finish`.
-            unsafe { comm.receive(flight.channel, message.peer, arena.reals(offset, view.span())) };
-        }
-        for Message { peer, staged: (offset, view), .. } in messages(false) {
-            // SAFETY: the message is left alone until `finish`.
-            unsafe { comm.send(flight.channel, peer, exchange.reals(offset, view.span())) };
-        }
-    }
-
-    fn finish(&self, flight: &OpenRound<'_>) {
-        self.pass.comm.wait(flight.channel);
-        self.copy(flight, true, Stores::Cached);
-        if self.plan.backward && flight.round.closes_band {
-            self.shift_slots(&flight.round.band);
-            self.transform(&flight.round.band, &self.rows, &self.pass.after);
-        }
+        let tasks = pool.tasks_for(region.count());
+        pool.for_each(tasks, &|_, task| {
+            View { region: starts.piece(&rows.order, tasks, task), ..rows }.for_each_line(plan.to, |at, _| {
+                // SAFETY: no transfer is open in this band's rows, and each row belongs to one task.
+                shift_row(unsafe { array.reals(rows.offset(at), ways * pitch) });
+            });
+        });
     }
 }

@@ -54,6 +54,12 @@ impl Region {
         self.with(axis, self.start[axis] + start..self.start[axis] + end)
     }
 
+    /// One of `pieces` parts, cut along the outermost axis of `order` that is long enough to share out.
+    pub fn piece(self, order: &Dims, pieces: usize, number: usize) -> Self {
+        let axis = order.iter().rev().max_by_key(|&&axis| self.shape[axis].min(4 * pieces));
+        self.part(*axis.expect("a box has an axis"), pieces, number)
+    }
+
     /// What lies in both boxes; empty if they do not meet.
     pub fn intersection(&self, other: &Self) -> Self {
         (0..self.ndim()).fold(*self, |shared, axis| {

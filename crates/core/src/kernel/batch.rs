@@ -65,3 +65,10 @@ pub struct Lines<T> {
     pub source: (*mut T, usize),
     pub target: (*mut T, usize),
 }
+
+/// Upper bounds on a kernel's memory: its tables, and the scratch of each thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub table_bytes: usize,
+    pub scratch_bytes: usize,
+}

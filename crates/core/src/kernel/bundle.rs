@@ -1,10 +1,10 @@
 //! Moving a bundle of lines, one for each lane, between the array and a tile of one column.
 
 use super::moves::Moves;
-use super::simd::{MAX_LANES, Pair, Vector, load_columns, place, with_lanes};
 use crate::geometry::Domain;
 use crate::memory::Real;
 use crate::program::Run;
+use crate::simd::{MAX_LANES, Pair, Vector, load_columns, place, with_lanes};
 
 #[derive(Clone, Copy)]
 pub struct Bundle<T> {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::simd::{Pair, Vector};
+use crate::simd::{Pair, Vector};
 
 /// Cosine and sine of 2πk/p, for k from 1 to p/2.
 const THIRDS: [(f64, f64); 1] = [(-0.5, 0.8660254037844386)];

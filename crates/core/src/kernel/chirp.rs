@@ -1,14 +1,14 @@
 //! Bluestein's method: a DFT of any length as a convolution with a chirp, at a length that factors well.
 
 use num_complex::{Complex, Complex64};
-use rustfft::FftPlanner;
 
 use super::dft::{Dft, Source};
+use super::general::reference_dft;
 use super::prefetcher::Prefetcher;
 use super::roots::{next_fast_length, root_of_unity, rounded};
-use super::simd::{Pair, Vector};
 use super::stages::{ABSENT, Rows};
 use crate::memory::Real;
+use crate::simd::{Pair, Vector};
 
 /// The length of the convolution.
 pub fn padded_length(len: usize) -> usize {
@@ -33,7 +33,7 @@ impl<T: Real> Chirp<T> {
             filter[k] = chirp(k).conj();
             filter[(padded - k) % padded] = filter[k];
         }
-        FftPlanner::new().plan_fft_forward(padded).process(&mut filter);
+        reference_dft(&mut filter, -1);
         let dft = Dft::new(padded);
         Self {
             chirp: (0..len).map(chirp).map(rounded).collect(),

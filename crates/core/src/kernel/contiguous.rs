@@ -8,7 +8,7 @@
 
 use num_complex::Complex;
 
-use super::Footprint;
+use super::batch::Footprint;
 use super::batch::Lines;
 use super::butterfly::butterfly;
 use super::dft::{Dft, Source, factors};
@@ -16,12 +16,12 @@ use super::embed::{dft_length, is_backward, unfold, unfolding_twiddle};
 use super::moves::Moves;
 use super::prefetcher::{LEAD_ROWS, Prefetcher};
 use super::roots::{root_of_unity, rounded};
-use super::simd::{MAX_LANES, Pair, Vector, load_columns, place, with_lanes};
 use super::stages::Rows;
 use crate::error::Result;
 use crate::geometry::Domain;
 use crate::memory::{Buffer, Real};
 use crate::program::{Core, LineOp, Run};
+use crate::simd::{MAX_LANES, Pair, Vector, load_columns, place, with_lanes};
 
 /// Short lines are transformed together, up to a tile of this size, to share the cost of calls.
 const TILE_BYTES: usize = 8 << 10;

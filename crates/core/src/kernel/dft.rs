@@ -8,9 +8,9 @@ use num_complex::Complex;
 
 use super::prefetcher::Prefetcher;
 use super::roots::{root_of_unity, rounded};
-use super::simd::{Pair, Vector};
 use super::stages::{self, LARGEST_PRIME, Part, Rows};
 use crate::memory::Real;
+use crate::simd::{Pair, Vector};
 
 /// The radices that have butterflies, each with the rough cost of its stage for one value.
 const RADICES: [(usize, usize); 8] = [(10, 43), (8, 36), (7, 40), (6, 34), (5, 33), (4, 28), (3, 28), (2, 25)];

@@ -4,87 +4,78 @@ use num_complex::Complex64;
 
 use crate::geometry::Domain;
 use crate::memory::Real;
+use crate::simd::{self, Isa, MAX_LANES, Pair, Vector};
 
 /// Σ weight × value, with no conjugate, and Σ |value|². There is a weight for each value.
 #[inline]
 pub fn weighted_sum<T: Real>(reals: &[T], domain: Domain, weights: &[Complex64]) -> (Complex64, f64) {
     assert_eq!(reals.len(), weights.len() * domain.width());
-    #[cfg(target_arch = "x86_64")]
-    if weights.len() >= avx2::STEP && super::isa::Isa::chosen() >= super::isa::Isa::Avx2 {
-        let (bulk, rest) = weights.split_at(weights.len() / avx2::STEP * avx2::STEP);
-        let (first, last) = reals.split_at(bulk.len() * domain.width());
-        // SAFETY: the processor has AVX2 and FMA, and `first` holds a value for each weight of `bulk`.
-        let (sum, squares) = unsafe { avx2::weighted_sum(first, domain, bulk) };
-        let rest = portable(last, domain, rest);
-        return (sum + rest.0, squares + rest.1);
+    match domain {
+        Domain::Real => of_width::<T, 1>(reals, weights),
+        Domain::Complex => of_width::<T, 2>(reals, weights),
     }
-    portable(reals, domain, weights)
 }
 
-/// Several sums side by side, which a compiler may keep in vectors.
-fn portable<T: Real>(reals: &[T], domain: Domain, weights: &[Complex64]) -> (Complex64, f64) {
-    const WAYS: usize = 4;
-    let (mut sums, mut squares) = ([Complex64::ZERO; WAYS], [0.0; WAYS]);
-    for (reals, weights) in reals.chunks(WAYS * domain.width()).zip(weights.chunks(WAYS)) {
-        for (way, (value, weight)) in reals.chunks_exact(domain.width()).zip(weights).enumerate() {
-            let value = Complex64::new(value[0].into(), value.get(1).map_or(0.0, |&part| part.into()));
-            sums[way] += weight * value;
-            squares[way] += value.norm_sqr();
+fn of_width<T: Real, const WIDTH: usize>(reals: &[T], weights: &[Complex64]) -> (Complex64, f64) {
+    // SAFETY: the processor has the instructions that were chosen.
+    unsafe {
+        match Isa::chosen() {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => in_vectors::<T, simd::x86::Avx512Double, WIDTH>(reals, weights),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => in_vectors::<T, simd::x86::Avx2Double, WIDTH>(reals, weights),
+            _ => in_vectors::<T, simd::Portable<f64, 2>, WIDTH>(reals, weights),
         }
     }
-    (sums.iter().sum(), squares.iter().sum())
 }
 
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::*;
-
-    use super::{Complex64, Domain, Real};
-
-    /// Values in one turn of the loop: four vectors of weights.
-    pub const STEP: usize = 8;
-
-    /// # Safety
-    /// The processor has AVX2 and FMA. The weights are a multiple of [`STEP`], and each has its value.
-    #[target_feature(enable = "avx2,fma")]
-    pub unsafe fn weighted_sum<T: Real>(reals: &[T], domain: Domain, weights: &[Complex64]) -> (Complex64, f64) {
-        let (values, factors) = (reals.as_ptr(), weights.as_ptr().cast::<f64>());
-        // SAFETY: the loops below ask only for four reals that lie in `reals`, whose type is `f32` or `f64`.
-        let value = |at: usize| unsafe {
-            match size_of::<T>() {
-                4 => _mm256_cvtps_pd(_mm_loadu_ps(values.add(at).cast())),
-                _ => _mm256_loadu_pd(values.add(at).cast()),
-            }
-        };
-        // SAFETY: likewise, for two weights.
-        let weight = |at: usize| unsafe { _mm256_loadu_pd(factors.add(2 * at)) };
-        // The weights times the values' real parts, and times their imaginary parts.
-        let [mut by_re, mut by_im, mut squares] = [[_mm256_setzero_pd(); 4]; 3];
-        if domain == Domain::Complex {
-            for first in (0..weights.len()).step_by(STEP) {
-                for way in 0..4 {
-                    let (x, w) = (value(2 * first + 4 * way), weight(first + 2 * way));
-                    by_re[way] = _mm256_fmadd_pd(_mm256_movedup_pd(x), w, by_re[way]);
-                    by_im[way] = _mm256_fmadd_pd(_mm256_permute_pd::<0b1111>(x), w, by_im[way]);
-                    squares[way] = _mm256_fmadd_pd(x, x, squares[way]);
+/// # Safety
+/// The processor has `V`'s instructions.
+unsafe fn in_vectors<T: Real, V: Vector<Scalar = f64>, const WIDTH: usize>(
+    reals: &[T],
+    weights: &[Complex64],
+) -> (Complex64, f64) {
+    let (bulk, mut lanes) = (weights.len() / V::LANES * V::LANES, [[0.0; MAX_LANES / 2]; 3]);
+    // SAFETY: the caller's promise. Each load is of a chunk of `LANES` values, and `lanes` has room for a vector.
+    unsafe {
+        V::compiled(
+            #[inline(always)]
+            || {
+                // Each product has a sum of its own, so that none waits for another.
+                let [mut by_re, mut by_im, mut squares] = [Pair::<V>::zero(); 3];
+                let mut wide = [0.0; MAX_LANES];
+                for first in 0..bulk / V::LANES {
+                    let chunk = &reals[first * V::LANES * WIDTH..][..V::LANES * WIDTH];
+                    for at in 0..V::LANES * WIDTH {
+                        wide[at] = chunk[at].into();
+                    }
+                    let weight = Pair::<V>::load(weights.as_ptr().add(first * V::LANES).cast());
+                    let x = if WIDTH == 2 {
+                        Pair::load(wide.as_ptr())
+                    } else {
+                        Pair::real(V::load(wide.as_ptr()).placed())
+                    };
+                    by_re =
+                        Pair { re: by_re.re.add_product(weight.re, x.re), im: by_re.im.add_product(weight.im, x.re) };
+                    squares.re = squares.re.add_product(x.re, x.re);
+                    if WIDTH == 2 {
+                        by_im.re = by_im.re.sub_product(weight.im, x.im);
+                        by_im.im = by_im.im.add_product(weight.re, x.im);
+                        squares.im = squares.im.add_product(x.im, x.im);
+                    }
                 }
-            }
-        } else {
-            for first in (0..weights.len()).step_by(STEP) {
-                for way in [0, 2] {
-                    let (x, at) = (value(first + 2 * way), first + 2 * way);
-                    by_re[way] = _mm256_fmadd_pd(_mm256_permute4x64_pd::<0b0101_0000>(x), weight(at), by_re[way]);
-                    let upper = _mm256_permute4x64_pd::<0b1111_1010>(x);
-                    by_re[way + 1] = _mm256_fmadd_pd(upper, weight(at + 2), by_re[way + 1]);
-                    squares[way] = _mm256_fmadd_pd(x, x, squares[way]);
-                }
-            }
-        }
-        let total = |[a, b, c, d]: [__m256d; 4]| {
-            let lanes: [f64; 4] = bytemuck::cast(_mm256_add_pd(_mm256_add_pd(a, b), _mm256_add_pd(c, d)));
-            Complex64::new(lanes[0] + lanes[2], lanes[1] + lanes[3])
-        };
-        let (by_re, by_im, squares) = (total(by_re), total(by_im), total(squares));
-        (Complex64::new(by_re.re - by_im.im, by_re.im + by_im.re), squares.re + squares.im)
+                by_re.re.add(by_im.re).store(lanes[0].as_mut_ptr());
+                by_re.im.add(by_im.im).store(lanes[1].as_mut_ptr());
+                squares.re.add(squares.im).store(lanes[2].as_mut_ptr());
+            },
+        );
     }
+    let [re, im, mut squares] = lanes.map(|lanes| lanes[..V::LANES].iter().sum());
+    let mut sum = Complex64::new(re, im);
+    for (value, weight) in reals[bulk * WIDTH..].chunks_exact(WIDTH).zip(&weights[bulk..]) {
+        let value = Complex64::new(value[0].into(), value.get(1).map_or(0.0, |&part| part.into()));
+        sum += weight * value;
+        squares += value.norm_sqr();
+    }
+    (sum, squares)
 }

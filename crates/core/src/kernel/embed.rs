@@ -10,9 +10,9 @@
 use num_complex::{Complex, Complex64};
 
 use super::roots::{root_of_unity, rounded};
-use super::simd::{Pair, Vector};
 use crate::memory::Real;
 use crate::program::Core;
+use crate::simd::{Pair, Vector};
 
 /// The length of the complex DFT.
 pub fn dft_length(core: Core, n: usize) -> usize {

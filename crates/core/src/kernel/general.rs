@@ -5,14 +5,14 @@ use std::sync::Arc;
 use num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftPlanner};
 
-use super::Footprint;
+use super::batch::Footprint;
 use super::batch::Lines;
 use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
 use super::roots::is_smooth;
-use super::simd::Pair;
 use crate::geometry::{Domain, Precision};
 use crate::memory::Real;
 use crate::program::{Core, LineOp};
+use crate::simd::Pair;
 
 /// Strided lines are gathered together until they fill this many bytes of a row, or of scratch.
 const ROW_BYTES: usize = 128;
@@ -150,4 +150,11 @@ impl<T: Real> General<T> {
             }
         }
     }
+}
+
+/// The DFT with this sign in its exponent, by rustfft alone: for tables, and for a check that shares nothing with
+/// the fast paths.
+pub fn reference_dft(line: &mut [Complex<f64>], sign: i32) {
+    let direction = if sign < 0 { FftDirection::Forward } else { FftDirection::Inverse };
+    FftPlanner::new().plan_fft(line.len(), direction).process(line);
 }

@@ -2,23 +2,16 @@
 
 use std::any::Any;
 
-use super::batch::{Batch, Lines};
+use super::batch::{Batch, Footprint, Lines};
 use super::contiguous::{self, ContiguousFft};
 use super::general::{self, General};
-use super::isa::Isa;
-use super::simd::{MAX_BYTES, Portable, Vector};
 use super::strided::{self, StridedFft};
 use crate::error::{Error, Result};
 use crate::geometry::Precision;
 use crate::memory::{Block, Real};
 use crate::program::{Core, LineOp, Side};
-
-/// Upper bounds on a kernel's memory: its tables, and the scratch of each thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Footprint {
-    pub table_bytes: usize,
-    pub scratch_bytes: usize,
-}
+use crate::simd::Isa;
+use crate::simd::{MAX_BYTES, Portable, Vector};
 
 /// What [`LineKernel::new`] would take, on any processor.
 pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
@@ -53,10 +46,10 @@ pub fn simd_name() -> &'static str {
 }
 
 /// Transforms lines that have the op's slots, with scratch that is aligned and long enough.
-type Run<T> = Box<dyn Fn(&Lines<T>, &mut [T]) + Send + Sync>;
+type Routine<T> = Box<dyn Fn(&Lines<T>, &mut [T]) + Send + Sync>;
 
 struct Path<T> {
-    run: Run<T>,
+    run: Routine<T>,
     scratch_len: usize,
 }
 
@@ -86,7 +79,8 @@ impl<T: Real> Width<T> {
             let contiguous = ContiguousFft::new(op, lanes, segment)?;
             let scratch_len = contiguous.scratch_len();
             // SAFETY: it was made for this width, and `LineKernel::run` checks the lines and the scratch.
-            let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&contiguous, lines, scratch.as_mut_ptr()) });
+            let run: Routine<T> =
+                Box::new(move |lines, scratch| unsafe { run(&contiguous, lines, scratch.as_mut_ptr()) });
             return Ok(Path { run, scratch_len });
         }
         if let Some(strided) = StridedFft::new(op, dense)
@@ -94,7 +88,7 @@ impl<T: Real> Width<T> {
         {
             let (run, scratch_len) = (width.strided, strided.scratch_len(width.lanes * size_of::<T>()));
             // SAFETY: it takes this width, and `LineKernel::run` checks the lines and the scratch.
-            let run: Run<T> = Box::new(move |lines, scratch| unsafe { run(&strided, lines, scratch.as_mut_ptr()) });
+            let run: Routine<T> = Box::new(move |lines, scratch| unsafe { run(&strided, lines, scratch.as_mut_ptr()) });
             return Ok(Path { run, scratch_len });
         }
         let general = General::new(op, dense);
@@ -117,9 +111,9 @@ fn path(op: &LineOp, dense: bool, precision: Precision, isa: Isa) -> Result<Box<
         };
     }
     #[cfg(target_arch = "aarch64")]
-    use super::simd::neon::*;
+    use crate::simd::neon::*;
     #[cfg(target_arch = "x86_64")]
-    use super::simd::x86::*;
+    use crate::simd::x86::*;
     Ok(match isa {
         #[cfg(target_arch = "x86_64")]
         Isa::Avx512 => of!((Avx512Single, Avx512Double), (Avx2Single, Avx2Double)),

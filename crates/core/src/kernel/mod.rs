@@ -1,4 +1,4 @@
-//! Local transforms of lines, and the only SIMD.
+//! Local transforms of lines, written once for any vector type.
 
 // Loops over vectors count their indices: see `simd`.
 #![allow(clippy::needless_range_loop, clippy::manual_memcpy)]
@@ -12,13 +12,11 @@ mod dft;
 mod dot;
 mod embed;
 mod general;
-mod isa;
 mod line;
 mod moves;
 mod pointwise;
 mod prefetcher;
 mod roots;
-mod simd;
 pub mod spread;
 mod stages;
 mod strided;
@@ -26,6 +24,9 @@ mod strided;
 mod tests;
 
 pub use dot::weighted_sum;
-pub use line::{Footprint, LineKernel, footprint, simd_name, takes_a_lane};
-pub use pointwise::{half_angle, multiply, phasor, phasor_of_half, times, vectorised};
+pub use general::reference_dft;
+pub use line::{LineKernel, footprint, simd_name, takes_a_lane};
+pub use pointwise::{half_angle, multiply, phasor, phasor_of_half, times};
 pub use roots::{next_fast_length, root_of_unity};
+
+pub use crate::simd::vectorised;

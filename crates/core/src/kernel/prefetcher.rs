@@ -5,6 +5,8 @@
 //! Where the lines are so long that the next ones would leave the cache again before their turn, the first stage
 //! prefetches within the present ones instead, [`LEAD_ROWS`] ahead of its reading.
 
+use crate::simd::prefetch;
+
 /// Memory is fetched in pieces of this many bytes. Strided lines are taken in panels as wide.
 pub const PIECE_BYTES: usize = 256;
 pub const CACHE_LINE: usize = 64;
@@ -41,26 +43,10 @@ impl Prefetcher {
         self.credit += work as isize * self.pieces;
         while self.credit >= 0 {
             for line in 0..PIECE_BYTES / CACHE_LINE {
-                prefetch(self.next.wrapping_add(line * CACHE_LINE));
+                prefetch::<2>(self.next.wrapping_add(line * CACHE_LINE));
             }
             self.next = self.next.wrapping_add(self.step);
             self.credit -= self.work;
         }
     }
-}
-
-/// Into the second level of cache.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, which never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch is a hint, which never faults.
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags));
-    }
-    let _ = address;
 }

@@ -6,8 +6,8 @@
 use num_complex::Complex;
 
 use super::butterfly::butterfly;
-use super::prefetcher::{CACHE_LINE, LEAD_ROWS, Prefetcher, prefetch};
-use super::simd::{Pair, Vector};
+use super::prefetcher::{CACHE_LINE, LEAD_ROWS, Prefetcher};
+use crate::simd::{Pair, Vector, prefetch};
 
 /// The slot of a row that is not stored.
 pub const ABSENT: u32 = u32::MAX;
@@ -69,7 +69,7 @@ pub unsafe fn first<V: Vector, const R: usize, const SPLIT: bool>(
                             let later = source.row(group * R + r + LEAD_ROWS);
                             for column in 0..columns {
                                 for line in 0..size_of::<Pair<V>>().div_ceil(CACHE_LINE) {
-                                    prefetch(
+                                    prefetch::<2>(
                                         later.add(column * source.gap).cast::<u8>().wrapping_add(line * CACHE_LINE),
                                     );
                                 }

@@ -8,7 +8,7 @@ use std::slice;
 
 use num_complex::Complex;
 
-use super::Footprint;
+use super::batch::Footprint;
 use super::batch::Lines;
 use super::bundle::Bundle;
 use super::chirp::{Chirp, padded_length};
@@ -16,11 +16,11 @@ use super::dft::{Dft, Source, factors};
 use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
 use super::moves::Moves;
 use super::prefetcher::{LEAD_ROWS, PIECE_BYTES, Prefetcher};
-use super::simd::{Pair, Vector};
 use super::stages::Rows;
 use crate::geometry::Domain;
 use crate::memory::Real;
 use crate::program::{Core, LineOp};
+use crate::simd::{Pair, Vector};
 
 /// A longer line would take too much scratch.
 const MOST_ROWS: usize = 1 << 18;

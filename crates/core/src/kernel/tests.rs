@@ -1,12 +1,12 @@
 use fastrand::Rng;
 use num_complex::Complex64;
 
-use super::isa::Isa;
 use super::roots::is_smooth;
 use super::*;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Buffer, Real};
 use crate::program::{Core, Interleave, LineOp, Side, definition};
+use crate::simd::Isa;
 
 const CORES: [Core; 13] = {
     use Core::*;

@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use bytemuck::Pod;
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::error::{Cause, Error, Result};
 use crate::geometry::Bytes;
@@ -25,7 +26,7 @@ pub struct Buffer<T> {
 
 enum Origin {
     Heap(Layout),
-    Mapping(*mut libc::c_void, usize),
+    Mapping(*mut std::ffi::c_void, usize),
 }
 
 // SAFETY: a buffer owns its memory alone, as a `Vec` does.
@@ -65,17 +66,14 @@ fn from_heap(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
 fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
     let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 0 };
     let mapped = bytes.checked_add(slack)?;
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let access = ProtFlags::READ | ProtFlags::WRITE;
     // SAFETY: a new anonymous mapping, at an address that the system picks, touches nothing that exists.
-    let mapping = unsafe { libc::mmap(std::ptr::null_mut(), mapped, access, flags, -1, 0) };
-    if mapping == libc::MAP_FAILED {
-        return None;
-    }
+    let mapping = unsafe { mm::mmap_anonymous(std::ptr::null_mut(), mapped, access, MapFlags::PRIVATE) }.ok()?;
     let start = mapping.cast::<u8>().map_addr(|address| address.next_multiple_of(slack.max(1)));
     #[cfg(target_os = "linux")]
     // SAFETY: the range lies in the mapping, and advice changes no contents. A refusal costs only speed.
     unsafe {
-        libc::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
+        _ = mm::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, mm::Advice::LinuxHugepage);
     }
     Some((NonNull::new(start)?, Origin::Mapping(mapping, mapped)))
 }
@@ -86,7 +84,7 @@ impl<T> Drop for Buffer<T> {
             // SAFETY: allocated with this layout, and freed only here.
             Origin::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), layout) },
             // SAFETY: this is the whole mapping, and no borrow of it outlives the buffer.
-            Origin::Mapping(mapping, bytes) => _ = unsafe { libc::munmap(mapping, bytes) },
+            Origin::Mapping(mapping, bytes) => _ = unsafe { mm::munmap(mapping, bytes) },
         }
     }
 }

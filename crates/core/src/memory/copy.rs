@@ -1,123 +1,165 @@
-//! Copying between blocks: packing for a peer, unpacking, and staging for a file.
+//! Copying between arrays of any strides: packing for a peer, unpacking, and staging for a file.
 
 use bytemuck::Pod;
 
-use super::{Block, Stores};
-use crate::geometry::{Dims, Domain, View};
+use super::{Block, Pool, Stores, Strided};
+use crate::geometry::{Dims, Domain, Real, Region, View};
+use crate::simd::prefetch;
 
 /// Short rows far apart defeat the hardware's prefetcher, so they are fetched this many bytes ahead.
 const PREFETCH_BYTES: usize = 4096;
 const LONGEST_PREFETCHED_ROW: usize = 2048;
 /// Streaming a part of a cache line is slow.
 const SHORTEST_STREAMED_ROW: usize = 256;
-/// The side of the squares in which values are copied between blocks whose dense axes differ.
+/// The side of the squares in which values are copied between arrays whose innermost axes differ.
 const SQUARE: usize = 32;
 
-/// One level of the loop nest, with its strides in the source and in the target.
+/// One loop of the nest, with its strides in the source and in the target.
 #[derive(Clone, Copy)]
-struct Level {
+struct Loop {
     len: usize,
-    from: usize,
-    to: usize,
+    from: isize,
+    to: isize,
+}
+
+/// The two innermost loops of a copy. The values of a row are neighbours in the target.
+#[derive(Clone, Copy)]
+struct Plane<T> {
+    from: *const T,
+    to: *mut T,
+    row: Loop,
+    column: Loop,
 }
 
 impl<T: Pod> Block<'_, T> {
     /// Copies the values that both blocks cover. A real source gives imaginary parts of zero, and a real target
     /// takes the real parts.
     pub fn copy_from(&mut self, source: &Block<'_, T>) {
-        self.copy_with(Stores::Cached, source);
+        // SAFETY: a unique borrow cannot overlap a shared one.
+        unsafe { self.strided().copy_from(&source.strided(), Stores::Cached) }
     }
+}
 
-    /// As [`copy_from`](Self::copy_from), with these stores where whole rows are copied.
-    pub fn copy_with(&mut self, stores: Stores, source: &Block<'_, T>) {
-        let mut shared = self.region().intersection(source.region());
-        if shared.is_empty() {
-            return;
-        }
-        let (from, to) = (*source.view(), *self.view());
-        let level =
-            |axis: usize, shape: &Dims| Level { len: shape[axis], from: from.strides[axis], to: to.strides[axis] };
-        let same_rows = from.dense_axis() == to.dense_axis() && from.domain == to.domain;
-
-        let mut row = level(to.dense_axis(), &shared.shape);
-        shared.shape[to.dense_axis()] = 1;
-        let mut column = Level { len: 1, from: 0, to: 0 };
-        if from.dense_axis() != to.dense_axis() {
-            column = level(from.dense_axis(), &shared.shape);
-            shared.shape[from.dense_axis()] = 1;
-        }
-        for &axis in to.order.iter().rev() {
-            let next = level(axis, &shared.shape);
-            if next.len > 1 && column.len == 1 {
-                if (next.from, next.to) == (row.len * row.from, row.len * row.to) {
-                    row.len *= next.len;
-                } else {
-                    column = next;
-                }
-                shared.shape[axis] = 1;
-            }
-        }
-        View { region: shared, ..to }.for_each_line(to.dense_axis(), |global, _| {
-            // SAFETY: each block covers the rows from `global` on, and a unique borrow cannot overlap a shared one.
+impl<T: Pod> Strided<'_, T> {
+    /// As [`Block::copy_from`], with these stores where whole rows are copied.
+    ///
+    /// # Safety
+    /// The values that both cover are apart. Nothing else uses them in the target, or writes them in the source.
+    pub unsafe fn copy_from(&self, source: &Strided<'_, T>, stores: Stores) {
+        let (domains, width) = ((source.domain, self.domain), self.domain.width());
+        self.for_each_plane(source, |plane| {
+            let has_dense_rows = domains.0 == domains.1 && [plane.row.from, plane.row.to] == [width as isize; 2];
+            // SAFETY: the caller's promise.
             unsafe {
-                let (first, target) = (source.as_ptr().add(from.offset(global)), self.as_ptr().add(to.offset(global)));
-                if same_rows {
-                    copy_rows(first, target, row.len * to.domain.width(), column, stores);
+                if has_dense_rows {
+                    plane.copy_rows(width, stores);
                 } else {
-                    copy_values(first, target, (from.domain, to.domain), row, column);
+                    plane.combine(domains, |_, new| new);
                 }
             }
         });
         stores.settle();
     }
-}
 
-/// # Safety
-/// Both pointers cover `rows.len` rows of `reals` at their strides, and do not overlap. The caller settles the stores.
-unsafe fn copy_rows<T>(from: *const T, to: *mut T, reals: usize, rows: Level, stores: Stores) {
-    let bytes = reals * size_of::<T>();
-    let ahead = PREFETCH_BYTES.div_ceil(bytes);
-    let stores = if bytes < SHORTEST_STREAMED_ROW && rows.to != reals { Stores::Cached } else { stores };
-    let prefetches = bytes <= LONGEST_PREFETCHED_ROW && (stores == Stores::Cached || rows.from > rows.to);
-    for row in 0..rows.len {
-        if prefetches && row + ahead < rows.len {
-            let far = if rows.from > rows.to {
-                from.wrapping_add((row + ahead) * rows.from)
-            } else {
-                to.wrapping_add((row + ahead) * rows.to)
-            };
-            (0..bytes).step_by(64).for_each(|byte| prefetch(far.wrapping_byte_add(byte)));
-        }
+    /// Adds the values that both cover.
+    ///
+    /// # Safety
+    /// As [`copy_from`](Self::copy_from).
+    pub unsafe fn add_from(&self, source: &Strided<'_, T>)
+    where
+        T: Real,
+    {
         // SAFETY: the caller's promise.
-        unsafe { stores.copy(from.add(row * rows.from), to.add(row * rows.to), reals) };
+        self.for_each_plane(source, |plane| unsafe {
+            plane.combine((source.domain, self.domain), |old, new| old + new)
+        });
+    }
+
+    /// One of `pieces` parts of about equal size.
+    pub fn piece(&self, pieces: usize, number: usize) -> Self {
+        self.part(&self.region.piece(&self.order, pieces, number))
+    }
+
+    /// Shares light work on the values out among the threads, if there is enough of it.
+    pub fn for_each_piece(&self, pool: &Pool, work: impl Fn(&Self) + Sync) {
+        let pieces = pool.tasks_for(self.region.count() * self.domain.width());
+        pool.for_each(pieces, &|_, number| work(&self.piece(pieces, number)));
+    }
+
+    fn for_each_plane(&self, source: &Strided<'_, T>, visit: impl Fn(Plane<T>)) {
+        let mut starts: Region = self.region.intersection(&source.region);
+        if starts.is_empty() {
+            return;
+        }
+        let innermost = |order: &Dims| order[order.len() - 1];
+        let mut take = |axis: usize| Loop {
+            len: std::mem::replace(&mut starts.shape[axis], 1),
+            from: source.strides[axis],
+            to: self.strides[axis],
+        };
+        let mut row = take(innermost(&self.order));
+        // This has one entry if the innermost axes are the same. The next axes then lengthen the row while they can.
+        let mut column = take(innermost(&source.order));
+        for &axis in self.order.iter().rev() {
+            if column.len > 1 {
+                break;
+            }
+            let next = take(axis);
+            if (next.from, next.to) == (row.len as isize * row.from, row.len as isize * row.to) {
+                row.len *= next.len;
+            } else {
+                column = next;
+            }
+        }
+        View::packed_in_order(&starts, self.domain, &self.order).for_each_line(innermost(&self.order), |global, _| {
+            visit(Plane { from: source.at(global), to: self.at(global), row, column });
+        });
     }
 }
 
-/// # Safety
-/// Both pointers cover `row.len` by `column.len` values of their domains at their strides, and do not overlap.
-unsafe fn copy_values<T: Pod>(from: *const T, to: *mut T, domains: (Domain, Domain), row: Level, column: Level) {
-    for row_start in (0..row.len).step_by(SQUARE) {
-        for y in 0..column.len {
-            for x in row_start..row.len.min(row_start + SQUARE) {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let (from, to) = (from.add(x * row.from + y * column.from), to.add(x * row.to + y * column.to));
-                    *to = *from;
-                    if domains.1 == Domain::Complex {
-                        *to.add(1) = if domains.0 == Domain::Complex { *from.add(1) } else { T::zeroed() };
+impl<T: Pod> Plane<T> {
+    /// # Safety
+    /// As [`Strided::copy_from`], and the rows are dense in both arrays. The caller settles the stores.
+    unsafe fn copy_rows(self, width: usize, stores: Stores) {
+        let Self { from, to, column: rows, .. } = self;
+        let reals = self.row.len * width;
+        let bytes = reals * size_of::<T>();
+        let stores = if bytes < SHORTEST_STREAMED_ROW && rows.to != reals as isize { Stores::Cached } else { stores };
+        let source_is_sparser = rows.from.abs() > rows.to.abs();
+        let prefetches = bytes <= LONGEST_PREFETCHED_ROW && (stores == Stores::Cached || source_is_sparser);
+        let (sparser, stride) = if source_is_sparser { (from, rows.from) } else { (to.cast_const(), rows.to) };
+        let ahead = PREFETCH_BYTES.div_ceil(bytes) as isize;
+        for row in 0..rows.len as isize {
+            if prefetches && row + ahead < rows.len as isize {
+                let far = sparser.wrapping_offset((row + ahead) * stride);
+                (0..bytes).step_by(64).for_each(|byte| prefetch::<1>(far.wrapping_byte_add(byte)));
+            }
+            // SAFETY: the caller's promise.
+            unsafe { stores.copy(from.offset(row * rows.from), to.offset(row * rows.to), reals) };
+        }
+    }
+
+    /// Sets each real of the target to `merge` of itself and the source's.
+    ///
+    /// # Safety
+    /// As [`Strided::copy_from`].
+    unsafe fn combine(self, (source, target): (Domain, Domain), merge: impl Fn(T, T) -> T) {
+        let Self { row, column, .. } = self;
+        for row_start in (0..row.len).step_by(SQUARE) {
+            for y in 0..column.len as isize {
+                for x in row_start as isize..row.len.min(row_start + SQUARE) as isize {
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        let from = self.from.offset(x * row.from + y * column.from);
+                        let to = self.to.offset(x * row.to + y * column.to);
+                        *to = merge(*to, *from);
+                        if target == Domain::Complex {
+                            let imaginary = if source == Domain::Complex { *from.add(1) } else { T::zeroed() };
+                            *to.add(1) = merge(*to.add(1), imaginary);
+                        }
                     }
                 }
             }
         }
-    }
-}
-
-/// Asks for the cache line at any address, valid or not.
-#[inline(always)]
-pub fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }

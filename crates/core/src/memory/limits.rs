@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustix::process::{Resource, getrlimit};
+
 use super::resident_bytes;
 use crate::comm::Comm;
 
@@ -70,22 +72,16 @@ fn parse_core_list(list: &str) -> Option<Vec<usize>> {
 
 fn own_memory(neighbours: usize, cgroup_free: Option<usize>) -> usize {
     let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let available = entry(&meminfo, "MemAvailable:").map(|kibibytes| kibibytes << 10).or_else(half_of_all_memory);
+    let available = entry(&meminfo, "MemAvailable:").map_or_else(half_of_all_memory, |kibibytes| kibibytes << 10);
     // What is free does not count what the rank holds already, but a cap does.
-    let free = [available, cgroup_free].map(|bytes| Some(bytes? / neighbours + resident_bytes()));
+    let free = [Some(available), cgroup_free].map(|bytes| Some(bytes? / neighbours + resident_bytes()));
     let granted = [slurm_bytes(&variable).map(|bytes| bytes / neighbours), ulimit_bytes()];
     free.into_iter().chain(granted).flatten().min().map_or(usize::MAX, |bytes| (bytes as f64 * USABLE) as usize)
 }
 
-pub fn page_bytes() -> usize {
-    // SAFETY: `sysconf` only reads a setting, and every system has this one.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-fn half_of_all_memory() -> Option<usize> {
-    // SAFETY: `sysconf` only reads a setting.
-    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    Some(usize::try_from(pages).ok()? * page_bytes() / 2)
+fn half_of_all_memory() -> usize {
+    let system = rustix::system::sysinfo();
+    system.totalram as usize * system.mem_unit as usize / 2
 }
 
 /// The allocation's memory on this node. SLURM counts in MiB, and 0 stands for all that there is.
@@ -98,13 +94,10 @@ fn slurm_bytes(variable: &dyn Fn(&str) -> Option<usize>) -> Option<usize> {
 fn ulimit_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let bound = |(resource, mapped)| {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: the call writes one `rlimit`, to a live one.
-        let found = unsafe { libc::getrlimit(resource, &mut limit) } == 0 && limit.rlim_cur != libc::RLIM_INFINITY;
         let mapped = entry(&status, mapped).unwrap_or(0) << 10;
-        found.then(|| (limit.rlim_cur as usize).saturating_sub(mapped).saturating_add(resident_bytes()))
+        Some((getrlimit(resource).current? as usize).saturating_sub(mapped).saturating_add(resident_bytes()))
     };
-    [(libc::RLIMIT_DATA, "VmData:"), (libc::RLIMIT_AS, "VmSize:")].into_iter().filter_map(bound).min()
+    [(Resource::Data, "VmData:"), (Resource::As, "VmSize:")].into_iter().filter_map(bound).min()
 }
 
 /// The number after `key`, in a file with a key to a line.

@@ -11,12 +11,15 @@ use std::thread::JoinHandle;
 
 use crate::error::{Error, Result};
 
+/// A thread is not woken for light work on fewer reals than this.
+const SMALLEST_TASK: usize = 1 << 14;
+
 type Work = dyn Fn(usize) + Sync;
 
 #[derive(Default)]
 struct State {
     /// Counts the times that work was posted.
-    turn: u64,
+    generation: u64,
     work: Option<&'static Work>,
     busy: usize,
     panic: Option<Box<dyn Any + Send>>,
@@ -36,6 +39,7 @@ pub struct Pool {
     workers: Vec<JoinHandle<()>>,
     /// Held for the length of a call, since the workers serve one at a time.
     caller: Mutex<()>,
+    process: u32,
 }
 
 fn lock<S>(mutex: &Mutex<S>) -> MutexGuard<'_, S> {
@@ -44,7 +48,8 @@ fn lock<S>(mutex: &Mutex<S>) -> MutexGuard<'_, S> {
 
 impl Pool {
     pub fn new(threads: usize) -> Result<Self> {
-        let mut pool = Self { shared: Arc::default(), workers: Vec::new(), caller: Mutex::default() };
+        let process = std::process::id();
+        let mut pool = Self { shared: Arc::default(), workers: Vec::new(), caller: Mutex::default(), process };
         let (starting, all_started) = std::sync::mpsc::channel::<()>();
         for thread in 1..threads {
             let (shared, starting) = (Arc::clone(&pool.shared), starting.clone());
@@ -63,6 +68,11 @@ impl Pool {
 
     pub fn threads(&self) -> usize {
         self.workers.len() + 1
+    }
+
+    /// Into how many tasks to cut light work on this many reals.
+    pub fn tasks_for(&self, reals: usize) -> usize {
+        self.threads().min(reals / SMALLEST_TASK).max(1)
     }
 
     /// Calls `task(thread, number)` for each number below `count`, on whichever thread is free.
@@ -102,7 +112,7 @@ impl Pool {
         // unwinding neither, until every worker that took it has finished.
         let work = unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), &'static Work>(work) };
         let mut state = lock(&self.shared.state);
-        (state.work, state.turn) = (Some(work), state.turn + 1);
+        (state.work, state.generation) = (Some(work), state.generation + 1);
         drop(state);
         self.shared.posted.notify_all();
 
@@ -123,12 +133,12 @@ fn serve(shared: &Shared, thread: usize) {
     loop {
         state = shared
             .posted
-            .wait_while(state, |state| state.turn == seen && !state.closing)
+            .wait_while(state, |state| state.generation == seen && !state.closing)
             .unwrap_or_else(PoisonError::into_inner);
         if state.closing {
             return;
         }
-        seen = state.turn;
+        seen = state.generation;
         let Some(work) = state.work else { continue };
         state.busy += 1;
         drop(state);
@@ -142,6 +152,10 @@ fn serve(shared: &Shared, thread: usize) {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        // A forked child has none of the threads, and would wait for them for ever.
+        if self.process != std::process::id() {
+            return std::mem::forget(std::mem::take(&mut self.workers));
+        }
         lock(&self.shared.state).closing = true;
         self.shared.posted.notify_all();
         self.workers.drain(..).for_each(|worker| _ = worker.join());

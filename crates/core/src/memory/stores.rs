@@ -1,12 +1,14 @@
 //! Writing through the caches or past them, and choosing between the two by the clock.
 //!
 //! To overwrite a line, a core takes it back from the one that read it last. Between cores that share a cache that is
-//! quick. Between dies or sockets it is five to ten times slower than writing past the caches, which in turn is twice
+//! quick. Between dies or sockets it is five to ten times slower than writing past the caches, which in run is twice
 //! as slow between neighbours. Where ranks run is not known, and on a virtual machine it changes.
 
 use std::time::Instant;
 
-/// One turn in this many tries the way that has been the slower.
+use crate::simd::{end_streaming, stream};
+
+/// One run in this many tries the way that has been the slower.
 const TRIAL_PERIOD: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +22,6 @@ impl Stores {
     /// As [`std::ptr::copy_nonoverlapping`]. [`settle`](Self::settle) comes before any other use of the target.
     #[inline]
     pub(super) unsafe fn copy<T>(self, from: *const T, to: *mut T, count: usize) {
-        #[cfg(target_arch = "x86_64")]
         if self == Self::Streaming && align_of::<T>() >= 4 {
             // SAFETY: the caller's promise; such values are whole, aligned words.
             return unsafe { stream(from.cast(), to.cast(), count * size_of::<T>() / 4) };
@@ -32,36 +33,17 @@ impl Stores {
     /// Puts this thread's copies in order with what follows them.
     #[inline]
     pub(super) fn settle(self) {
-        #[cfg(target_arch = "x86_64")]
         if self == Self::Streaming {
-            // SAFETY: every x86-64 has it.
-            unsafe { std::arch::x86_64::_mm_sfence() };
+            end_streaming();
         }
     }
 }
 
-/// # Safety
-/// As [`Stores::copy`].
-#[cfg(target_arch = "x86_64")]
-unsafe fn stream(from: *const i32, to: *mut i32, words: usize) {
-    use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si32, _mm_stream_si128};
-    let head = (to.addr().wrapping_neg() % 16 / 4).min(words);
-    let tail = head + (words - head) / 4 * 4;
-    // SAFETY: all words are the caller's, vectors are stored at multiples of 16 bytes, and every x86-64 has SSE2.
-    unsafe {
-        (0..head).for_each(|at| _mm_stream_si32(to.add(at), *from.add(at)));
-        (head..tail)
-            .step_by(4)
-            .for_each(|at| _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast())));
-        (tail..words).for_each(|at| _mm_stream_si32(to.add(at), *from.add(at)));
-    }
-}
-
-/// Times turns of like work with both kinds of stores, and keeps to the faster.
+/// Times runs of like work with both kinds of stores, and keeps to the faster.
 pub struct StoreRace {
     /// How many times as fast streaming must be.
     handicap: f64,
-    turns: usize,
+    runs: usize,
     /// Of each kind, the last two times. The shorter counts, so that one interruption decides nothing.
     seconds: [[f64; 2]; 2],
 }
@@ -74,7 +56,7 @@ impl StoreRace {
 
     /// For values that nobody reads soon.
     pub fn for_later() -> Self {
-        Self { handicap: 1.0, turns: 0, seconds: [[0.0; 2], [f64::INFINITY; 2]] }
+        Self { handicap: 1.0, runs: 0, seconds: [[0.0; 2], [f64::INFINITY; 2]] }
     }
 
     pub fn run(&mut self, work: impl FnOnce(Stores)) {
@@ -85,13 +67,13 @@ impl StoreRace {
 
     fn next(&self) -> Stores {
         let [cached, streaming] = self.seconds.map(|[last, earlier]| last.min(earlier));
-        let is_trial = self.turns % TRIAL_PERIOD == 3;
+        let is_trial = self.runs % TRIAL_PERIOD == 3;
         if (cached > self.handicap * streaming) != is_trial { Stores::Streaming } else { Stores::Cached }
     }
 
     fn enter(&mut self, stores: Stores, seconds: f64) {
         let times = &mut self.seconds[stores as usize];
-        (*times, self.turns) = ([seconds, times[0]], self.turns + 1);
+        (*times, self.runs) = ([seconds, times[0]], self.runs + 1);
     }
 }
 
@@ -115,16 +97,16 @@ mod tests {
     #[test]
     fn the_race_follows_a_rank_that_moves_away_and_back() {
         let mut race = StoreRace::for_a_peer();
-        let mut streamed_turns = |cached_seconds: &dyn Fn(usize) -> f64| {
-            let streams = |&turn: &usize| {
+        let mut streamed_runs = |cached_seconds: &dyn Fn(usize) -> f64| {
+            let streams = |&run: &usize| {
                 let stores = race.next();
-                race.enter(stores, if stores == Stores::Cached { cached_seconds(turn) } else { 15.0 });
+                race.enter(stores, if stores == Stores::Cached { cached_seconds(run) } else { 15.0 });
                 stores == Stores::Streaming
             };
             (0..320).filter(streams).count()
         };
-        assert_eq!(streamed_turns(&|turn| if turn % 7 == 0 { 500.0 } else { 10.0 }), 10);
-        assert!(streamed_turns(&|_| 80.0) > 300);
-        assert!(streamed_turns(&|_| 10.0) < 20);
+        assert_eq!(streamed_runs(&|run| if run % 7 == 0 { 500.0 } else { 10.0 }), 10);
+        assert!(streamed_runs(&|_| 80.0) > 300);
+        assert!(streamed_runs(&|_| 10.0) < 20);
     }
 }

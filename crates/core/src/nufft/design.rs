@@ -7,7 +7,7 @@ use crate::geometry::{Dims, Domain, Precision, Region, checked_shape, part};
 use crate::kernel::next_fast_length;
 use crate::kernel::spread::{MAX_WIDTH, Stencil, Turns, aliasing};
 use crate::machine::Machine;
-use crate::plan::{PlanRequest, Schedule, Split, schedule};
+use crate::plan::{Direction, PlanRequest, Reshape, Schedule, Split, schedule};
 use crate::program::{Core, LineOp, Op, Program, Side};
 
 /// The window that a tolerance needs.
@@ -48,9 +48,8 @@ pub struct Design {
     pub stencil: Stencil,
     pub ranks: usize,
     pub threads: usize,
-    /// The FFT from the fine grid to the modes, and its adjoint.
+    /// The FFT from the fine grid to the modes.
     pub to_modes: Schedule,
-    pub to_grid: Schedule,
 }
 
 impl Design {
@@ -81,8 +80,8 @@ impl Design {
             ..PlanRequest::new(Machine::new(ranks, threads))
         };
         let to_modes = schedule(&program, &request)?;
-        let (stencil, to_grid) = (Stencil { shape, width, lanes, precision }, to_modes.mirrored(LineOp::adjoint));
-        let design = Self { modes: *modes, stencil, ranks, threads, to_modes, to_grid };
+        let stencil = Stencil { shape, width, lanes, precision };
+        let design = Self { modes: *modes, stencil, ranks, threads, to_modes };
         assert_eq!(design.strides()[modes.len() - 1], stencil.cell_len(), "a row's cells follow one another");
         Ok(design)
     }
@@ -107,11 +106,11 @@ impl Design {
         self.to_modes.array_len().max((self.rows(0).len() + self.stencil.width - 1) * self.strides()[0])
     }
 
-    /// A bound on the memory of an engine that is given `given` points and spreads up to `capacity` at a time.
+    /// A bound on the memory of an executor that is given `given` points and spreads up to `capacity` at a time.
     pub fn bytes(&self, given: usize, capacity: usize) -> usize {
-        let (out, back, cell) = (&self.to_modes, &self.to_grid, self.stencil.cell_bytes());
-        let ffts = out.table_bytes() + back.table_bytes() + out.buffer_bytes() + back.buffer_bytes();
-        let reals = self.slab_len() + self.strides()[0] + self.region(0).shape.iter().sum::<usize>();
+        let (fft, cell) = (&self.to_modes, self.stencil.cell_bytes());
+        let ffts = fft.working_bytes_with(Direction::Adjoint) + Reshape::most_bytes(fft.machine(), fft.precision());
+        let reals = self.slab_len() + self.region(0).shape.iter().sum::<usize>();
         let spreading = self.stencil.spreader_bytes(self.rows(0).len(), capacity, self.threads) + capacity * cell;
         let routing = given * (size_of::<(usize, Turns)>() + cell) + capacity * size_of::<Turns>() + 64 * self.ranks;
         ffts + reals * self.stencil.precision.bytes() + spreading + if self.ranks > 1 { routing } else { 0 }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::lanes::{Modes, Mover, Points};
-use super::route::Route;
+use super::route::PointRoutes;
 use super::{Design, NufftDirection, Sign, halo};
 use crate::comm::Comm;
 use crate::error::Result;
-use crate::exec::{Executor, NoHooks};
+use crate::exchange::{Reshaper, pipeline};
+use crate::exec::{AnyPlan, NoHooks};
 use crate::kernel::spread::{Spreader, Turns, WindowSpectrum};
 use crate::memory::{Buffer, Pool, Real};
+use crate::plan::Direction;
 
 /// The reals that a thread fills at a time.
 const STRETCH: usize = 1 << 16;
@@ -26,25 +28,25 @@ pub struct NufftExecutor<T: Real> {
     comm: Comm,
     pool: Arc<Pool>,
     design: Design,
-    to_modes: Executor<T>,
-    to_grid: Executor<T>,
+    /// Forward from the fine grid to the modes.
+    fft: AnyPlan,
     slab: Buffer<T>,
-    spare_row: Buffer<T>,
+    halo: Reshaper<T>,
     modes: Modes<T>,
     spreader: Spreader<T>,
     /// The points that this rank was given.
     count: usize,
     /// Absent on a single rank.
-    route: Option<Route>,
+    route: Option<PointRoutes>,
     /// The wave whose points the spreader has.
     loaded: Option<usize>,
-    /// A cell for each of the spreader's points, and for each point of a leg.
+    /// A cell for each of the spreader's points, and for each point of a pairing.
     cells: Buffer<T>,
     parcel: Buffer<T>,
 }
 
 impl<T: Real> NufftExecutor<T> {
-    /// Local. The engine has no points yet.
+    /// Local. It has no points yet.
     pub fn new(comm: &Comm, pool: &Arc<Pool>, design: &Design) -> Result<Self> {
         let (region, window) = (design.region(comm.rank()), WindowSpectrum::new(design.stencil.width));
         let slab = Buffer::zeroed(design.slab_len())?;
@@ -59,15 +61,15 @@ impl<T: Real> NufftExecutor<T> {
             Ok(factors)
         };
         let factors = (0..region.ndim()).map(factors_along).collect::<Result<_>>()?;
-        let to_modes = Executor::new(comm, pool, &design.to_modes)?;
+        let mut fft = AnyPlan::in_place(comm, pool, &design.to_modes)?;
+        fft.prepare(Direction::Adjoint)?;
         Ok(Self {
             comm: comm.clone(),
             pool: Arc::clone(pool),
             design: design.clone(),
-            to_grid: to_modes.sibling(&design.to_grid)?,
-            to_modes,
+            fft,
             slab,
-            spare_row: Buffer::zeroed(design.strides()[0])?,
+            halo: Reshaper::new(comm, pool, halo::reshape(design, comm.rank()))?,
             modes: Modes { region, strides: design.strides(), factors },
             spreader: Spreader::new(&design.stencil, design.rows(comm.rank()), pool.threads())?,
             count: 0,
@@ -79,7 +81,7 @@ impl<T: Real> NufftExecutor<T> {
     }
 
     /// Takes this rank's points in place of the earlier ones. No rank spreads more than `capacity` at a time.
-    /// After an error the engine needs new points.
+    /// After an error it needs new points.
     pub fn set_points(&mut self, count: usize, turns: &(dyn Fn(usize) -> Turns + Sync), capacity: usize) -> Result<()> {
         let cell = self.design.stencil.cell_len();
         (self.count, self.route, self.loaded) = (count, None, None);
@@ -87,7 +89,7 @@ impl<T: Real> NufftExecutor<T> {
             self.cells.make_room(count * cell)?;
             return self.spreader.set_points(&self.pool, count, turns);
         }
-        let route = self.route.insert(Route::new(&self.comm, &self.design, count, turns, capacity)?);
+        let route = self.route.insert(PointRoutes::new(&self.comm, &self.design, count, turns, capacity)?);
         let (arriving, leaving) = route.most();
         self.comm
             .together(self.cells.make_room(arriving * cell).and_then(|()| self.parcel.make_room(leaving * cell)))?;
@@ -96,12 +98,21 @@ impl<T: Real> NufftExecutor<T> {
 
     /// Gives the spreader the points of a wave.
     fn load(&mut self, wave: usize) -> Result<()> {
-        let Some(route) = self.route.as_ref().filter(|_| self.loaded != Some(wave)) else { return Ok(()) };
+        let Some(route) = &self.route else { return Ok(()) };
+        if self.loaded == Some(wave) {
+            return Ok(());
+        }
         self.loaded = None;
         let (mut turns, mut count) = (self.comm.together(Buffer::<Turns>::zeroed(route.most().0))?, 0);
-        for leg in route.legs(self.comm.rank(), wave) {
-            count = leg.arriving.end;
-            self.comm.send_receive(leg.owner, &route.turns[leg.leaving], leg.giver, &mut turns[leg.arriving]);
+        for pairing in route.pairings(self.comm.rank(), wave) {
+            count = pairing.arriving.end;
+            pipeline::swap(
+                &self.comm,
+                pairing.owner,
+                &route.turns[pairing.leaving],
+                pairing.giver,
+                &mut turns[pairing.arriving],
+            );
         }
         let turns = &*turns;
         self.comm.together(self.spreader.set_points(&self.pool, count, &|index| turns[index]))?;
@@ -151,14 +162,15 @@ impl<T: Real> NufftExecutor<T> {
             let cells = &mut self.cells[..self.spreader.count() * cell];
             match &self.route {
                 None => mover.pack(&Points { indices: None, len: self.count, lanes }, values, cells),
-                Some(route) => route.legs(self.comm.rank(), wave).for_each(|leg| {
-                    let points = Points { len: leg.leaving.len(), indices: Some(&route.indices[leg.leaving]), lanes };
-                    let here = &mut cells[leg.arriving.start * cell..leg.arriving.end * cell];
-                    if leg.owner == self.comm.rank() {
+                Some(route) => route.pairings(self.comm.rank(), wave).for_each(|pairing| {
+                    let points =
+                        Points { len: pairing.leaving.len(), indices: Some(&route.indices[pairing.leaving]), lanes };
+                    let here = &mut cells[pairing.arriving.start * cell..pairing.arriving.end * cell];
+                    if pairing.owner == self.comm.rank() {
                         return mover.pack(&points, values, here);
                     }
                     mover.pack(&points, values, &mut self.parcel);
-                    self.comm.send_receive(leg.owner, &self.parcel[..points.len * cell], leg.giver, here);
+                    pipeline::swap(&self.comm, pairing.owner, &self.parcel[..points.len * cell], pairing.giver, here);
                 }),
             }
             self.spreader.spread(&self.pool, cells, &mut self.slab, &self.modes.strides);
@@ -168,8 +180,10 @@ impl<T: Real> NufftExecutor<T> {
 
     pub fn take_modes(&mut self, sign: Sign, transforms: usize, modes: &mut [Complex<T>]) {
         assert_eq!(modes.len(), transforms * self.modes.region.count());
-        halo::add_to_owners(&self.comm, &self.design, &mut self.slab, &mut self.spare_row);
-        self.to_modes.run(&mut self.slab[..self.design.to_modes.array_len()], &NoHooks, &mut |_| ());
+        let [own, halo] = halo::parts(&self.design, self.comm.rank(), &mut self.slab);
+        // SAFETY: they are the planned parts of the slab, which is borrowed uniquely.
+        unsafe { self.halo.add_back(&halo, &own) };
+        self.fft.run(Direction::Forward, &mut self.slab, &NoHooks, &mut |_| ());
         mover(&self.pool, &self.design, NufftDirection::ToModes, sign, transforms).unpack(
             &self.modes,
             &self.slab,
@@ -184,8 +198,10 @@ impl<T: Real> NufftExecutor<T> {
             modes,
             &mut self.slab,
         );
-        self.to_grid.run(&mut self.slab[..self.design.to_grid.array_len()], &NoHooks, &mut |_| ());
-        halo::fill_from_owners(&self.comm, &self.design, &mut self.slab);
+        self.fft.run(Direction::Adjoint, &mut self.slab, &NoHooks, &mut |_| ());
+        let [own, halo] = halo::parts(&self.design, self.comm.rank(), &mut self.slab);
+        // SAFETY: as in `take_modes`.
+        unsafe { self.halo.copy(&own, &halo) };
     }
 
     pub fn interpolate(&mut self, sign: Sign, transforms: usize, values: &mut [Complex<T>]) -> Result<()> {
@@ -198,13 +214,20 @@ impl<T: Real> NufftExecutor<T> {
             self.spreader.interpolate(&self.pool, &self.slab, &self.modes.strides, cells);
             match &self.route {
                 None => mover.unpack(&Points { indices: None, len: self.count, lanes }, cells, values),
-                Some(route) => route.legs(self.comm.rank(), wave).for_each(|leg| {
-                    let points = Points { len: leg.leaving.len(), indices: Some(&route.indices[leg.leaving]), lanes };
-                    let here = &cells[leg.arriving.start * cell..leg.arriving.end * cell];
-                    if leg.owner == self.comm.rank() {
+                Some(route) => route.pairings(self.comm.rank(), wave).for_each(|pairing| {
+                    let points =
+                        Points { len: pairing.leaving.len(), indices: Some(&route.indices[pairing.leaving]), lanes };
+                    let here = &cells[pairing.arriving.start * cell..pairing.arriving.end * cell];
+                    if pairing.owner == self.comm.rank() {
                         return mover.unpack(&points, here, values);
                     }
-                    self.comm.send_receive(leg.giver, here, leg.owner, &mut self.parcel[..points.len * cell]);
+                    pipeline::swap(
+                        &self.comm,
+                        pairing.giver,
+                        here,
+                        pairing.owner,
+                        &mut self.parcel[..points.len * cell],
+                    );
                     mover.unpack(&points, &self.parcel, values);
                 }),
             }

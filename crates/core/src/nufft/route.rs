@@ -8,11 +8,12 @@ use std::ops::Range;
 use super::Design;
 use crate::comm::Comm;
 use crate::error::Result;
+use crate::exchange::pipeline;
 use crate::geometry::part;
 use crate::kernel::spread::Turns;
 use crate::memory::Buffer;
 
-pub struct Route {
+pub struct PointRoutes {
     /// This rank's points by owner, each owner's in their given order: their indices, and their angles.
     pub indices: Buffer<usize>,
     pub turns: Buffer<Turns>,
@@ -24,7 +25,7 @@ pub struct Route {
 }
 
 /// One step of a wave: some of this rank's points go to one rank, and some of another's come here.
-pub struct Leg {
+pub struct Pairing {
     pub owner: usize,
     /// In the route's lists.
     pub leaving: Range<usize>,
@@ -33,7 +34,7 @@ pub struct Leg {
     pub arriving: Range<usize>,
 }
 
-impl Route {
+impl PointRoutes {
     /// Collective. `capacity` is more than the number of ranks, or no fewer than all their points.
     pub fn new(
         comm: &Comm,
@@ -59,7 +60,7 @@ impl Route {
         let mut incoming = vec![0; ranks];
         for distance in 0..ranks {
             let (owner, giver) = ((me + distance) % ranks, (me + ranks - distance) % ranks);
-            comm.send_receive(owner, &counts[owner..=owner], giver, &mut incoming[giver..=giver]);
+            pipeline::swap(comm, owner, &counts[owner..=owner], giver, &mut incoming[giver..=giver]);
         }
         // Each giver's part of a wave is rounded up, by less than a point.
         let load = comm.largest(incoming.iter().sum());
@@ -67,22 +68,22 @@ impl Route {
         Ok(Self { indices, turns, outgoing, incoming, waves })
     }
 
-    /// The most points that come here in a wave, and the most that leave in one leg.
+    /// The most points that come here in a wave, and the most that leave in one pairing.
     pub fn most(&self) -> (usize, usize) {
         let in_wave = |count: usize| count.div_ceil(self.waves);
         let leaving = self.outgoing.iter().map(|points| in_wave(points.len())).max();
         (self.incoming.iter().copied().map(in_wave).sum(), leaving.unwrap_or(0))
     }
 
-    /// The legs of a wave, in an order that all ranks keep. The first stays on this rank.
-    pub fn legs(&self, me: usize, wave: usize) -> impl Iterator<Item = Leg> {
+    /// The pairings of a wave, in an order that all ranks keep. The first stays on this rank.
+    pub fn pairings(&self, me: usize, wave: usize) -> impl Iterator<Item = Pairing> {
         let ranks = self.incoming.len();
         (0..ranks).scan(0, move |arrived, distance| {
             let (owner, giver) = ((me + distance) % ranks, (me + ranks - distance) % ranks);
             let (all, first) = (&self.outgoing[owner], *arrived);
             let these = part(all.len(), self.waves, wave);
             *arrived += part(self.incoming[giver], self.waves, wave).len();
-            Some(Leg {
+            Some(Pairing {
                 owner,
                 leaving: all.start + these.start..all.start + these.end,
                 giver,

@@ -24,7 +24,7 @@ pub fn stage_seconds(stage: &Stage, precision: Precision, machine: &Machine) -> 
     let chain_levels: f64 = stage.chain.lines().map(|(_, line)| levels(line.length)).sum();
     let (worked, levels, sweeps, messages) = match &stage.kind {
         StageKind::Local => (local, chain_levels, 1.0, 0.0),
-        StageKind::Transpose(swap) => (local, chain_levels, 1.0, swap.messages() as f64),
+        StageKind::Transpose(transpose) => (local, chain_levels, 1.0, transpose.messages() as f64),
         StageKind::RoundTrip(trip) => {
             let owned = |layout: &Distribution| (trip.owned(layout, 0).count() * layout.domain.width()) as f64 * bytes;
             let messages = 2.0 * trip.rounds(&stage.before, 0) as f64 * (ways - 1.0);
@@ -32,10 +32,10 @@ pub fn stage_seconds(stage: &Stage, precision: Precision, machine: &Machine) -> 
         }
         StageKind::FourStep { axis, four_step, strip } => {
             let lines = stage.before.region(0).shape.with(*axis, 1).product() as f64;
-            let legs = four_step.method.legs().max(1) as f64;
+            let dfts = four_step.method.dfts().max(1) as f64;
             let worked = lines * four_step.work_len(stage.ways()) as f64 * bytes;
             let messages = 3.0 * lines * four_step.columns.div_ceil(strip * stage.ways()) as f64 * (ways - 1.0);
-            (worked, legs * (levels(four_step.rows) + levels(four_step.columns)), 6.0 * legs, messages)
+            (worked, dfts * (levels(four_step.rows) + levels(four_step.columns)), 6.0 * dfts, messages)
         }
     };
     let exchanges = stage.exchanged_reals();

@@ -35,9 +35,9 @@ impl Subgroup {
         self.first + place * self.step
     }
 
-    /// The place that this one meets in a turn. Over `size` turns everyone meets everyone, itself too, in pairs.
-    pub fn partner(&self, turn: usize) -> usize {
-        (turn + self.size - self.me) % self.size
+    /// The place that this one meets in a pairing. Over `size` of them everyone meets everyone, itself too.
+    pub fn partner(&self, pairing: usize) -> usize {
+        (pairing + self.size - self.me) % self.size
     }
 }
 
@@ -81,6 +81,15 @@ impl Distribution {
 
     pub fn dense_axis(&self) -> usize {
         self.order[self.order.len() - 1]
+    }
+
+    /// Whether each rank's box lies in the one that it has of `other`, with values of the same kind.
+    pub fn fits_in(&self, other: &Self) -> bool {
+        let fits = |axis: usize| match self.parts(axis) {
+            1 => self.shape[axis] <= other.shape[axis],
+            _ => self.shape[axis] == other.shape[axis],
+        };
+        self.domain == other.domain && self.splits == other.splits && (0..self.shape.len()).all(fits)
     }
 
     /// Reals in the whole array, without gaps.

@@ -1,7 +1,7 @@
 //! One huge line, transformed as a matrix: the four-step method, inside Bluestein's where the length does not factor.
 //!
 //! Every core is a part of y[k] = Σ x[j] exp(∓2πi (j + a)(k + b) / P), where P is its period and a and b are 0, ½ or
-//! 1, so one recipe serves them all. With M = rows × columns and ω = exp(∓2πi / M):
+//! 1, so one method serves them all. With M = rows × columns and ω = exp(∓2πi / M):
 //!
 //! ```text
 //! 1. Take x[j]·before(j) as a matrix of width `columns`. Transform each column c, multiply its entry r by ω^(r·c),
@@ -28,7 +28,7 @@ pub enum Method {
 
 impl Method {
     /// The DFTs of the whole matrix that one line takes.
-    pub fn legs(self) -> usize {
+    pub fn dfts(self) -> usize {
         match self {
             Self::Copy => 0,
             Self::Direct => 1,
@@ -37,13 +37,13 @@ impl Method {
     }
 }
 
-/// The factor exp(∓2πi (quadratic·j² + linear·j + constant) / turn) of index j.
+/// The factor exp(∓2πi (quadratic·j² + linear·j + constant) / denominator) of index j.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase {
     pub quadratic: usize,
     pub linear: usize,
     pub constant: usize,
-    pub turn: usize,
+    pub denominator: usize,
 }
 
 impl Phase {
@@ -51,12 +51,12 @@ impl Phase {
         (self.quadratic, self.linear, self.constant) == (0, 0, 0)
     }
 
-    /// The numerators, below `turn`, of the indices from `first` on. They are exact: j² is reduced in 128 bits.
+    /// The numerators, below `denominator`, of the indices from `first` on. They are exact: j² is reduced in 128 bits.
     pub fn from(&self, first: usize) -> impl Iterator<Item = usize> + use<> {
         let [quadratic, linear, constant, j] = [self.quadratic, self.linear, self.constant, first].map(|n| n as u128);
-        let turn = self.turn;
-        let reduce = |n: u128| (n % turn as u128) as usize;
-        let add = move |x: usize, y: usize| if x + y >= turn { x + y - turn } else { x + y };
+        let denominator = self.denominator;
+        let reduce = |n: u128| (n % denominator as u128) as usize;
+        let add = move |x: usize, y: usize| if x + y >= denominator { x + y - denominator } else { x + y };
         let start = (reduce(quadratic * j * j + linear * j + constant), reduce(quadratic * (2 * j + 1) + linear));
         let bend = reduce(2 * quadratic);
         std::iter::successors(Some(start), move |&(phase, step)| Some((add(phase, step), add(step, bend))))
@@ -79,7 +79,7 @@ pub struct FourStep {
     /// Whether the imaginary parts of the input count, and whether those of the result are kept.
     pub reads_imaginary: bool,
     pub keeps_imaginary: bool,
-    /// A DCT or DST of complex values: the recipe runs on the real parts, and again on the imaginary ones.
+    /// A DCT or DST of complex values: the method runs on the real parts, and again on the imaginary ones.
     pub by_parts: bool,
     /// The logical outputs, which is how far the filter reaches to the right.
     outputs: usize,
@@ -118,7 +118,7 @@ impl FourStep {
             Core::Sine(kind) => (2 - usize::from(kind % 2 == 0), 2 - usize::from(kind > 2), 3),
             _ => (0, 0, 0),
         };
-        let (quadratic, turn) = (if method == Method::Chirp { 2 } else { 0 }, 4 * period);
+        let (quadratic, denominator) = (if method == Method::Chirp { 2 } else { 0 }, 4 * period);
         let is_trigonometric = matches!(core, Core::Cosine(_) | Core::Sine(_));
         let chirp_gain = if method == Method::Chirp { (rows * columns) as f64 } else { 1.0 };
         Self {
@@ -132,8 +132,8 @@ impl FourStep {
             },
             input: op.input.clone().weighted(core.doubled_inputs(n), 2.0),
             output: op.output.clone().weighted(0..outputs, op.scale / chirp_gain),
-            before: Phase { quadratic, linear: 2 * b, constant: 0, turn },
-            after: Phase { quadratic, linear: 2 * a, constant: a * b + quarters * period, turn },
+            before: Phase { quadratic, linear: 2 * b, constant: 0, denominator },
+            after: Phase { quadratic, linear: 2 * a, constant: a * b + quarters * period, denominator },
             reads_imaginary: op.input.domain.width() == 2 && !is_trigonometric && core != Core::RealToHalf,
             keeps_imaginary: op.output.domain.width() == 2 && !is_trigonometric && core != Core::HalfToReal,
             by_parts: is_trigonometric && op.input.domain.width() + op.output.domain.width() == 4,
@@ -146,11 +146,11 @@ impl FourStep {
         self.rows * self.columns
     }
 
-    /// The numerator, over `before.turn`, of the filter's entry `index`: the conjugate chirp, wrapped around M.
+    /// The numerator, over `before.denominator`, of the filter's entry `index`: the conjugate chirp, wrapped around M.
     pub fn filter_phase(&self, index: usize) -> usize {
         let distance = if index < self.outputs { index } else { self.entries() - index } as u128;
-        let turn = self.before.turn as u128;
-        ((turn - 2 * distance * distance % turn) % turn) as usize
+        let denominator = self.before.denominator as u128;
+        ((denominator - 2 * distance * distance % denominator) % denominator) as usize
     }
 
     /// Rows of the work matrix that the fullest of `ways` ranks keeps, in reals. The filter's DFT is kept by columns.

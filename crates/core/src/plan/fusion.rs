@@ -7,13 +7,13 @@ use crate::program::{Interleave, LineOp, Op, Program};
 
 /// One transform, or two along one axis whose middle is never stored, with the hooks around them.
 #[derive(Default)]
-struct Unit {
+struct AxisWork {
     axis: Option<usize>,
-    is_long: bool,
+    is_huge: bool,
     links: Vec<Link>,
 }
 
-impl Unit {
+impl AxisWork {
     fn lines(&self) -> impl Iterator<Item = &LineOp> {
         self.links.iter().filter_map(|link| Some(link.op.as_line()?.1))
     }
@@ -32,49 +32,50 @@ impl Unit {
     }
 }
 
-fn units(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<Unit> {
-    let mut units: Vec<Unit> = Vec::new();
+fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> {
+    let mut works: Vec<AxisWork> = Vec::new();
     for (count, op) in program.ops.iter().enumerate() {
         let link = Link { op: op.clone(), to_buffer: false };
-        let open = units.last_mut().filter(|unit| !unit.is_long);
+        let open = works.last_mut().filter(|work| !work.is_huge);
         let Some((axis, line)) = op.as_line() else {
             match open {
-                Some(unit) => unit.links.push(link),
-                None => units.push(Unit { links: vec![link], ..Unit::default() }),
+                Some(work) => work.links.push(link),
+                None => works.push(AxisWork { links: vec![link], ..AxisWork::default() }),
             }
             continue;
         };
         let ways = splits.iter().find(|split| split.axis == axis).map_or(1, |split| split.parts);
         let lines = program.state_after(count).0.with(axis, 1).product();
         let longest = if ways > 1 { line.length.max(line.input.len).max(line.output.len) } else { line.length };
-        let is_long = longest > sizes.longest_line || (lines < ways && longest >= sizes.shortest_spread_line);
-        match open.filter(|unit| !is_long && unit.axis.is_none_or(|same| same == axis) && unit.lines().count() < 2) {
-            Some(unit) => {
-                unit.last_line().into_iter().for_each(|first| first.to_buffer = true);
-                unit.axis = Some(axis);
-                unit.links.push(link);
+        let is_huge = longest > sizes.longest_line || (lines < ways && longest >= sizes.shortest_spread_line);
+        match open.filter(|work| !is_huge && work.axis.is_none_or(|same| same == axis) && work.lines().count() < 2) {
+            Some(work) => {
+                work.last_line().into_iter().for_each(|first| first.to_buffer = true);
+                work.axis = Some(axis);
+                work.links.push(link);
             }
-            None => units.push(Unit { axis: Some(axis), is_long, links: vec![link] }),
+            None => works.push(AxisWork { axis: Some(axis), is_huge, links: vec![link] }),
         }
     }
-    if let Some(unit) =
-        units.last_mut().filter(|unit| program.discards_result && !unit.is_long && unit.lines().count() == 1)
+    if let Some(work) =
+        works.last_mut().filter(|work| program.discards_result && !work.is_huge && work.lines().count() == 1)
     {
-        unit.last_line().into_iter().for_each(|last| last.to_buffer = true);
+        work.last_line().into_iter().for_each(|last| last.to_buffer = true);
     }
-    units
+    works
 }
 
-/// The layout at the start, without its strides.
+/// The distribution at the start, without its strides.
 ///
 /// Reals become complex in place only along the dense axis, so an axis that needs this is stored innermost. If
-/// several do, every value is stored as complex.
-fn first_layout(program: &Program, splits: &[Split], units: &mut [Unit]) -> Distribution {
+/// several do, every value is stored as complex. Out of place, that need does not arise.
+fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], in_place: bool) -> Distribution {
     let ndim = program.shape.len();
-    let changing: Vec<usize> = units.iter().filter(|unit| unit.changes_domain()).filter_map(|unit| unit.axis).collect();
+    let changing: Vec<usize> =
+        works.iter().filter(|work| in_place && work.changes_domain()).filter_map(|work| work.axis).collect();
     let is_mixed = changing.iter().any(|&axis| axis != changing[0]);
     if is_mixed {
-        for link in units.iter_mut().flat_map(|unit| &mut unit.links) {
+        for link in works.iter_mut().flat_map(|work| &mut work.links) {
             if let Op::Line(_, line) = &mut link.op {
                 (line.input.domain, line.output.domain) = (Domain::Complex, Domain::Complex);
             }
@@ -82,7 +83,7 @@ fn first_layout(program: &Program, splits: &[Split], units: &mut [Unit]) -> Dist
     }
     let output = program.output().0;
     let last_long = (0..ndim).rfind(|&axis| program.shape[axis].max(output[axis]) > 1).unwrap_or(ndim - 1);
-    let dense = changing.first().copied().filter(|_| !is_mixed).unwrap_or(last_long);
+    let dense = if is_mixed { last_long } else { changing.first().copied().unwrap_or(last_long) };
     Distribution {
         shape: program.shape,
         domain: if is_mixed { Domain::Complex } else { program.domain },
@@ -92,46 +93,53 @@ fn first_layout(program: &Program, splits: &[Split], units: &mut [Unit]) -> Dist
     }
 }
 
-struct Passes<'a> {
+struct StageList<'a> {
     stages: Vec<Stage>,
     now: Distribution,
-    reach: LargestExtents,
+    extents: LargestExtents,
+    in_place: bool,
     sizes: &'a Sizes,
 }
 
 /// The stages, of which there is at least one, and the reals in each rank's array.
-pub fn stages(program: &Program, splits: &[Split], may_swap: bool, sizes: &Sizes) -> (Vec<Stage>, usize) {
-    let mut units = units(program, splits, sizes);
-    let now = first_layout(program, splits, &mut units);
-    let mut passes = Passes { stages: Vec::new(), reach: LargestExtents::new(&now), now, sizes };
-    if units.is_empty() {
-        units.push(Unit::default());
+pub fn stages(
+    program: &Program,
+    splits: &[Split],
+    may_transpose: bool,
+    in_place: bool,
+    sizes: &Sizes,
+) -> (Vec<Stage>, usize) {
+    let mut works = by_axis(program, splits, sizes);
+    let now = first_state(program, splits, &mut works, in_place);
+    let mut list = StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, in_place, sizes };
+    if works.is_empty() {
+        works.push(AxisWork::default());
     }
-    while !units.is_empty() {
-        let mut unit = units.remove(0);
-        if let Some((a, b)) = passes.swappable(&unit, &units).filter(|_| may_swap) {
-            passes.swap(a, b, &mut unit);
+    while !works.is_empty() {
+        let mut work = works.remove(0);
+        if may_transpose && let Some((a, b)) = list.transposable(&work, &works) {
+            list.transpose(a, b, &mut work);
         }
-        passes.add(unit);
+        list.add(work);
     }
-    let Passes { mut stages, reach, .. } = passes;
-    let len = reach.set_strides(&mut stages, sizes);
+    let StageList { mut stages, extents, .. } = list;
+    let len = extents.set_strides(&mut stages, sizes);
     stages.iter_mut().for_each(|stage| stage.cut(sizes));
     (stages, len)
 }
 
-impl Passes<'_> {
-    /// The unit's axis and the next in memory, if the split can move from the one to the other and stay there.
-    fn swappable(&self, unit: &Unit, later: &[Unit]) -> Option<(usize, usize)> {
-        let a = unit.axis.filter(|&axis| self.now.parts(axis) > 1 && !unit.is_long && unit.stored().is_some())?;
+impl StageList<'_> {
+    /// The work's axis and the next in memory, if the split can move from the one to the other and stay there.
+    fn transposable(&self, work: &AxisWork, later: &[AxisWork]) -> Option<(usize, usize)> {
+        let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && !work.is_huge && work.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
         let is_free =
-            self.now.splits.iter().all(|split| split.axis != b) && later.iter().all(|unit| unit.axis != Some(b));
+            self.now.splits.iter().all(|split| split.axis != b) && later.iter().all(|work| work.axis != Some(b));
         // A hook cannot be shown the interleaved rows.
-        (is_free && unit.links[0].op.as_line().is_some()).then_some((a, b))
+        (is_free && work.links[0].op.as_line().is_some()).then_some((a, b))
     }
 
-    fn swap(&mut self, a: usize, b: usize, unit: &mut Unit) {
+    fn transpose(&mut self, a: usize, b: usize, work: &mut AxisWork) {
         let is_inner = |axis: usize| self.now.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
         let rides =
             |stage: &mut Stage| stage.kind == StageKind::Local && stage.chain.lines().all(|line| is_inner(line.0));
@@ -142,31 +150,34 @@ impl Passes<'_> {
 
         let ways = self.now.parts(a);
         let rows = self.now.shape[a].div_ceil(ways);
-        if let Op::Line(_, line) = &mut unit.links[0].op {
+        if let Op::Line(_, line) = &mut work.links[0].op {
             line.input.interleave = Some(Interleave { rows, ways });
         }
-        self.reach.swap(a, b, &self.now);
+        self.extents.transpose(a, b, &self.now);
         self.now.shape[a] = rows * ways;
         self.now.splits.iter_mut().filter(|split| split.axis == a).for_each(|split| split.axis = b);
-        self.reach.hold(&self.now);
+        self.extents.hold(&self.now);
         stage.after = self.now.clone();
         self.stages.push(stage);
     }
 
-    fn add(&mut self, unit: Unit) {
+    fn add(&mut self, work: AxisWork) {
         let before = self.now.clone();
-        if let Some((axis, line)) = unit.axis.zip(unit.stored()) {
+        if let Some((axis, line)) = work.axis.zip(work.stored()) {
             (self.now.shape[axis], self.now.domain) = (line.output.len, line.output.domain);
         }
-        self.reach.hold(&self.now);
-        let kind = match unit.axis.zip(unit.lines().next()) {
-            Some((axis, line)) if unit.is_long => Stage::four_step_kind(axis, line, &before, self.sizes),
+        // Out of place, real values lie in the input or the output.
+        if self.in_place || self.now.domain == Domain::Complex {
+            self.extents.hold(&self.now);
+        }
+        let kind = match work.axis.zip(work.lines().next()) {
+            Some((axis, line)) if work.is_huge => Stage::four_step_kind(axis, line, &before, self.sizes),
             Some((axis, _)) if before.parts(axis) > 1 => {
-                StageKind::RoundTrip(RoundTrip::new(axis, &before, &self.now, unit.stored().is_some(), self.sizes))
+                StageKind::RoundTrip(RoundTrip::new(axis, &before, &self.now, work.stored().is_some(), self.sizes))
             }
             _ => StageKind::Local,
         };
-        let stage = Stage { kind, ..Stage::local(before, self.now.clone(), unit.links) };
+        let stage = Stage { kind, ..Stage::local(before, self.now.clone(), work.links) };
         match self.stages.last().and_then(|last| joined(last, &stage, self.sizes)) {
             Some(both) => *self.stages.last_mut().expect("it was joined") = both,
             None => self.stages.push(stage),
@@ -175,7 +186,7 @@ impl Passes<'_> {
 }
 
 /// Two local stages as one, if a tile with all their axes whole stays in cache.
-pub(super) fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
+fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
     if first.kind != StageKind::Local || second.kind != StageKind::Local {
         return None;
     }

@@ -27,11 +27,13 @@ pub struct PlanRequest {
     pub layout: Layouts,
     /// The input is read from a file and the result written to one, so short runs cost time.
     pub for_files: bool,
+    /// If not, the schedule goes only from one array to another, and both may then be in C order whatever it does.
+    pub in_place: bool,
 }
 
 impl PlanRequest {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, grid: None, splits: None, layout: Layouts::Natural, for_files: false }
+        Self { machine, grid: None, splits: None, layout: Layouts::Natural, for_files: false, in_place: true }
     }
 }
 
@@ -56,13 +58,16 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     let widest: Dims =
         (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
     checked_shape(&widest)?;
-    let swaps: &[bool] = match request.layout {
+    let choices: &[bool] = match request.layout {
         Layouts::Natural => &[false],
         Layouts::Transposed => &[true],
         Layouts::Either => &[false, true],
     };
-    let plan =
-        |splits: Vec<Split>| swaps.iter().map(move |&may_swap| Schedule::on_grid(program, request, &splits, may_swap));
+    let plan = |splits: Vec<Split>| {
+        choices.iter().map(move |&may_transpose| {
+            Schedule::on_grid(program, &request.machine, &splits, may_transpose, request.in_place)
+        })
+    };
     let mut schedules: Vec<Schedule> = candidates(program, request, &widest)?.into_iter().flat_map(plan).collect();
 
     let stored = |schedule: &Schedule| {
@@ -81,15 +86,23 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     Ok(best.expect("the leanest schedule is kept").1)
 }
 
-/// Lower is better. First come grids that need no exchange, last those that leave the array on one rank.
-fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (u8, f64) {
+/// Grids are compared by this first, and then by time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    NoExchange,
+    Exchanging,
+    OnOneRank,
+}
+
+/// Lower is better.
+fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Class, f64) {
     let input = schedule.input();
     let holders = |split: &Split| input.shape[split.axis].div_ceil(input.shape[split.axis].div_ceil(split.parts));
     let holders: usize = input.splits.iter().map(holders).product();
     let class = match schedule.exchanges() {
-        _ if holders == 1 => 2,
-        0 if 2 * holders >= request.machine.ranks => 0,
-        _ => 1,
+        _ if holders == 1 => Class::OnOneRank,
+        0 if 2 * holders >= request.machine.ranks => Class::NoExchange,
+        _ => Class::Exchanging,
     };
     let seconds =
         if request.for_files { schedule.seconds_with_files(!program.discards_result) } else { schedule.seconds() };

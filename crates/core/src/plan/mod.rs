@@ -1,12 +1,12 @@
 //! The pure planner: a program and a number of ranks in; plain, printable stages with their bytes and messages out.
 
-mod apart;
 mod chain;
 mod cost;
 mod distribution;
 mod four_step;
 mod fusion;
 mod grid;
+mod reshape;
 mod round_trip;
 mod schedule;
 mod sizes;
@@ -16,13 +16,13 @@ mod strides;
 mod tests;
 mod transpose;
 
-pub use apart::passes_apart;
 pub use chain::{Chain, Link};
 pub use distribution::{Distribution, Split, Subgroup};
 pub use four_step::{FourStep, Method, Phase, Segment, segments};
 pub use grid::{Layouts, PlanRequest, schedule};
+pub use reshape::{Message, Reshape, ReshapeRound};
 pub use round_trip::{RoundTrip, TRIP_SLOTS, TripSlot};
-pub use schedule::Schedule;
+pub use schedule::{Direction, Schedule};
 use sizes::Sizes;
 pub use stage::{Stage, StageKind};
 pub use transpose::{MOST_TRANSPOSE_SLOTS, Transpose, TransposeRound};

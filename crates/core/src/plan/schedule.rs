@@ -2,29 +2,80 @@
 
 use std::fmt;
 
-use super::{Distribution, Link, PlanRequest, Sizes, Split, Stage, StageKind, cost, fusion};
+use super::{Distribution, Link, Sizes, Split, Stage, StageKind, cost, fusion};
 use crate::geometry::{Precision, Region};
 use crate::machine::Machine;
 use crate::program::{LineOp, Op, Program};
+
+/// What a plan can do with its forward transform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Direction {
+    Forward,
+    Inverse,
+    Adjoint,
+    /// The inverse's adjoint, from a signal to a spectrum.
+    #[strum(serialize = "adjoint of the inverse")]
+    InverseAdjoint,
+    /// Forward, hook 0 and inverse.
+    Filter,
+}
+
+impl Direction {
+    pub fn takes_spectrum(self) -> bool {
+        matches!(self, Self::Inverse | Self::Adjoint)
+    }
+
+    pub fn gives_spectrum(self) -> bool {
+        matches!(self, Self::Forward | Self::InverseAdjoint)
+    }
+}
 
 /// It depends on global facts only, so every rank makes the same one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     stages: Vec<Stage>,
     array_len: usize,
+    can_run_in_place: bool,
+    stages_in_place: usize,
     precision: Precision,
     machine: Machine,
 }
 
 impl Schedule {
-    pub(super) fn on_grid(program: &Program, request: &PlanRequest, splits: &[Split], may_swap: bool) -> Self {
-        let machine = request.machine;
-        let (stages, array_len) = fusion::stages(program, splits, may_swap, &Sizes::new(&machine, program.precision));
-        Self { stages, array_len, precision: program.precision, machine }
+    pub(super) fn on_grid(
+        program: &Program,
+        machine: &Machine,
+        splits: &[Split],
+        may_transpose: bool,
+        in_place: bool,
+    ) -> Self {
+        let (precision, machine) = (program.precision, *machine);
+        let (stages, array_len) =
+            fusion::stages(program, splits, may_transpose, in_place, &Sizes::new(&machine, precision));
+        Self { stages_in_place: stages.len(), stages, array_len, can_run_in_place: in_place, precision, machine }
     }
 
     fn sizes(&self) -> Sizes {
         Sizes::new(&self.machine, self.precision)
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    pub fn can_run_in_place(&self) -> bool {
+        self.can_run_in_place
+    }
+
+    /// Out of place, the first stages leave their results in an array with the planner's strides, and the rest in the
+    /// output. These are the first.
+    pub fn stages_in_place(&self) -> usize {
+        self.stages_in_place
     }
 
     pub fn stages(&self) -> &[Stage] {
@@ -82,7 +133,7 @@ impl Schedule {
         self.stages.iter().map(|stage| stage.table_and_thread_bytes(self.precision).0).sum()
     }
 
-    /// Buffers for exchanges and threads. The stages take turns with them.
+    /// Buffers for exchanges and threads. The stages share them.
     pub fn buffer_bytes(&self) -> usize {
         let most = |bytes: &dyn Fn(&Stage) -> usize| self.stages.iter().map(bytes).max().unwrap_or(0);
         most(&|stage| stage.exchange_len() * self.precision.bytes())
@@ -92,6 +143,12 @@ impl Schedule {
     /// What a rank needs beside its array.
     pub fn working_bytes(&self) -> usize {
         self.table_bytes() + self.buffer_bytes()
+    }
+
+    /// The same, for a plan that has prepared another direction too.
+    pub fn working_bytes_with(&self, direction: Direction) -> usize {
+        let other = self.towards(direction);
+        self.table_bytes() + other.table_bytes() + self.buffer_bytes().max(other.buffer_bytes())
     }
 
     /// All that a rank needs to run the schedule: its array, tables and buffers.
@@ -116,28 +173,55 @@ impl Schedule {
         self.stages.iter().map(|stage| cost::stage_seconds(stage, self.precision, &self.machine))
     }
 
-    /// The way back through the same layouts, each transform replaced by its inverse or its adjoint.
+    /// The schedule of a direction, given that this is the forward one.
+    pub fn towards(&self, direction: Direction) -> Self {
+        match direction {
+            Direction::Forward => self.clone(),
+            Direction::Inverse => self.mirrored(LineOp::inverse),
+            Direction::Adjoint => self.mirrored(LineOp::adjoint),
+            Direction::InverseAdjoint => self.mirrored(LineOp::inverse).mirrored(LineOp::adjoint),
+            Direction::Filter => self.filtering(),
+        }
+    }
+
+    /// The same work, with as many of the last stages as can be working in the output.
+    pub fn out_of_place(&self) -> Self {
+        let (mut stages, mut in_place) = (self.stages.clone(), self.stages.len());
+        while in_place > 0
+            && stages[in_place - 1].may_write_elsewhere()
+            && stages[in_place - 1].after.fits_in(self.output())
+        {
+            if let Some(halves) = stages[in_place - 1].split_where_it_fits(self.output(), &self.sizes()) {
+                stages.splice(in_place - 1..in_place, halves);
+                break;
+            }
+            in_place -= 1;
+        }
+        Self { stages, stages_in_place: in_place, ..*self }
+    }
+
+    /// The way back through the same distributions, each transform replaced by its inverse or its adjoint.
     /// The program has no hooks, and at most one transform along each axis.
-    pub fn mirrored(&self, undo: fn(&LineOp) -> LineOp) -> Self {
+    fn mirrored(&self, undo: fn(&LineOp) -> LineOp) -> Self {
         Self { stages: self.stages.iter().rev().map(|stage| stage.mirrored(undo, &self.sizes())).collect(), ..*self }
     }
 
-    /// Forward, hook 0 and inverse, the last pass out and the first pass back being one.
-    pub fn there_and_back(&self) -> Self {
+    /// The last pass out and the first pass back are one.
+    fn filtering(&self) -> Self {
         let (mut stages, mut back) = (self.stages.clone(), self.mirrored(LineOp::inverse).stages);
-        let is_long = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });
-        let (mut turn, undone) = match stages.pop_if(|stage| !is_long(stage)) {
+        let is_huge = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });
+        let (mut middle, undone) = match stages.pop_if(|stage| !is_huge(stage)) {
             Some(last) => (last, back.remove(0).chain.links),
             None => (Stage::local(self.output().clone(), self.output().clone(), Vec::new()), Vec::new()),
         };
-        turn.chain.links.last_mut().into_iter().for_each(|last| last.to_buffer = true);
-        turn.chain.links.push(Link { op: Op::Hook(0), to_buffer: false });
-        turn.chain.links.extend(undone);
-        turn.after = turn.before.clone();
-        turn.cut(&self.sizes());
-        stages.push(turn);
+        middle.chain.links.last_mut().into_iter().for_each(|last| last.to_buffer = true);
+        middle.chain.links.push(Link { op: Op::Hook(0), to_buffer: false });
+        middle.chain.links.extend(undone);
+        middle.after = middle.before.clone();
+        middle.cut(&self.sizes());
+        stages.push(middle);
         stages.extend(back);
-        Self { stages, ..*self }
+        Self { stages_in_place: stages.len(), stages, ..*self }
     }
 }
 

@@ -41,21 +41,64 @@ impl Stage {
     /// The layout in which the chain starts.
     fn chain_input(&self) -> &Distribution {
         match &self.kind {
-            StageKind::Transpose(swap) if swap.backward => &swap.rows,
+            StageKind::Transpose(transpose) if transpose.backward => &transpose.rows,
             _ => &self.before,
         }
     }
 
-    /// Chooses the chain's tile, once the motion is known.
+    /// Chooses the chain's tile, once the stage's kind is known.
     pub fn cut(&mut self, sizes: &Sizes) {
         let layout = self.chain_input();
         let (shape, order) = match &self.kind {
             StageKind::RoundTrip(trip) => (trip.round_shape(layout), trip.order(layout)),
-            StageKind::Transpose(swap) => (swap.band_shape().with(swap.b, layout.shape[swap.b]), layout.order),
+            StageKind::Transpose(transpose) => {
+                (transpose.band_shape().with(transpose.to, layout.shape[transpose.to]), layout.order)
+            }
             _ => (layout.region(0).shape, layout.order),
         };
         let domain = layout.domain;
         self.chain.cut(&shape, domain, &order, sizes);
+    }
+
+    /// Whether the stage moves every value before it changes any, so that its source may be another array.
+    pub fn may_read_elsewhere(&self) -> bool {
+        let starts_with_a_line = self.chain.links.first().is_some_and(|link| link.op.as_line().is_some());
+        match &self.kind {
+            StageKind::Local => starts_with_a_line,
+            StageKind::Transpose(transpose) => starts_with_a_line && !transpose.backward,
+            StageKind::RoundTrip(_) => true,
+            StageKind::FourStep { .. } => false,
+        }
+    }
+
+    /// Whether its target may have other strides than the planner's.
+    pub fn may_write_elsewhere(&self) -> bool {
+        self.may_read_elsewhere() && !matches!(self.kind, StageKind::Transpose(_))
+    }
+
+    /// A local stage as two, cut after the last transform whose stored result does not fit in `array`, if there is one.
+    pub fn split_where_it_fits(&self, array: &Distribution, sizes: &Sizes) -> Option<[Self; 2]> {
+        if self.kind != StageKind::Local {
+            return None;
+        }
+        let (mut state, mut misfit) = (self.before.clone(), None);
+        for (number, link) in self.chain.links.iter().enumerate() {
+            let Op::Line(axis, line) = &link.op else { continue };
+            (state.shape[*axis], state.domain) = (line.output.slots(), line.output.domain);
+            state.strides[self.before.dense_axis()] = state.domain.width();
+            if !link.to_buffer && !state.fits_in(array) {
+                misfit = Some((number, state.clone()));
+            }
+        }
+        let (number, middle) = misfit?;
+        let next_line = self.chain.links[number + 1..].iter().position(|link| link.op.as_line().is_some())?;
+        let (first, second) = self.chain.links.split_at(number + 1 + next_line);
+        let mut halves = [
+            Self::local(self.before.clone(), middle.clone(), first.to_vec()),
+            Self::local(middle, self.after.clone(), second.to_vec()),
+        ];
+        halves.iter_mut().for_each(|half| half.cut(sizes));
+        Some(halves)
     }
 
     /// The axis along which the chain's blocks are dense.
@@ -71,7 +114,7 @@ impl Stage {
         match &self.kind {
             StageKind::Local => 1,
             StageKind::RoundTrip(RoundTrip { axis, .. }) | StageKind::FourStep { axis, .. } => self.before.parts(*axis),
-            StageKind::Transpose(swap) => swap.rows.parts(swap.a),
+            StageKind::Transpose(transpose) => transpose.rows.parts(transpose.from),
         }
     }
 
@@ -82,14 +125,14 @@ impl Stage {
             _ if self.ways() == 1 => Vec::new(),
             StageKind::RoundTrip(trip) if trip.returns => vec![before, after],
             StageKind::Local | StageKind::RoundTrip(_) => vec![before],
-            StageKind::Transpose(swap) => vec![swap.rows.reals() as f64],
+            StageKind::Transpose(transpose) => vec![transpose.rows.reals() as f64],
             StageKind::FourStep { axis, four_step, .. } => {
                 let lines =
                     self.before.shape.with(*axis, 1).product() as f64 * if four_step.by_parts { 4.0 } else { 2.0 };
                 let moved = |side: &crate::program::Side| side.runs.iter().map(|run| run.len).sum::<usize>();
                 let values = [moved(&four_step.input), moved(&four_step.output)]
                     .into_iter()
-                    .chain(std::iter::repeat_n(four_step.entries(), four_step.method.legs()));
+                    .chain(std::iter::repeat_n(four_step.entries(), four_step.method.dfts()));
                 values.map(|values| values as f64 * lines).collect()
             }
         }
@@ -102,7 +145,7 @@ impl Stage {
             StageKind::RoundTrip(trip) => {
                 TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
             }
-            StageKind::Transpose(swap) => swap.depth * 2 * swap.peers() * swap.message_len(),
+            StageKind::Transpose(transpose) => transpose.depth * 2 * transpose.peers() * transpose.message_len(),
             StageKind::FourStep { four_step, strip, .. } => {
                 let strips = if self.ways() > 1 { 3 } else { 1 };
                 four_step.work_len(self.ways()) + strips * four_step.strip_len(*strip)
@@ -115,7 +158,7 @@ impl Stage {
         match &self.kind {
             StageKind::Local => (0, 0),
             StageKind::RoundTrip(trip) => (self.ways() - 1, trip.slot(&self.before, &self.after).message),
-            StageKind::Transpose(swap) => (swap.peers(), swap.message_len()),
+            StageKind::Transpose(transpose) => (transpose.peers(), transpose.message_len()),
             StageKind::FourStep { four_step, strip, .. } => (1, four_step.strip_len(*strip)),
         }
     }
@@ -125,7 +168,7 @@ impl Stage {
         let StageKind::FourStep { four_step, .. } = &self.kind else {
             return self.chain.lines().map(|(axis, line)| (line.clone(), axis == self.dense_axis())).collect();
         };
-        let signs = [four_step.sign, four_step.sign.partner()].into_iter().take(four_step.method.legs());
+        let signs = [four_step.sign, four_step.sign.partner()].into_iter().take(four_step.method.dfts());
         signs
             .flat_map(|sign| {
                 [four_step.rows, four_step.columns].map(|n| (LineOp::plain(sign, n, Domain::Complex), false))
@@ -140,7 +183,7 @@ impl Stage {
         let mut tables = footprints.iter().map(|kernel| kernel.table_bytes).sum();
         if let StageKind::FourStep { four_step, .. } = &self.kind {
             // Two tables of roots, each of two parts of up to twice the square root in double precision.
-            let roots = 48 * (four_step.entries().isqrt() + four_step.before.turn.isqrt() + 2);
+            let roots = 48 * (four_step.entries().isqrt() + four_step.before.denominator.isqrt() + 2);
             tables += four_step.filter_len(self.ways()) * precision.bytes() + roots;
         }
         let scratch = footprints.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0);
@@ -170,10 +213,10 @@ impl Stage {
         let mut stage = Self::local(self.after.clone(), self.before.clone(), links);
         stage.kind = match (&self.kind, stage.chain.lines().next()) {
             (StageKind::FourStep { .. }, Some((axis, line))) => Self::four_step_kind(axis, line, &stage.before, sizes),
-            (StageKind::Transpose(swap), _) => {
-                let mut swap = swap.clone();
-                swap.backward = !swap.backward;
-                StageKind::Transpose(swap)
+            (StageKind::Transpose(transpose), _) => {
+                let mut transpose = transpose.clone();
+                transpose.backward = !transpose.backward;
+                StageKind::Transpose(transpose)
             }
             (kind, _) => kind.clone(),
         };
@@ -207,12 +250,13 @@ impl fmt::Display for Stage {
             StageKind::Local => write!(f, "{work}, with no exchange"),
             StageKind::RoundTrip(trip) if trip.returns => write!(f, "{work}, in a round trip among {ways} ranks"),
             StageKind::RoundTrip(_) => write!(f, "{work}, in a one-way trip among {ways} ranks"),
-            StageKind::Transpose(swap) => {
-                let (from, to) = if swap.backward { (swap.b, swap.a) } else { (swap.a, swap.b) };
+            StageKind::Transpose(transpose) => {
+                let (from, to) =
+                    if transpose.backward { (transpose.to, transpose.from) } else { (transpose.from, transpose.to) };
                 write!(
                     f,
-                    "{work}, with a band swap of the split from axis {from} to {to} among {ways} ranks, {} at a time",
-                    swap.peers()
+                    "{work}, with a transpose of the split from axis {from} to {to} among {ways} ranks, {} at a time",
+                    transpose.peers()
                 )
             }
             StageKind::FourStep { four_step, .. } => {

@@ -1,15 +1,23 @@
 //! Strides that leave room for every state that the array passes through, so that each pass works in place.
+//!
+//! Without transposes, this is C order on the largest extent that each axis ever has: an axis's stride is the *span*
+//! of all the axes inside it, a little lengthened for the cache.
+//!
+//! A transpose among w ranks cuts each row of axis a in w slots, which afterwards are rows themselves. So a has an
+//! early stride and a late one, and the early is w times the late. A slot must hold ⌈n / w⌉ columns of the next axis
+//! b, and w slots must hold a whole row as it was: late = max(⌈n / w⌉ × stride of b, ⌈span / w⌉). The axis then spans
+//! as many slots as it ever has rows, or as w times its rows before, whichever is more.
 
 use super::{Distribution, Sizes, Stage, StageKind};
-use crate::geometry::Dims;
+use crate::geometry::{Dims, Domain};
 
-/// A band swap, as far as it bears on strides.
+/// A transpose, as far as it bears on strides.
 #[derive(Clone, Copy)]
-struct Swapped {
-    a: usize,
-    b: usize,
+struct Slots {
+    from: usize,
+    to: usize,
     ways: usize,
-    /// The extent of a slot along `b`.
+    /// The extent of a slot along `to`.
     columns: usize,
     /// The most rows that a rank had before.
     rows: usize,
@@ -18,42 +26,45 @@ struct Swapped {
 /// The largest local extent of each axis; of the dense axis in reals.
 pub struct LargestExtents {
     extents: Dims,
-    swaps: Vec<Swapped>,
+    transposes: Vec<Slots>,
+    is_ever_complex: bool,
 }
 
 impl LargestExtents {
     pub fn new(first: &Distribution) -> Self {
-        let mut reach = Self { extents: Dims::filled(first.shape.len(), 1), swaps: Vec::new() };
-        reach.hold(first);
-        reach
+        let mut largest =
+            Self { extents: Dims::filled(first.shape.len(), 1), transposes: Vec::new(), is_ever_complex: false };
+        largest.hold(first);
+        largest
     }
 
-    pub fn hold(&mut self, layout: &Distribution) {
-        let mut local = layout.region(0).shape;
-        local[layout.dense_axis()] *= layout.domain.width();
+    pub fn hold(&mut self, state: &Distribution) {
+        let mut local = state.region(0).shape;
+        local[state.dense_axis()] *= state.domain.width();
         self.extents.iter_mut().zip(&*local).for_each(|(most, now)| *most = (*most).max(*now));
+        self.is_ever_complex |= state.domain == Domain::Complex;
     }
 
-    pub fn swap(&mut self, a: usize, b: usize, layout: &Distribution) {
-        let ways = layout.parts(a);
-        let columns = layout.shape[b].div_ceil(ways) * if b == layout.dense_axis() { layout.domain.width() } else { 1 };
-        self.swaps.push(Swapped { a, b, ways, columns, rows: self.extents[a] });
+    pub fn transpose(&mut self, from: usize, to: usize, state: &Distribution) {
+        let ways = state.parts(from);
+        let columns = state.shape[to].div_ceil(ways) * if to == state.dense_axis() { state.domain.width() } else { 1 };
+        self.transposes.push(Slots { from, to, ways, columns, rows: self.extents[from] });
     }
 
-    /// Fills in the strides of every layout, and returns the reals that a rank's array needs.
+    /// Fills in the strides of every state, and returns the reals that a rank's array needs.
     pub fn set_strides(&self, stages: &mut [Stage], sizes: &Sizes) -> usize {
         let order = stages[0].before.order;
         let dense = order[order.len() - 1];
-        // Each axis's stride before and after its swap, from the innermost outwards.
         let (mut early, mut late) = (Dims::filled(order.len(), 1), Dims::filled(order.len(), 1));
-        let mut span = self.extents[dense];
+        // Rows of complex values lie a whole number of values apart, also where the real rows are longer and odd.
+        let mut span = self.extents[dense].next_multiple_of(if self.is_ever_complex { 2 } else { 1 });
         for &axis in order.iter().rev().skip(1) {
             let is_transformed = stages.iter().any(|stage| stage.chain.transforms(axis));
-            if let Some(swap) = self.swaps.iter().find(|swap| swap.a == axis) {
-                let slot = (swap.columns * late[swap.b]).max(span.div_ceil(swap.ways));
+            if let Some(slots) = self.transposes.iter().find(|slots| slots.from == axis) {
+                let slot = (slots.columns * late[slots.to]).max(span.div_ceil(slots.ways));
                 late[axis] = sizes.pitch(slot.next_multiple_of(2), is_transformed);
-                early[axis] = swap.ways * late[axis];
-                span = late[axis] * self.extents[axis].max(swap.ways * swap.rows);
+                early[axis] = slots.ways * late[axis];
+                span = late[axis] * self.extents[axis].max(slots.ways * slots.rows);
             } else {
                 late[axis] = if self.extents[axis] > 1 { sizes.pitch(span, is_transformed) } else { span };
                 early[axis] = late[axis];
@@ -61,13 +72,12 @@ impl LargestExtents {
             }
         }
         let mut strides = early;
-        let set =
-            |layout: &mut Distribution, strides: &Dims| layout.strides = strides.with(dense, layout.domain.width());
+        let set = |state: &mut Distribution, strides: &Dims| state.strides = strides.with(dense, state.domain.width());
         for stage in stages {
             set(&mut stage.before, &strides);
-            if let StageKind::Transpose(swap) = &mut stage.kind {
-                set(&mut swap.rows, &strides);
-                strides[swap.a] = late[swap.a];
+            if let StageKind::Transpose(transpose) = &mut stage.kind {
+                set(&mut transpose.rows, &strides);
+                strides[transpose.from] = late[transpose.from];
             }
             set(&mut stage.after, &strides);
         }

@@ -94,15 +94,15 @@ fn traffic(stage: &super::Stage, rank: usize, peer: usize, sends: bool) -> Vec<O
                 })
                 .collect()
         }
-        StageKind::Transpose(swap) => {
-            let group = swap.rows.group(swap.a, rank);
+        StageKind::Transpose(transpose) => {
+            let group = transpose.rows.group(transpose.from, rank);
             let place = (0..group.size).find(|&place| group.rank(place) == peer).unwrap();
-            let turn = (0..group.size).find(|&turn| group.partner(turn) == place).unwrap();
+            let pairing = (0..group.size).find(|&pairing| group.partner(pairing) == place).unwrap();
             let (from, to) = if sends { (group.me, place) } else { (place, group.me) };
             let message = |round: super::TransposeRound| {
-                round.turns.contains(&turn).then(|| swap.message(&round.piece, from, to))
+                round.pairings.contains(&pairing).then(|| transpose.message(&round.piece, from, to))
             };
-            swap.rounds(rank).take(100).map(message).collect()
+            transpose.rounds(rank).take(100).map(message).collect()
         }
         _ => Vec::new(),
     }
@@ -115,7 +115,7 @@ fn each_send_has_its_receive_and_room_for_it() {
         for stage in plan.stages() {
             let (axis, layout) = match &stage.kind {
                 StageKind::RoundTrip(trip) => (trip.axis, &stage.before),
-                StageKind::Transpose(swap) => (swap.a, &swap.rows),
+                StageKind::Transpose(transpose) => (transpose.from, &transpose.rows),
                 _ => continue,
             };
             let ranks = layout.active_ranks();
@@ -217,8 +217,8 @@ fn thin_bands_queue_deeply_and_thick_ones_take_no_more_room() {
     let depth = |shape: &[usize], ranks: usize| {
         let request = PlanRequest { layout: Layouts::Transposed, ..PlanRequest::new(Machine::new(ranks, 1)) };
         let plan = schedule(&program(shape, Domain::Complex, Precision::Single, None), &request).unwrap();
-        let StageKind::Transpose(swap) = &plan.stages()[0].kind else { panic!("{plan}") };
-        swap.depth
+        let StageKind::Transpose(transpose) = &plan.stages()[0].kind else { panic!("{plan}") };
+        transpose.depth
     };
     assert_eq!((depth(&[8192, 8192], 2), depth(&[100_000, 100_000], 1024)), (super::MOST_TRANSPOSE_SLOTS, 3));
 }

@@ -1,12 +1,12 @@
-//! The band swap: the split moves from axis `a` to the next axis in memory, `b`, one way and in place.
+//! The transpose: the split moves from one axis, a, to the next in memory, b. It goes one way, and in place.
 //!
-//! A row of `a` is cut in one slot for each rank of the group. Slot j of rank r's row u changes places with slot r
+//! A row of a is cut in one slot for each rank of the group. Slot j of rank r's row u changes places with slot r
 //! of rank j's row u, and a rank's own slot stays:
 //!
 //! ```text
 //!   rank 0, before          rank 0, after
-//!   | a0 b0 | a0 b1 |       | a0 b0 | a2 b0 |      The slots are now the rows of `a`, interleaved: 0 2 1 3.
-//!   | a1 b0 | a1 b1 |       | a1 b0 | a3 b0 |      The transform along `a` reads them so, and writes them in order.
+//!   | a0 b0 | a0 b1 |       | a0 b0 | a2 b0 |      The slots are now the rows of a, interleaved: 0 2 1 3.
+//!   | a1 b0 | a1 b1 |       | a1 b0 | a3 b0 |      The transform along a reads them so, and writes them in order.
 //! ```
 //!
 //! Since any slot can be swapped at any time, one scheme covers few ranks, where a thin band goes to all peers at
@@ -25,17 +25,18 @@ pub const MOST_TRANSPOSE_SLOTS: usize = 7;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transpose {
-    pub a: usize,
-    pub b: usize,
-    /// The array at the moment of the swap, split on `a`. A slot is a row's pitch divided by the group's size.
+    /// The axes a and b.
+    pub from: usize,
+    pub to: usize,
+    /// The array at the moment of the exchange, split on a. A slot is a row's pitch divided by the group's size.
     pub rows: Distribution,
-    /// The split moves from `b` back to `a`, and the stage's transforms follow the exchange.
+    /// The split moves from b back to a, and the stage's transforms follow the exchange.
     pub backward: bool,
     band: Dims,
     /// What one message holds of one slot of a band.
     piece: Dims,
-    /// Turns of the pairing that one round covers.
-    turns: usize,
+    /// The pairings of ranks that one round covers.
+    pairings: usize,
     /// The rounds that the exchange buffer has room for.
     pub depth: usize,
 }
@@ -45,37 +46,45 @@ pub struct Transpose {
 pub struct TransposeRound {
     pub band: Region,
     pub piece: Region,
-    pub turns: Range<usize>,
+    pub pairings: Range<usize>,
     pub opens_band: bool,
     pub closes_band: bool,
 }
 
 impl Transpose {
-    /// A band has a multiple of `bundle` rows for each thread.
-    pub fn new(a: usize, b: usize, rows: &Distribution, bundle: usize, sizes: &Sizes) -> Self {
-        let mut swap =
-            Self { a, b, rows: rows.clone(), backward: false, band: rows.shape, piece: rows.shape, turns: 1, depth: 1 };
-        let (ways, shape, width) = (rows.parts(a), swap.slots(0).shape, rows.domain.width());
-        let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
-        let slot: usize =
-            (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>() * width;
-        let height = sizes.smallest_message.div_ceil(slot).max(sizes.threads * (sizes.band / (ways * slot)).max(1));
-        swap.band = fill(&shape, &rows.order, height.next_multiple_of(sizes.threads * bundle), is_inner);
+    /// A band has a multiple of `bundle` rows for each thread. With s reals in one slot of one row, among w ranks:
+    ///
+    /// - A band of h rows has h·s reals for each peer, and h·s·w in all. It is as high as makes the first a message
+    ///   worth sending, or the second the threads' share of the cache, whichever is higher.
+    /// - A round may send R reals. If a band has more than R / (w − 1) for a peer, and more than the largest message,
+    ///   it goes in pieces of that size.
+    /// - A round then serves as many peers as have room in R. If that is all w − 1, it covers all w pairings, in one of
+    ///   which the rank meets itself.
+    /// - The buffer holds three rounds of R each way. Smaller rounds get more slots in the same room.
+    pub fn new(from: usize, to: usize, rows: &Distribution, bundle: usize, sizes: &Sizes) -> Self {
+        let (band, piece) = (rows.shape, rows.shape);
+        let mut plan = Self { from, to, rows: rows.clone(), backward: false, band, piece, pairings: 1, depth: 1 };
+        let (ways, shape, width) = (rows.parts(from), plan.slots(0).shape, rows.domain.width());
+        let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != to).any(|&inner| inner == axis);
+        let slot = width * (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>();
+        let (for_message, for_cache) = (sizes.smallest_message.div_ceil(slot), (sizes.band / (ways * slot)).max(1));
+        let height = for_message.max(sizes.threads * for_cache).next_multiple_of(sizes.threads * bundle);
+        plan.band = fill(&shape, &rows.order, height, is_inner);
 
-        let band = swap.band_shape();
         let round = sizes.round_for(rows.local_reals());
-        swap.piece = fill(&band, &rows.order, (round / (ways - 1)).max(sizes.largest_message) / width, |_| false);
-        let peers = (round / swap.message_len()).max(1);
-        swap.turns = if peers + 1 >= ways { ways } else { peers };
-        swap.depth =
-            (FEWEST_SLOTS * round / (swap.peers() * swap.message_len())).clamp(FEWEST_SLOTS, MOST_TRANSPOSE_SLOTS);
-        swap
+        let message = (round / (ways - 1)).max(sizes.largest_message);
+        plan.piece = fill(&plan.band_shape(), &rows.order, message / width, |_| false);
+        let peers = (round / plan.message_len()).max(1);
+        plan.pairings = if peers + 1 >= ways { ways } else { peers };
+        let slots = FEWEST_SLOTS * round / (plan.peers() * plan.message_len());
+        plan.depth = slots.clamp(FEWEST_SLOTS, MOST_TRANSPOSE_SLOTS);
+        plan
     }
 
     /// A full slot of every row of a rank, whether or not the array fills it.
     fn slots(&self, rank: usize) -> Region {
-        let full = |axis: usize| 0..self.rows.shape[axis].div_ceil(self.rows.parts(self.a));
-        self.rows.region(rank).with(self.a, full(self.a)).with(self.b, full(self.b))
+        let full = |axis: usize| 0..self.rows.shape[axis].div_ceil(self.rows.parts(self.from));
+        self.rows.region(rank).with(self.from, full(self.from)).with(self.to, full(self.to))
     }
 
     /// The shape of the largest band's slots.
@@ -90,7 +99,7 @@ impl Transpose {
 
     /// The most peers in one round.
     pub fn peers(&self) -> usize {
-        self.turns.min(self.rows.parts(self.a) - 1)
+        self.pairings.min(self.rows.parts(self.from) - 1)
     }
 
     pub fn bands(&self, rank: usize) -> Tiling {
@@ -99,14 +108,14 @@ impl Transpose {
 
     /// The rounds of a rank, which are the same for its whole group.
     pub fn rounds(&self, rank: usize) -> impl Iterator<Item = TransposeRound> {
-        let ways = self.rows.parts(self.a);
+        let ways = self.rows.parts(self.from);
         self.bands(rank).tiles().flat_map(move |band| {
             let pieces = Tiling::new(&band, &self.piece);
-            let count = pieces.count() * ways.div_ceil(self.turns);
+            let count = pieces.count() * ways.div_ceil(self.pairings);
             (0..count).map(move |number| {
-                let first = number / pieces.count() * self.turns;
-                let (piece, turns) = (pieces.tile(number % pieces.count()), first..ways.min(first + self.turns));
-                TransposeRound { band, piece, turns, opens_band: number == 0, closes_band: number + 1 == count }
+                let first = number / pieces.count() * self.pairings;
+                let (piece, pairings) = (pieces.tile(number % pieces.count()), first..ways.min(first + self.pairings));
+                TransposeRound { band, piece, pairings, opens_band: number == 0, closes_band: number + 1 == count }
             })
         })
     }
@@ -114,14 +123,14 @@ impl Transpose {
     /// The messages that the fullest rank sends.
     pub fn messages(&self) -> usize {
         let pieces = Tiling::new(&Region::whole(&self.band_shape()), &self.piece).count();
-        self.bands(0).count() * pieces * (self.rows.parts(self.a) - 1)
+        self.bands(0).count() * pieces * (self.rows.parts(self.from) - 1)
     }
 
     /// The values of the array that `piece` names in the rows of one place and the columns of another.
     pub fn values(&self, piece: &Region, row_place: usize, column_place: usize) -> Region {
         let mut values = *piece;
-        for (axis, place) in [(self.a, row_place), (self.b, column_place)] {
-            values.start[axis] += place * self.rows.shape[axis].div_ceil(self.rows.parts(self.a));
+        for (axis, place) in [(self.from, row_place), (self.to, column_place)] {
+            values.start[axis] += place * self.rows.shape[axis].div_ceil(self.rows.parts(self.from));
         }
         values.intersection(&Region::whole(&self.rows.shape))
     }
@@ -133,7 +142,7 @@ impl Transpose {
 
     /// Reals from one slot to the next.
     pub fn slot_pitch(&self) -> usize {
-        self.rows.strides[self.a] / self.rows.parts(self.a)
+        self.rows.strides[self.from] / self.rows.parts(self.from)
     }
 
     /// Where `rank` keeps a piece's `values` in the slot of `place`: an offset in its array, and the view from there.

@@ -91,7 +91,7 @@ pub struct Run {
     pub weight: f64,
 }
 
-/// Rows as a band swap leaves them: `ways` parts of `rows` rows each, dealt out in turn.
+/// Rows as a transpose leaves them: `ways` parts of `rows` rows each, dealt out like cards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interleave {
     pub rows: usize,

@@ -38,6 +38,12 @@ impl Program {
         Self { shape, domain, precision, ops: Vec::new(), discards_result: false }
     }
 
+    /// These transforms, each with its axis, and no hooks.
+    pub fn of_lines(shape: Dims, domain: Domain, precision: Precision, lines: Vec<(usize, LineOp)>) -> Self {
+        let ops = lines.into_iter().map(|(axis, line)| Op::Line(axis, line)).collect();
+        Self { ops, ..Self::new(shape, domain, precision) }
+    }
+
     /// The array's shape and domain once the first `count` ops have run.
     pub fn state_after(&self, count: usize) -> (Dims, Domain) {
         self.ops[..count].iter().fold((self.shape, self.domain), |(shape, domain), op| match op {

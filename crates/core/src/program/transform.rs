@@ -127,6 +127,25 @@ impl Transform {
         Ok(lines)
     }
 
+    /// The part of the input that the transform reads, and its lines, which then need not crop. As in SciPy,
+    /// `orthogonalize` weighs the ends of a DCT or DST whatever the norm.
+    pub fn cropped_lines(
+        &self,
+        shape: &Dims,
+        domain: Domain,
+        orthogonalize: bool,
+    ) -> Result<(Dims, Vec<(usize, LineOp)>)> {
+        let lengths = self.axes_and_lengths(shape)?.into_iter().map(|(_, length)| length).collect();
+        let transform = Self { lengths: Some(lengths), ..self.clone() };
+        let scaled = transform.lines(shape, domain, false)?;
+        let mut read = *shape;
+        scaled.iter().for_each(|(axis, line)| read[*axis] = read[*axis].min(line.core.logical_lengths(line.length).0));
+        let norm = if orthogonalize { Norm::Ortho } else { Norm::Backward };
+        let mut lines = Self { norm, ..transform }.lines(&read, domain, false)?;
+        lines.iter_mut().zip(scaled).for_each(|(line, scaled)| line.1.scale = scaled.1.scale);
+        Ok((read, lines))
+    }
+
     fn check(&self, domain: Domain) -> Result<()> {
         match self.family {
             Family::Real if !self.inverse && domain == Domain::Complex => {

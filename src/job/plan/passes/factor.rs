@@ -39,9 +39,9 @@ impl Factor {
     /// The order of the roots of unity that it multiplies by.
     fn order(&self) -> usize {
         match &self.rule {
-            Rule::Phase(phase) => phase.turn,
+            Rule::Phase(phase) => phase.denominator,
             Rule::Twiddle(entries) => *entries,
-            Rule::Filter(four_step) => four_step.before.turn,
+            Rule::Filter(four_step) => four_step.before.denominator,
             Rule::Operand | Rule::RealPart => 1,
         }
     }

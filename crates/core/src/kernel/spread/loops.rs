@@ -5,18 +5,15 @@
 //! 32 bytes; `C` is a stack's cell of 64.
 
 use std::any::Any;
-#[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
 
 use super::Stencil;
 use super::sort::Point;
 use super::tiles::Tiles;
-use super::vector::{Twice, Vector};
 use super::weights::{BLOCK, RowWeights, Tables, Weights};
 use crate::error::Result;
 use crate::geometry::Precision;
-use crate::kernel::isa::Isa;
-use crate::memory::{Real, prefetch};
+use crate::memory::Real;
+use crate::simd::{Isa, Portable, Twice, Vector, prefetch};
 
 /// From the values to the tile, or from the tile to the values.
 type Loop<T> = unsafe fn(&Tables<T>, &[Point<T>], *const T, *mut T);
@@ -53,44 +50,44 @@ impl<T: Real> Loops<T> {
 /// Not generic, so the loops are compiled once, here, and not again in each program that uses a plan.
 #[inline(never)]
 fn compiled(precision: Precision, isa: Isa, stacked: bool) -> Box<dyn Any> {
-    macro_rules! one {
-        ($real:ty, $body:expr $(, $features:literal)?) => {{
-            $(#[target_feature(enable = $features)])?
-            unsafe fn run(tables: &Tables<$real>, points: &[Point<$real>], from: *const $real, to: *mut $real) {
-                // SAFETY: the promises of `Loops`' callers.
-                unsafe { $body(tables, points, from, to) }
-            }
-            run as Loop<$real>
-        }};
-    }
-    macro_rules! pair {
-        ($spread:ident, $interpolate:ident, <$($single:ty),*>, <$($double:ty),*> $(, $features:literal)?) => {
-            match precision {
-                Precision::Single => Box::new([
-                    one!(f32, $spread::<f32, $($single),*> $(, $features)?),
-                    one!(f32, $interpolate::<f32, $($single),*> $(, $features)?),
-                ]),
-                Precision::Double => Box::new([
-                    one!(f64, $spread::<f64, $($double),*> $(, $features)?),
-                    one!(f64, $interpolate::<f64, $($double),*> $(, $features)?),
-                ]),
-            }
+    macro_rules! compiled {
+        ($widest:ty, $($body:expr),*) => {
+            // SAFETY: the promises of `Loops`' callers.
+            Box::new([$((|tables, points, from, to| unsafe {
+                <$widest>::compiled(#[inline(always)] || $body(tables, points, from, to))
+            }) as Loop<<$widest as Vector>::Scalar>),*])
         };
     }
-    match (isa, stacked) {
+    fn single<N: Vector>() -> Box<dyn Any> {
+        compiled!(N, spread_one::<_, N>, interpolate_one::<_, N>)
+    }
+    fn stack<N: Vector, C: Vector<Scalar = N::Scalar>>() -> Box<dyn Any> {
+        compiled!(C, spread_stack::<_, N, C>, interpolate_stack::<_, N, C>)
+    }
+    #[cfg(target_arch = "aarch64")]
+    use crate::simd::neon::*;
+    #[cfg(target_arch = "x86_64")]
+    use crate::simd::x86::*;
+    // One transform's rows start anywhere, so nearly every vector wider than `N` would straddle two cache lines.
+    macro_rules! of {
+        ($single:ty, $single_cell:ty; $double:ty, $double_cell:ty) => {
+            match (precision, stacked) {
+                (Precision::Single, false) => single::<$single>(),
+                (Precision::Single, true) => stack::<$single, $single_cell>(),
+                (Precision::Double, false) => single::<$double>(),
+                (Precision::Double, true) => stack::<$double, $double_cell>(),
+            }
+        };
+        ($single:ty; $double:ty) => { of!($single, Twice<$single>; $double, Twice<$double>) };
+    }
+    match isa {
         #[cfg(target_arch = "x86_64")]
-        (Isa::Avx512, true) => {
-            pair!(spread_stack, interpolate_stack, <__m256, __m512>, <__m256d, __m512d>, "avx2,fma,avx512f")
-        }
+        Isa::Avx512 => of!(Avx2Single, Avx512Single; Avx2Double, Avx512Double),
         #[cfg(target_arch = "x86_64")]
-        (Isa::Avx2, true) => {
-            pair!(spread_stack, interpolate_stack, <__m256, Twice<__m256>>, <__m256d, Twice<__m256d>>, "avx2,fma")
-        }
-        // One transform's rows start anywhere, so nearly every wider vector would straddle two cache lines.
-        #[cfg(target_arch = "x86_64")]
-        (Isa::Avx2 | Isa::Avx512, false) => pair!(spread_one, interpolate_one, <__m256>, <__m256d>, "avx2,fma"),
-        (_, true) => pair!(spread_stack, interpolate_stack, <[f32; 8], Twice<[f32; 8]>>, <[f64; 4], Twice<[f64; 4]>>),
-        (_, false) => pair!(spread_one, interpolate_one, <[f32; 8]>, <[f64; 4]>),
+        Isa::Avx2 => of!(Avx2Single; Avx2Double),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => of!(Twice<NeonSingle>; Twice<NeonDouble>),
+        _ => of!(Portable<f32, 8>; Portable<f64, 4>),
     }
 }
 
@@ -126,7 +123,7 @@ macro_rules! for_each_group {
                 let $weights = block.0.as_ptr().add(done * $tables.pitch);
                 let shares = |at: usize| $points.get(at).is_some_and(|point| point.place() == $points[0].place());
                 let count = 1 + usize::from(shares(1)) + usize::from(C::REGISTERS >= 32 && shares(2));
-                (0..count).for_each(|at| fetch_ahead($points, at, $values, C::LEN));
+                (0..count).for_each(|at| fetch_ahead($points, at, $values, C::LANES));
                 for_each_strip!(@ count, if C::REGISTERS >= 32 { LARGEST_GROUP } else { 2 }, $g, $body, 1 2 3);
                 ($points, done) = (&$points[count..], done + count);
             }
@@ -144,7 +141,7 @@ const fn longest_strip(registers: usize, group: usize) -> usize {
 
 /// Adds to each row, from `first` on, the strips of `G` points times their weights for that row.
 #[inline(always)]
-unsafe fn add_to_rows<T: Real, V: Vector<T>, const K: usize, const G: usize>(
+unsafe fn add_to_rows<T: Real, V: Vector<Scalar = T>, const K: usize, const G: usize>(
     first: *mut T,
     rows: &[usize],
     weights: [*const T; G],
@@ -158,10 +155,10 @@ unsafe fn add_to_rows<T: Real, V: Vector<T>, const K: usize, const G: usize>(
                 factors[point] = V::splat(*weights[point].add(row));
             }
             for vector in 0..K {
-                let place = first.add(start + vector * V::LEN);
+                let place = first.add(start + vector * V::LANES);
                 let mut sum = V::load(place);
                 for (strip, &factor) in strips.iter().zip(&factors) {
-                    sum = strip[vector].mul_add(factor, sum);
+                    sum = sum.add_product(strip[vector], factor);
                 }
                 sum.store(place);
             }
@@ -171,7 +168,7 @@ unsafe fn add_to_rows<T: Real, V: Vector<T>, const K: usize, const G: usize>(
 
 /// The weighted sum of the rows' strips from `first` on.
 #[inline(always)]
-unsafe fn sum_of_rows<T: Real, V: Vector<T>, const K: usize>(
+unsafe fn sum_of_rows<T: Real, V: Vector<Scalar = T>, const K: usize>(
     first: *const T,
     rows: &[usize],
     weights: *const T,
@@ -185,7 +182,8 @@ unsafe fn sum_of_rows<T: Real, V: Vector<T>, const K: usize>(
             ($chain:expr, $row:expr) => {
                 let (start, factor) = (first.add(*rows.get_unchecked($row)), V::splat(*weights.add($row)));
                 for vector in 0..K {
-                    sums[$chain][vector] = V::load(start.add(vector * V::LEN)).mul_add(factor, sums[$chain][vector]);
+                    sums[$chain][vector] =
+                        sums[$chain][vector].add_product(V::load(start.add(vector * V::LANES)), factor);
                 }
             };
         }
@@ -214,7 +212,7 @@ unsafe fn sum_of_rows<T: Real, V: Vector<T>, const K: usize>(
 #[inline(always)]
 fn fetch_ahead<T>(points: &[Point<T>], at: usize, values: *const T, cell_len: usize) {
     if let Some(point) = points.get(at + BLOCK) {
-        prefetch(values.wrapping_add(point.index() * cell_len));
+        prefetch::<1>(values.wrapping_add(point.index() * cell_len));
     }
 }
 
@@ -224,7 +222,12 @@ fn scratch<T: Real>() -> (Weights<T>, [RowWeights<T>; LARGEST_GROUP]) {
 }
 
 #[inline(always)]
-unsafe fn spread_one<T: Real, N: Vector<T>>(tables: &Tables<T>, points: &[Point<T>], values: *const T, tile: *mut T) {
+unsafe fn spread_one<T: Real, N: Vector<Scalar = T>>(
+    tables: &Tables<T>,
+    points: &[Point<T>],
+    values: *const T,
+    tile: *mut T,
+) {
     let ((mut block, [mut products, ..]), vectors) = (scratch(), tables.last_vectors());
     let alternating: [T; 9] = std::array::from_fn(|place| T::nearest((1 - place % 2) as f64));
     // SAFETY: the promises of `Loops::spread`. A row's last vector may pass its end, and adds zeros there.
@@ -237,20 +240,20 @@ unsafe fn spread_one<T: Real, N: Vector<T>>(tables: &Tables<T>, points: &[Point<
             fetch_ahead(points, number, values, 2);
             let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
             let (rows, value) = (tables.row_weights::<N>(weights, &mut products), values.add(2 * point.index()));
-            let value = N::splat(*value).mul_add(evens, N::splat(*value.add(1)).mul(odds));
+            let value = N::splat(*value.add(1)).mul(odds).add_product(N::splat(*value), evens);
             for_each_strip!(vectors, 4, |at, K| {
                 let mut strip = [value; K];
                 for (vector, product) in strip.iter_mut().enumerate() {
-                    *product = value.mul(N::load(weights.add(tables.last + (at + vector) * N::LEN)));
+                    *product = value.mul(N::load(weights.add(tables.last + (at + vector) * N::LANES)));
                 }
-                add_to_rows(tile.add(2 * point.place() + at * N::LEN), &tables.rows, [rows], [strip]);
+                add_to_rows(tile.add(2 * point.place() + at * N::LANES), &tables.rows, [rows], [strip]);
             });
         }
     }
 }
 
 #[inline(always)]
-unsafe fn interpolate_one<T: Real, N: Vector<T>>(
+unsafe fn interpolate_one<T: Real, N: Vector<Scalar = T>>(
     tables: &Tables<T>,
     points: &[Point<T>],
     tile: *const T,
@@ -267,12 +270,12 @@ unsafe fn interpolate_one<T: Real, N: Vector<T>>(
             let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
             let (rows, mut total) = (tables.row_weights::<N>(weights, &mut products), N::splat(T::zero()));
             for_each_strip!(vectors, 4, |at, K| {
-                let sums = sum_of_rows::<T, N, K>(tile.add(2 * point.place() + at * N::LEN), &tables.rows, rows);
+                let sums = sum_of_rows::<T, N, K>(tile.add(2 * point.place() + at * N::LANES), &tables.rows, rows);
                 for (vector, sum) in sums.iter().enumerate() {
-                    total = sum.mul_add(N::load(weights.add(tables.last + (at + vector) * N::LEN)), total);
+                    total = total.add_product(*sum, N::load(weights.add(tables.last + (at + vector) * N::LANES)));
                 }
             });
-            let (mut parts, mut len) = ([T::zero(); 8], N::LEN);
+            let (mut parts, mut len) = ([T::zero(); 8], N::LANES);
             total.store(parts.as_mut_ptr());
             while len > 2 {
                 len /= 2;
@@ -287,7 +290,7 @@ unsafe fn interpolate_one<T: Real, N: Vector<T>>(
 
 /// The weights of the rows of each of `G` points, whose own `weights` follow one another.
 #[inline(always)]
-unsafe fn weights_of_rows<T: Real, N: Vector<T>, const G: usize>(
+unsafe fn weights_of_rows<T: Real, N: Vector<Scalar = T>, const G: usize>(
     tables: &Tables<T>,
     weights: *const T,
     products: &mut [RowWeights<T>; LARGEST_GROUP],
@@ -301,7 +304,7 @@ unsafe fn weights_of_rows<T: Real, N: Vector<T>, const G: usize>(
 }
 
 #[inline(always)]
-unsafe fn spread_stack<T: Real, N: Vector<T>, C: Vector<T>>(
+unsafe fn spread_stack<T: Real, N: Vector<Scalar = T>, C: Vector<Scalar = T>>(
     tables: &Tables<T>,
     mut points: &[Point<T>],
     values: *const T,
@@ -315,20 +318,20 @@ unsafe fn spread_stack<T: Real, N: Vector<T>, C: Vector<T>>(
             for_each_strip!(tables.width, longest_strip(C::REGISTERS, G), |at, K| {
                 let mut strips = [[C::splat(T::zero()); K]; G];
                 for point in 0..G {
-                    let value = C::load(values.add(points[point].index() * C::LEN));
+                    let value = C::load(values.add(points[point].index() * C::LANES));
                     let along = weights.add(point * tables.pitch + tables.last + at);
                     for cell in 0..K {
                         strips[point][cell] = value.mul(C::splat(*along.add(cell)));
                     }
                 }
-                add_to_rows(tile.add((points[0].place() + at) * C::LEN), &tables.rows, rows, strips);
+                add_to_rows(tile.add((points[0].place() + at) * C::LANES), &tables.rows, rows, strips);
             });
         });
     }
 }
 
 #[inline(always)]
-unsafe fn interpolate_stack<T: Real, N: Vector<T>, C: Vector<T>>(
+unsafe fn interpolate_stack<T: Real, N: Vector<Scalar = T>, C: Vector<Scalar = T>>(
     tables: &Tables<T>,
     mut points: &[Point<T>],
     tile: *const T,
@@ -341,24 +344,24 @@ unsafe fn interpolate_stack<T: Real, N: Vector<T>, C: Vector<T>>(
             let rows = weights_of_rows::<T, N, G>(tables, weights, &mut products);
             let mut totals = [C::splat(T::zero()); G];
             for_each_strip!(tables.width, longest_strip(C::REGISTERS, G), |at, K| {
-                let (first, mut sums) = (tile.add((points[0].place() + at) * C::LEN), [[C::splat(T::zero()); K]; G]);
+                let (first, mut sums) = (tile.add((points[0].place() + at) * C::LANES), [[C::splat(T::zero()); K]; G]);
                 for (row, &start) in tables.rows.iter().enumerate() {
                     for cell in 0..K {
-                        let stored = C::load(first.add(start + cell * C::LEN));
+                        let stored = C::load(first.add(start + cell * C::LANES));
                         for point in 0..G {
-                            sums[point][cell] = stored.mul_add(C::splat(*rows[point].add(row)), sums[point][cell]);
+                            sums[point][cell] = sums[point][cell].add_product(stored, C::splat(*rows[point].add(row)));
                         }
                     }
                 }
                 for point in 0..G {
                     let along = weights.add(point * tables.pitch + tables.last + at);
                     for cell in 0..K {
-                        totals[point] = sums[point][cell].mul_add(C::splat(*along.add(cell)), totals[point]);
+                        totals[point] = totals[point].add_product(sums[point][cell], C::splat(*along.add(cell)));
                     }
                 }
             });
             for point in 0..G {
-                totals[point].store(values.add(points[point].index() * C::LEN));
+                totals[point].store(values.add(points[point].index() * C::LANES));
             }
         });
     }

@@ -10,7 +10,6 @@ mod sort;
 mod tests;
 mod tiles;
 mod turn;
-mod vector;
 mod weights;
 mod window;
 
@@ -25,10 +24,10 @@ pub use window::{MAX_WIDTH, WindowSpectrum, aliasing};
 use self::loops::Loops;
 use self::sort::{Point, Task};
 use self::tiles::Tiles;
-use super::isa::Isa;
 use crate::error::Result;
 use crate::geometry::{Dims, Precision};
 use crate::memory::{Buffer, PerThread, Pool, Real};
+use crate::simd::Isa;
 
 /// Threads lock the slab in bands of this many reals while they add their buffers to it.
 const BAND: usize = 1 << 16;
@@ -84,7 +83,7 @@ impl Stencil {
     }
 }
 
-struct Workspace<T> {
+struct TileBuffers<T> {
     tile: Buffer<T>,
     /// What a window held before a crowd is spread onto it.
     earlier: Buffer<T>,
@@ -101,7 +100,7 @@ pub struct Spreader<T: Real> {
     points: Buffer<Point<T>>,
     count: usize,
     tasks: Vec<Task>,
-    workspaces: PerThread<Workspace<T>>,
+    workspaces: PerThread<TileBuffers<T>>,
 }
 
 impl<T: Real> Spreader<T> {
@@ -112,7 +111,10 @@ impl<T: Real> Spreader<T> {
     fn with_isa(stencil: &Stencil, rows: Range<usize>, threads: usize, isa: Isa) -> Result<Self> {
         let tiles = Tiles::new(stencil, rows);
         let workspace = || {
-            Ok(Workspace { tile: Buffer::zeroed(tiles.buffer_len())?, earlier: Buffer::zeroed(stencil.window_len())? })
+            Ok(TileBuffers {
+                tile: Buffer::zeroed(tiles.buffer_len())?,
+                earlier: Buffer::zeroed(stencil.window_len())?,
+            })
         };
         Ok(Self {
             stencil: *stencil,
@@ -160,7 +162,12 @@ impl<T: Real> Spreader<T> {
         });
     }
 
-    fn spread_in_tile(&self, mut points: &[Point<T>], values: &[T], Workspace { tile, earlier }: &mut Workspace<T>) {
+    fn spread_in_tile(
+        &self,
+        mut points: &[Point<T>],
+        values: &[T],
+        TileBuffers { tile, earlier }: &mut TileBuffers<T>,
+    ) {
         tile.fill(T::zero());
         // SAFETY: the points are sorted into this spreader's tiles, and `values` has a cell for each.
         let spread = |points: &[Point<T>], tile: &mut [T]| unsafe { self.loops.spread(points, values, tile) };

@@ -2,10 +2,10 @@
 
 use super::sort::Point;
 use super::tiles::Tiles;
-use super::vector::Vector;
 use super::{MAX_WIDTH, Stencil, window};
 use crate::error::Result;
 use crate::memory::{Buffer, Real};
+use crate::simd::Vector;
 
 /// The points whose weights are computed before any of them is used.
 pub(super) const BLOCK: usize = 16;
@@ -74,26 +74,26 @@ impl<T: Real> Tables<T> {
     /// # Safety
     /// `N` is a narrow vector that the processor has.
     #[inline(always)]
-    pub unsafe fn weigh<N: Vector<T>>(&self, points: &[Point<T>], weights: &mut Weights<T>) {
+    pub unsafe fn weigh<N: Vector<Scalar = T>>(&self, points: &[Point<T>], weights: &mut Weights<T>) {
         for first in (0..points.len().min(BLOCK)).step_by(CHAINS) {
             for (column, &entry) in self.offsets.iter().enumerate() {
                 // SAFETY: each column has `terms` vectors, `entry` is below 3, and a block of weights has room for
                 // `pitch` reals a point, which is a vector for each column.
                 unsafe {
-                    let coefficients = self.coefficients.as_ptr().add(column * self.terms * N::LEN);
+                    let coefficients = self.coefficients.as_ptr().add(column * self.terms * N::LANES);
                     let (mut sums, mut offsets) = ([N::load(coefficients); CHAINS], [N::load(coefficients); CHAINS]);
                     for (chain, offset) in offsets.iter_mut().enumerate() {
                         let point = points.get_unchecked((first + chain).min(points.len() - 1));
                         *offset = N::splat((&raw const point.offsets).cast::<T>().add(entry).read_unaligned());
                     }
                     for term in 1..self.terms {
-                        let coefficient = N::load(coefficients.add(term * N::LEN));
+                        let coefficient = N::load(coefficients.add(term * N::LANES));
                         for chain in 0..CHAINS {
-                            sums[chain] = sums[chain].mul_add(offsets[chain], coefficient);
+                            sums[chain] = coefficient.add_product(sums[chain], offsets[chain]);
                         }
                     }
                     for (chain, sum) in sums.iter().enumerate() {
-                        sum.store(weights.0.as_mut_ptr().add((first + chain) * self.pitch + column * N::LEN));
+                        sum.store(weights.0.as_mut_ptr().add((first + chain) * self.pitch + column * N::LANES));
                     }
                 }
             }
@@ -105,7 +105,11 @@ impl<T: Real> Tables<T> {
     /// # Safety
     /// As [`weigh`](Self::weigh), and `weights` are one point's.
     #[inline(always)]
-    pub unsafe fn row_weights<N: Vector<T>>(&self, weights: *const T, products: &mut RowWeights<T>) -> *const T {
+    pub unsafe fn row_weights<N: Vector<Scalar = T>>(
+        &self,
+        weights: *const T,
+        products: &mut RowWeights<T>,
+    ) -> *const T {
         match self.ndim {
             1 => products.0[0] = T::one(),
             2 => return weights,
@@ -117,7 +121,7 @@ impl<T: Real> Tables<T> {
                     while y < self.width {
                         let product = weight.mul(N::load(weights.add(self.last / 2 + y)));
                         product.store(products.0.as_mut_ptr().add(x * self.width + y));
-                        y += N::LEN;
+                        y += N::LANES;
                     }
                 }
             },

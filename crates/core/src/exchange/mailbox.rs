@@ -3,9 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Comm, Transfer};
-
-const CHANNEL: usize = 0;
+use super::pipeline::Channel;
+use crate::comm::Comm;
 
 /// One rank's letters to another arrive in order. Every letter must be collected: a drop waits for that.
 pub struct Mailbox {
@@ -20,23 +19,27 @@ impl Mailbox {
         Self { comm: comm.split(0), sent: Vec::new() }
     }
 
+    fn channel(&self) -> Channel<'_> {
+        Channel::new(&self.comm, 0)
+    }
+
     pub fn send(&mut self, peer: usize, letter: &impl Serialize) {
         let bytes = serde_json::to_vec(letter).expect("letters are plain data");
         // SAFETY: `sent` keeps the bytes, unchanged, until the channel is done; the drop waits for it.
-        unsafe { self.comm.0.post(CHANNEL, peer, Transfer::Send(bytes.as_ptr()), bytes.len()) };
+        unsafe { self.channel().send(peer, &bytes) };
         self.sent.push(bytes);
     }
 
     /// A letter that has come, with its sender. Also lets this rank's own letters move on.
     pub fn collect<V: DeserializeOwned>(&mut self) -> Option<(usize, V)> {
-        if self.comm.0.is_done(CHANNEL) {
+        if self.channel().is_done() {
             self.sent.clear();
         }
-        let (peer, len) = self.comm.0.arrival(CHANNEL)?;
-        let mut bytes = vec![0; len];
+        let (peer, len) = self.comm.arrival()?;
+        let mut bytes = vec![0u8; len];
         // SAFETY: the bytes are left alone until the receive is done.
-        unsafe { self.comm.0.post(CHANNEL, peer, Transfer::Receive(bytes.as_mut_ptr()), len) };
-        self.comm.wait(CHANNEL);
+        unsafe { self.channel().receive(peer, &mut bytes) };
+        self.channel().wait();
         Some((peer, serde_json::from_slice(&bytes).expect("both ends use one type")))
     }
 }
@@ -47,6 +50,6 @@ impl Drop for Mailbox {
             // The letters may never be collected, and may yet be read.
             return std::mem::forget(std::mem::take(&mut self.sent));
         }
-        self.comm.wait(CHANNEL);
+        self.channel().wait();
     }
 }

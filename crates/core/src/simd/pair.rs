@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use num_complex::Complex;
 
 use super::{Portable, Vector};
-use crate::memory::Real;
+use crate::geometry::Real;
 
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -2,6 +2,8 @@
 //!
 //! Each test starts this same program under `mpirun`, where it runs that test alone and takes the ranks' part of it.
 
+mod reshape;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::f64::consts::TAU;
 use std::process::{Command, Output};
@@ -17,15 +19,16 @@ use mpi::traits::Communicator;
 struct Counting;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+static BYTES: AtomicUsize = AtomicUsize::new(0);
 /// The main thread, unless the test runs on it. It allocates when it pleases.
 static HARNESS_THREAD: AtomicI32 = AtomicI32::new(0);
 
 // SAFETY: every call is passed on to the system's allocator. Zeroing and growing go through `alloc` by default.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the call touches no memory.
-        if unsafe { libc::gettid() } != HARNESS_THREAD.load(Ordering::Relaxed) {
+        if rustix::thread::gettid().as_raw_nonzero().get() != HARNESS_THREAD.load(Ordering::Relaxed) {
             ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+            BYTES.fetch_add(layout.size(), Ordering::Relaxed);
         }
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
@@ -75,10 +78,11 @@ fn on_ranks(ranks: usize, work: fn()) {
     assert!(output.status.success() && done == ranks, "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn allocations(work: impl FnOnce()) -> usize {
-    let before = ALLOCATIONS.load(Ordering::Relaxed);
+/// How many allocations the work makes, and their bytes.
+fn allocations(work: impl FnOnce()) -> (usize, usize) {
+    let before = [&ALLOCATIONS, &BYTES].map(|count| count.load(Ordering::Relaxed));
     work();
-    ALLOCATIONS.load(Ordering::Relaxed) - before
+    (ALLOCATIONS.load(Ordering::Relaxed) - before[0], BYTES.load(Ordering::Relaxed) - before[1])
 }
 
 fn transform_without_allocating() {
@@ -92,13 +96,13 @@ fn transform_without_allocating() {
         Spec::new(&[300_007]),
     ];
     vastfft::run(|world| {
-        assert_eq!(allocations(|| drop(std::hint::black_box(vec![1]))), 1);
+        assert_eq!(allocations(|| drop(std::hint::black_box(vec![1]))), (1, 4));
         let pencils = Spec::new(&[30, 31, 32]).grid(&[world.size().min(2); 2]).transposed(true);
         for (spec, threads) in specs.iter().chain([&pencils]).flat_map(|spec| [(spec, 1), (spec, 2)]) {
             let world = world.with_threads(threads)?;
             let (mut complex, mut real) = (world.plan::<f32>(spec)?, world.plan_real::<f64>(spec)?);
             let (mut field, mut reals) = (complex.allocate()?, real.allocate()?);
-            let count = allocations(|| {
+            let (count, _) = allocations(|| {
                 complex.forward(&mut field).and_then(|()| complex.inverse(&mut field)).unwrap();
                 real.forward(&mut reals).and_then(|()| real.inverse(&mut reals)).unwrap();
             });

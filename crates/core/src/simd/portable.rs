@@ -1,7 +1,7 @@
 //! Vectors as plain arrays, for any processor.
 
 use super::Vector;
-use crate::memory::Real;
+use crate::geometry::Real;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -32,18 +32,6 @@ impl<T: Real, const N: usize> Vector for Portable<T, N> {
     #[inline]
     unsafe fn splat(value: T) -> Self {
         Self([value; N])
-    }
-
-    #[inline]
-    unsafe fn load(from: *const T) -> Self {
-        // SAFETY: the caller's promise; an array is aligned as its elements are.
-        unsafe { *from.cast() }
-    }
-
-    #[inline]
-    unsafe fn store(self, to: *mut T) {
-        // SAFETY: as in `load`.
-        unsafe { *to.cast() = self }
     }
 
     lane_by_lane!(add +=, sub -=, mul *=);

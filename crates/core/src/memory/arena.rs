@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::Block;
 use crate::geometry::{Dims, Domain, Region, View};
-use crate::memory::Block;
 
 pub struct Arena<'a, T>(Block<'a, T>);
 

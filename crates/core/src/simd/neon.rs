@@ -6,7 +6,7 @@ use super::{Vector, vector};
 
 vector! {
     NeonSingle(float32x4_t) = [f32; 4], "neon",
-    splat: vdupq_n_f32, load: vld1q_f32, store: vst1q_f32,
+    splat: vdupq_n_f32,
     reversed(x) = vrev64q_f32(vextq_f32::<2>(x, x));,
     |a, b, c|
     add: vaddq_f32, sub: vsubq_f32, mul: vmulq_f32,
@@ -18,7 +18,7 @@ vector! {
 
 vector! {
     NeonDouble(float64x2_t) = [f64; 2], "neon",
-    splat: vdupq_n_f64, load: vld1q_f64, store: vst1q_f64,
+    splat: vdupq_n_f64,
     reversed(x) = vextq_f64::<1>(x, x);,
     |a, b, c|
     add: vaddq_f64, sub: vsubq_f64, mul: vmulq_f64,

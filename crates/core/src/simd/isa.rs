@@ -45,3 +45,19 @@ impl Isa {
         })
     }
 }
+
+/// Runs `work`, compiled for the chosen vector instructions. It and all that it calls are to be `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    match Isa::chosen() {
+        // SAFETY: either is chosen only on a processor that has AVX2 and FMA.
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 | Isa::Avx512 => unsafe { with_avx2(work) },
+        _ => work(),
+    }
+}

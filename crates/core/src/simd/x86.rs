@@ -6,7 +6,7 @@ use super::{Vector, vector};
 
 vector! {
     Avx2Single(__m256) = [f32; 8], "avx2,fma",
-    splat: _mm256_set1_ps, load: _mm256_loadu_ps, store: _mm256_storeu_ps,
+    splat: _mm256_set1_ps,
     reversed(x) = _mm256_permutevar8x32_ps(x, _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0));
     placed(x) = _mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_castps_pd(x)));,
     |a, b, c|
@@ -22,7 +22,7 @@ vector! {
 
 vector! {
     Avx2Double(__m256d) = [f64; 4], "avx2,fma",
-    splat: _mm256_set1_pd, load: _mm256_loadu_pd, store: _mm256_storeu_pd,
+    splat: _mm256_set1_pd,
     reversed(x) = _mm256_permute4x64_pd::<0b00_01_10_11>(x);
     placed(x) = _mm256_permute4x64_pd::<0b11_01_10_00>(x);,
     |a, b, c|
@@ -45,7 +45,7 @@ macro_rules! pick {
 
 vector! {
     Avx512Single(__m512) = [f32; 16], "avx512f",
-    splat: _mm512_set1_ps, load: _mm512_loadu_ps, store: _mm512_storeu_ps,
+    splat: _mm512_set1_ps,
     reversed(x) = pick!(_mm512_permutex2var_ps, x, x, u32, [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0]);,
     |a, b, c|
     add: _mm512_add_ps, sub: _mm512_sub_ps, mul: _mm512_mul_ps,
@@ -63,7 +63,7 @@ vector! {
 
 vector! {
     Avx512Double(__m512d) = [f64; 8], "avx512f",
-    splat: _mm512_set1_pd, load: _mm512_loadu_pd, store: _mm512_storeu_pd,
+    splat: _mm512_set1_pd,
     reversed(x) = pick!(_mm512_permutex2var_pd, x, x, u64, [7, 6, 5, 4, 3, 2, 1, 0]);,
     |a, b, c|
     add: _mm512_add_pd, sub: _mm512_sub_pd, mul: _mm512_mul_pd,

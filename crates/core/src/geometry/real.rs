@@ -1,6 +1,6 @@
 //! The two precisions.
 
-use crate::geometry::Precision;
+use super::Precision;
 
 /// `f32` or `f64`. The trait is sealed.
 pub trait Real: Sealed + num_traits::Float + Default + std::fmt::Display + std::iter::Sum + Into<f64> {}

@@ -1,20 +1,28 @@
-//! The vector types that the fast paths are generic over.
+//! The only intrinsics: the vector types that the fast paths are generic over, and hints to the caches.
 //!
 //! A value of a vector type proves that the processor has its instructions: making one is unsafe, and computing
 //! with one is not. Code that handles vectors is `#[inline(always)]` down from a [`Vector::compiled`], and uses
 //! plain loops, since a closure or an iterator adapter would be compiled without those instructions.
 
+#![allow(clippy::needless_range_loop, clippy::manual_memcpy, reason = "an iterator would lose the instructions")]
+
+mod cache;
+mod isa;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 mod pair;
 mod portable;
+mod twice;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
+pub use cache::{end_streaming, prefetch, stream};
+pub use isa::{Isa, vectorised};
 pub use pair::Pair;
 pub use portable::Portable;
+pub use twice::Twice;
 
-use crate::memory::Real;
+use crate::geometry::Real;
 
 /// The most lanes, and bytes, in any vector.
 pub const MAX_LANES: usize = 16;
@@ -23,8 +31,10 @@ pub const MAX_BYTES: usize = 64;
 pub trait Vector: Copy {
     type Scalar: Real;
     const LANES: usize;
-    /// The lanes within which [`zip`](Self::zip) and [`unzip`](Self::unzip) work: all of them, or each half.
+    /// The lanes within which [`zip`](Self::zip) and [`unzip`](Self::unzip) work: all of them, or an equal part.
     const SEGMENT: usize = Self::LANES;
+    /// How many of them the processor's registers hold.
+    const REGISTERS: usize = if size_of::<Self>() == MAX_BYTES || cfg!(target_arch = "aarch64") { 32 } else { 16 };
 
     /// Runs `work` as a function of its own that may use this type's instructions.
     ///
@@ -32,8 +42,18 @@ pub trait Vector: Copy {
     /// Here and in the other unsafe methods: the processor has them, and pointers cover `LANES` reals.
     unsafe fn compiled(work: impl FnOnce());
     unsafe fn splat(value: Self::Scalar) -> Self;
-    unsafe fn load(from: *const Self::Scalar) -> Self;
-    unsafe fn store(self, to: *mut Self::Scalar);
+
+    #[inline(always)]
+    unsafe fn load(from: *const Self::Scalar) -> Self {
+        // SAFETY: the caller's promise; a vector is its reals and nothing else.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut Self::Scalar) {
+        // SAFETY: as in `load`.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
 
     #[inline(always)]
     unsafe fn constant(value: f64) -> Self {
@@ -136,14 +156,14 @@ macro_rules! with_lanes {
         }
     };
 }
-pub(super) use with_lanes;
+pub(crate) use with_lanes;
 
 /// Defines a vector type by its intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! vector {
     (
         $name:ident($register:ty) = [$scalar:ty; $lanes:literal], $features:literal,
-        splat: $splat:ident, load: $load:ident, store: $store:ident,
+        splat: $splat:ident,
         $($unary:ident($x:ident) = $of_one:expr;)* ,
         |$a:ident, $b:ident, $c:ident|
         add: $add:ident, sub: $sub:ident, mul: $mul:ident, add_product: $plus:expr, sub_product: $minus:expr,
@@ -165,14 +185,6 @@ macro_rules! vector {
             }
 
             vector!(@unsafe splat(value: $scalar) -> Self = Self($splat(value)));
-            vector!(@unsafe load(from: *const $scalar) -> Self = Self($load(from)));
-
-            #[inline(always)]
-            unsafe fn store(self, to: *mut $scalar) {
-                // SAFETY: the caller's promise.
-                unsafe { $store(to, self.0) }
-            }
-
             vector!(@safe add($a, $b) -> Self = Self($add($a, $b)));
             vector!(@safe sub($a, $b) -> Self = Self($sub($a, $b)));
             vector!(@safe mul($a, $b) -> Self = Self($mul($a, $b)));

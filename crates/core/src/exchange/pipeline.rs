@@ -1,0 +1,126 @@
+//! Rounds of messages, a few of which travel while a client packs, computes or unpacks another.
+//!
+//! ```text
+//! round 0   pack ~~~~~~ relay ~~~~~~ unpack
+//! round 1        pack ~~~~~~~ relay ~~~~~~~ unpack          ~ its messages travel
+//! round 2              pack ~~~~~~~~ relay ~~~~~~~~ unpack
+//! ```
+//!
+//! Two ranks' messages are matched in the order in which they were posted. So each pair must agree on that order, but
+//! need not agree on which of their messages make up a round.
+
+use bytemuck::Pod;
+
+use crate::comm::{CHANNELS, Comm};
+
+/// One that has data to move. It has a *slot* of its buffer for each round that is open.
+pub trait Client {
+    type Round;
+    /// Whether a round's messages are answered by a second set, as in a round trip.
+    const RELAYS: bool = false;
+
+    /// Fills the slot, and posts the round's sends and receives.
+    fn pack(&mut self, round: &Self::Round, slot: usize, channel: &Channel<'_>);
+    /// Works on what has arrived, and posts the answers.
+    fn relay(&mut self, _round: &Self::Round, _slot: usize, _channel: &Channel<'_>) {}
+    /// Empties the slot, once all of the round's transfers have ended. Posts nothing.
+    fn unpack(&mut self, round: &Self::Round, slot: usize, channel: &Channel<'_>);
+}
+
+/// The transfers of one round, which are awaited together.
+pub struct Channel<'a> {
+    comm: &'a Comm,
+    number: usize,
+}
+
+impl<'a> Channel<'a> {
+    pub(super) fn new(comm: &'a Comm, number: usize) -> Self {
+        Self { comm, number }
+    }
+
+    /// Starts sending. The peer receives exactly as many values; none at all need no message.
+    ///
+    /// # Safety
+    /// `values` stays alive and unchanged until the channel has been awaited: before the client's next call on it.
+    pub unsafe fn send<T: Pod>(&self, peer: usize, values: &[T]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.comm.post_send(self.number, peer, bytemuck::cast_slice(values)) }
+    }
+
+    /// Starts receiving.
+    ///
+    /// # Safety
+    /// As [`send`](Self::send), and `values` is not read until then either.
+    pub unsafe fn receive<T: Pod>(&self, peer: usize, values: &mut [T]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.comm.post_receive(self.number, peer, bytemuck::cast_slice_mut(values)) }
+    }
+
+    /// Lets the transfers of all channels move on, which under MPI they do not by themselves.
+    pub fn poll(&self) {
+        self.comm.poll_transfers();
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.comm.test_transfers(self.number)
+    }
+
+    pub(super) fn wait(&self) {
+        self.comm.await_transfers(self.number);
+    }
+}
+
+/// Runs the rounds in order, with at most `depth` of them open: 1 to [`CHANNELS`], and 2 or more if the client relays.
+/// Allocates nothing, if [`Comm::reserve`] has made room.
+pub fn run<C: Client>(comm: &Comm, client: &mut C, rounds: impl Iterator<Item = C::Round>, depth: usize) {
+    // Round r has channel r mod depth, and is kept under that number with its slot.
+    let mut open: [Option<(C::Round, usize)>; CHANNELS] = [const { None }; CHANNELS];
+    let channel = |round: usize| Channel::new(comm, round % depth);
+    let (mut rounds, mut packed, mut relayed, mut unpacked) = (rounds.fuse(), 0, 0, 0);
+    loop {
+        let next = rounds.next();
+        let is_draining = next.is_none();
+        if let Some(round) = next {
+            // Where messages are quick, the first two slots do, and stay in cache.
+            let is_free = |slot: &usize| open.iter().flatten().all(|(_, taken)| taken != slot);
+            let slot = (0..depth).find(is_free).expect("fewer rounds than the depth are open");
+            client.pack(&round, slot, &channel(packed));
+            open[packed % depth] = Some((round, slot));
+            packed += 1;
+        }
+        // The newest round is left to travel. Ranks relay at the same moments, which keeps their messages in order.
+        if !C::RELAYS {
+            relayed = packed;
+        } else if relayed + usize::from(!is_draining) < packed {
+            let (round, slot) = open[relayed % depth].as_ref().expect("it was packed");
+            channel(relayed).wait();
+            client.relay(round, *slot, &channel(relayed));
+            relayed += 1;
+        }
+        while unpacked < relayed {
+            let is_needed = is_draining || unpacked + depth == packed;
+            if !is_needed && (unpacked + 1 == relayed || !channel(unpacked).is_done()) {
+                break;
+            }
+            let (round, slot) = open[unpacked % depth].take().expect("it was packed");
+            channel(unpacked).wait();
+            client.unpack(&round, slot, &channel(unpacked));
+            unpacked += 1;
+        }
+        if is_draining {
+            return;
+        }
+    }
+}
+
+/// A single round, for a client that has packed already: sends to one peer while receiving from another.
+/// Either may be this rank, if both are.
+pub fn swap<T: Pod>(comm: &Comm, to: usize, outgoing: &[T], from: usize, incoming: &mut [T]) {
+    let channel = Channel::new(comm, 0);
+    // SAFETY: both slices stay borrowed until the wait has returned.
+    unsafe {
+        channel.receive(from, incoming);
+        channel.send(to, outgoing);
+    }
+    channel.wait();
+}
