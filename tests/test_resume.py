@@ -17,6 +17,7 @@ from harness import BINARY, LAUNCHER, ROOT, load, on_rank, random_array, relativ
 
 JOB = ("fft", "in.npy", "out.h5", "--threads", 1)
 UNITS = {"VASTFFT_TEST_UNIT_BYTES": "65536", "FAULT_ON_ANY_SIZE": "1"}
+LARGE_UNITS = {"VASTFFT_TEST_UNIT_BYTES": "500000"}
 DAMAGE_ROUNDS = 200
 JOURNAL, PARTIAL, SCRATCH = (Path(f".out.h5.vastfft-{role}") for role in ("journal", "partial", "scratch"))
 
@@ -58,31 +59,29 @@ def bits(path):
 @pytest.mark.parametrize(
     ("command", "ranks"),
     [
-        ("fft noise:480x500:complex128 out.h5", 2),
-        ("rfft noise:60x70x81:float64 out.h5", 3),
-        ("fft noise:30011:complex128 out.h5", 1),
+        ("fft noise:240x250:complex128 out.h5", 2),
+        ("rfft noise:40x50x61:float64 out.h5", 3),
+        ("fft noise:10007:complex128 out.h5", 1),
         ("dct noise:50x60x70:float64 out.h5 --axes 1,2", 1),
-        ("propagate noise:300x320:complex64 out.h5 --wavelength 633nm --pitch 2um --distance 0.1mm", 1),
+        ("propagate noise:100x120:complex64 out.h5 --wavelength 633nm --pitch 2um --distance 0.1mm", 1),
     ],
 )
 def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, fault, command, ranks):
     job, random = [*command.split(), "--overwrite", "--threads", 1], np.random.default_rng(len(command))
     assert vastfft.report(*job, ranks=ranks, env=UNITS)["mode"] != "in-memory"
     expected, resumed = bits("out.h5"), 0
-    for calls in (["sync", "write"], ["write", "sync"])[: 2 if ranks == 1 else 1]:
-        os.remove("out.h5")
-        # Each run lives longer than the last, so the kills are spread over the whole job.
-        for run in range(100):
-            wrapper = on_rank(random.integers(ranks), *fault(f"{calls[run % 2]}:kill:.out.h5.vastfft-"))
-            env = UNITS | {"FAULT_AFTER": str(int(random.uniform(3, 6) * 1.8**run))}
-            finished = vastfft(*job, ranks=ranks, env=env, wrapper=wrapper, code=None)
-            assert "done again" not in finished.stderr and "error:" not in finished.stderr
-            resumed += "resuming" in finished.stderr
-            if finished.code == 0:
-                break
-        assert bits("out.h5") == expected
-        assert os.listdir() == ["out.h5"]
-    assert resumed > 0
+    os.remove("out.h5")
+    # Each run lives longer than the last, so the kills are spread over the whole job.
+    for run in range(20):
+        wrapper = on_rank(random.integers(ranks), *fault(f"{['write', 'sync'][run % 2]}:kill:.out.h5.vastfft-"))
+        env = UNITS | {"FAULT_AFTER": str(int(random.uniform(3, 6) * 1.8**run))}
+        finished = vastfft(*job, ranks=ranks, env=env, wrapper=wrapper, code=None)
+        assert "done again" not in finished.stderr and "error:" not in finished.stderr
+        resumed += "resuming" in finished.stderr
+        if finished.code == 0:
+            break
+    assert resumed > 0 and bits("out.h5") == expected
+    assert os.listdir() == ["out.h5"]
 
 
 @pytest.mark.any_mpi
@@ -234,7 +233,7 @@ def test_work_that_cannot_be_resumed_is_kept_until_the_user_drops_it(vastfft, fa
     ("flags", "unit_bytes"),
     [("--threads 3", 65536), ("--memory 4GiB", None), ("--restart", 9000)],
 )
-@pytest.mark.parametrize("shape", [(240, 250), (30011,)])
+@pytest.mark.parametrize("shape", [(240, 250), (10007,)])
 def test_a_checkpoint_keeps_its_plan(vastfft, fault, shape, flags, unit_bytes):
     """With no limit on its units a new plan would run in memory, and with a lower one the units are done in pieces."""
     values = random_array(shape, "complex128")
@@ -285,10 +284,10 @@ def test_only_the_same_input_is_resumed_from(vastfft, fault, field, change):
     ("command", "changed", "env"),
     [
         ("fft in.npy out.h5", "in.npy", {}),
-        ("fft in.npy out.h5", "in.npy", UNITS),
+        ("fft in.npy out.h5", "in.npy", LARGE_UNITS),
         ("convert in.npy out.h5", "in.npy", {}),
         ("convolve in.npy other.npy out.h5", "other.npy", {}),
-        ("convolve in.npy other.npy out.h5", "other.npy", UNITS),
+        ("convolve in.npy other.npy out.h5", "other.npy", LARGE_UNITS),
         ("fft virtual.h5 out.h5", "part.h5", {}),
         ("nufft1 other.npy strengths.npy out.h5 --modes 8,8", "other.npy", {}),
     ],

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::system;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
 /// A file's sample is this many pages, evenly spread.
 const SAMPLED_PAGES: u64 = 32;
@@ -51,24 +51,16 @@ struct FileState {
 
 impl Identity {
     pub(super) fn new(array: String, files: &[PathBuf]) -> Result<Self> {
-        Self::read(array, files, false)
-    }
-
-    /// With a hash of some pages of each file, for comparing with another run's.
-    pub fn sampled(&self, files: &[PathBuf]) -> Result<Self> {
-        let mut sampled = self.clone();
-        let now = Self::read(String::new(), files, true)?;
-        sampled.files.iter_mut().zip(now.files).for_each(|(file, now)| file.sample = now.sample);
-        Ok(sampled)
-    }
-
-    fn read(array: String, files: &[PathBuf], is_sampled: bool) -> Result<Self> {
-        let files = files.iter().map(|path| {
-            FileState::of(path, is_sampled).map_err(|cause| {
-                Error::invalid(format!("cannot open {}: {}", path.display(), system::plain_words(&cause)))
-            })
-        });
+        let files = files.iter().map(|path| FileState::of(path).map_err(|cause| cannot_open(path, &cause)));
         Ok(Self { array, files: files.collect::<Result<_>>()? })
+    }
+
+    /// With a hash of some pages of each of its `files`, for comparing with another run's.
+    pub fn sampled(mut self, files: &[PathBuf]) -> Result<Self> {
+        for (path, state) in files.iter().zip(&mut self.files) {
+            state.sample = Some(sample(path, state.bytes).map_err(|cause| cannot_open(path, &cause))?);
+        }
+        Ok(self)
     }
 
     /// Whether both are the same contents, wherever each node has mounted them.
@@ -85,19 +77,27 @@ impl Identity {
         each.max().unwrap_or(Likeness::Same)
     }
 
-    /// The first of its `files` that is no longer what it was.
-    pub(super) fn changed_file<'a>(&self, files: &'a [PathBuf]) -> Option<&'a PathBuf> {
-        let is_same =
-            |path, earlier| FileState::of(path, false).is_ok_and(|now| now.compare(earlier) == Likeness::Same);
-        files.iter().zip(&self.files).find(|(path, earlier)| !is_same(path, earlier)).map(|(path, _)| path)
+    /// Fails if one of its `files` is no longer what it was.
+    pub(super) fn confirm(&self, files: &[PathBuf]) -> Result<()> {
+        for (path, earlier) in files.iter().zip(&self.files) {
+            if !FileState::of(path).is_ok_and(|now| now.compare(earlier) == Likeness::Same) {
+                return Err(Error::failed(format!("{} changed while it was read", path.display()))
+                    .with_cause(Cause::InputChanged)
+                    .with_help("let its writer finish, and run the job again"));
+            }
+        }
+        Ok(())
     }
 }
 
+fn cannot_open(path: &Path, cause: &io::Error) -> Error {
+    Error::invalid(format!("cannot open {}: {}", path.display(), system::plain_words(cause)))
+}
+
 impl FileState {
-    fn of(path: &Path, is_sampled: bool) -> io::Result<Self> {
+    fn of(path: &Path) -> io::Result<Self> {
         // Opening makes NFS ask the server afresh.
-        let file = File::open(path)?;
-        let facts = file.metadata()?;
+        let facts = File::open(path)?.metadata()?;
         Ok(Self {
             path: path.canonicalize()?.to_string_lossy().into_owned(),
             bytes: facts.len(),
@@ -106,7 +106,7 @@ impl FileState {
             device: facts.dev(),
             inode: facts.ino(),
             access: (facts.mode(), facts.uid(), facts.gid(), facts.nlink()),
-            sample: is_sampled.then(|| sample(&file, facts.len())).transpose()?,
+            sample: None,
         })
     }
 
@@ -124,7 +124,8 @@ impl FileState {
     }
 }
 
-fn sample(file: &File, bytes: u64) -> io::Result<u64> {
+fn sample(path: &Path, bytes: u64) -> io::Result<u64> {
+    let file = File::open(path)?;
     let (mut hash, mut page) = (Xxh3::new(), vec![0; bytes.min(SAMPLED_PAGE_BYTES) as usize]);
     for number in 0..SAMPLED_PAGES {
         file.read_exact_at(&mut page, (bytes - bytes.min(SAMPLED_PAGE_BYTES)) * number / (SAMPLED_PAGES - 1))?;

@@ -110,7 +110,8 @@ impl Source {
     }
 
     fn open_file(path: &Path, dataset: Option<&str>, fill: Option<f64>) -> Result<Self> {
-        let Found { arrays, dataset, metadata, companions, notes } = match (Format::of(path)?, dataset) {
+        let (format, before) = (Format::of(path)?, Identity::new(String::new(), &[path.to_owned()])?);
+        let Found { arrays, dataset, metadata, companions, notes } = match (format, dataset) {
             (Format::Hdf5 { writer }, _) => h5::open(path, dataset, writer)?,
             (Format::Npy, None) => open_npy(path).map_err(|error| error.about(path.display()))?,
             (Format::Npy, Some(dataset)) => {
@@ -125,6 +126,7 @@ impl Source {
         };
         let files = [vec![path.to_owned()], companions].concat();
         let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
+        before.confirm(&files)?;
         let (name, shape) = (ArrayName::File { path: path.to_owned(), dataset }, arrays[0].shape);
         Ok(Self {
             name,
@@ -238,12 +240,7 @@ impl Source {
     /// Collective, once the values are read: fails if a file has changed since it was opened.
     pub fn check_unchanged(&self, comm: &Comm) -> Result<()> {
         comm.barrier();
-        let changed = if comm.rank() == 0 { self.identity.changed_file(&self.files) } else { None };
-        comm.together(changed.map_or(Ok(()), |path| {
-            Err(Error::failed(format!("{} changed while it was read", path.display()))
-                .with_cause(Cause::InputChanged)
-                .with_help("let its writer finish, and run the job again"))
-        }))
+        comm.together(if comm.rank() == 0 { self.identity.confirm(&self.files) } else { Ok(()) })
     }
 
     fn arrays(&self) -> &[Array] {

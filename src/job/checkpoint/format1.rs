@@ -82,7 +82,8 @@ pub fn decode(bytes: &[u8]) -> Option<(Entry, Vec<f64>, Header)> {
         plan: StoredPlan { units: vec![Vec::new(); header.passes.into()], ..StoredPlan::default() },
         ..Entry::default()
     };
-    (header.subject.version == 1).then_some((entry, sums, header))
+    let is_sound = header.subject.version == 1 && header.position.pass <= header.passes.into();
+    is_sound.then_some((entry, sums, header))
 }
 
 /// The sums that have been added at the end since, as they are before any value is seen.
@@ -130,7 +131,13 @@ impl Header {
             let room = Room { bytes: Plan::room(compiled, &budget), machine: budget.machine() };
             Route::Passes(self.search(compiled, room)?)
         };
-        Some(StoredPlan::new(compiled, &route))
+        let Position { pass, round } = self.position;
+        let rounds = match &route {
+            Route::Passes(passes) => passes.passes.get(pass).map_or(1, |pass| pass.rounds(passes.ranks)),
+            Route::Convert(conversion) => conversion.rounds(),
+            _ => 0,
+        };
+        (round < rounds).then(|| StoredPlan::new(compiled, &route))
     }
 
     fn search(&self, compiled: &CompiledJob, room: Room) -> Option<Passes> {

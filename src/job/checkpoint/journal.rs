@@ -71,7 +71,7 @@ pub fn ranks(output: &Path) -> Option<usize> {
 
 /// Local: what tells the job's inputs from others.
 pub fn inputs(compiled: &CompiledJob) -> Result<Vec<Identity>> {
-    compiled.sequences().map(|sequence| sequence.source.identity().sampled(&sequence.source.files())).collect()
+    compiled.sequences().map(|sequence| sequence.source.identity().clone().sampled(&sequence.source.files())).collect()
 }
 
 /// Local: what the partial output now holds beside its values.
@@ -113,7 +113,7 @@ pub fn sweep(output: &Path) {
     }
 }
 
-fn shelves_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn shelves_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_shelf = |name: OsString| name.as_encoded_bytes().iter().all(|byte| b"0123456789-".contains(byte));
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(move |entry| is_shelf(entry.file_name())).map(|entry| entry.path())

@@ -98,9 +98,15 @@ fn other_version() -> Error {
 /// Local: the journal, if it stands for any work.
 fn checkpoint(output: &Path, job: &Job) -> Result<Option<Found>> {
     let held = journal::inherited(output, job.scratch.as_deref(), 0);
+    let has_files = held.in_scratch + held.in_output > 0;
+    // A job that writes an array keeps its work in files, which are gone if it was published or given up.
+    let has_work = |Found { entry, .. }: &Found| {
+        let is_spent = entry.frame.is_some() && !has_files && journal::shelves_in(entry.scratch.as_ref()).count() == 0;
+        entry.position != Position::default() && !is_spent
+    };
     match journal::read(output) {
-        Ok(found) => Ok(found.filter(|found| found.entry.position != Position::default())),
-        Err(_) if held.in_scratch + held.in_output == 0 => Ok(None),
+        Ok(found) => Ok(found.filter(has_work)),
+        Err(_) if !has_files => Ok(None),
         Err(reason) => {
             Err(unusable(format!("its journal {} cannot be read: {reason}", journal::path(output).display())))
         }

@@ -8,7 +8,7 @@ use crate::machine::Machine;
 use crate::plan::{Layouts, PlanRequest, Reshape, Schedule, schedule};
 
 pub struct InMemory {
-    /// One for each track. An operand that is only read has none.
+    /// One for each sequence. An operand that is only read has none.
     pub schedules: Vec<Option<Schedule>>,
 }
 
@@ -43,7 +43,7 @@ impl InMemory {
     pub fn bytes(&self, compiled: &CompiledJob) -> usize {
         let (real, mut kept, mut most) = (compiled.precision().bytes(), 0, 0);
         for (sequence, schedule) in self.schedules.iter().enumerate() {
-            let mut running = schedule.as_ref().map_or(0, |schedule| schedule.array_bytes() + schedule.working_bytes());
+            let mut running = schedule.as_ref().map_or(0, Schedule::bytes);
             if sequence < compiled.operands.len() {
                 kept += self.kept(compiled, sequence, 0).span() * real;
                 running += Reshape::most_bytes(self.main().machine(), compiled.precision());

@@ -193,7 +193,7 @@ impl<'a, T: Real> Worker<'a, T> {
             (Target::Output(None), Some(sink)) => sink.write(callbacks, block, &mut |_| ()),
             (Target::Output(Some(unfolding)), Some(sink)) => {
                 let (axis, region) = (unfolding.axis, *block.region());
-                unfolding.rows(&region).try_for_each(|row| {
+                unfolding.rows(region).try_for_each(|row| {
                     let mut values = block.part(&row.folded);
                     scale(&mut values, row.weight);
                     sink.write(

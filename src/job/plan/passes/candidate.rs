@@ -50,7 +50,7 @@ pub struct UnfoldedRow {
 
 impl Unfolding {
     /// What a box of the matrix gives to the output.
-    pub fn rows(&self, region: &Region) -> impl Iterator<Item = UnfoldedRow> {
+    pub fn rows(&self, region: Region) -> impl Iterator<Item = UnfoldedRow> {
         let (axis, columns) = (self.axis, region.range(self.axis + 1));
         let flat = Region { start: region.start.without(axis), shape: region.shape.without(axis) };
         self.runs.iter().flat_map(move |run| {

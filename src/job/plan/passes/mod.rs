@@ -78,17 +78,17 @@ impl Pass {
     }
 
     /// The boxes of its target that the pass makes of the box read from `region`.
-    pub fn written(&self, region: &Region) -> Vec<Region> {
+    pub fn written(&self, region: &Region) -> Box<dyn Iterator<Item = Region> + '_> {
         let mut result = transformed(&self.program, region, &self.program.output().0);
         match &self.target {
-            Target::Output(Some(unfolding)) => return unfolding.rows(&result).map(|row| row.unfolded).collect(),
+            Target::Output(Some(unfolding)) => return Box::new(unfolding.rows(result).map(|row| row.unfolded)),
             &Target::Scratch { swapped: Some(axis), .. } => {
                 result.start.swap(axis, axis + 1);
                 result.shape.swap(axis, axis + 1);
             }
             _ => {}
         }
-        vec![result]
+        Box::new(std::iter::once(result))
     }
 
     /// All that the pass reads.
