@@ -287,7 +287,7 @@ def test_only_the_same_input_is_resumed_from(vastfft, fault, field, change):
         ("fft in.npy out.h5", "in.npy", LARGE_UNITS),
         ("convert in.npy out.h5", "in.npy", {}),
         ("convolve in.npy other.npy out.h5", "other.npy", {}),
-        ("convolve in.npy other.npy out.h5", "other.npy", LARGE_UNITS),
+        ("convolve in.npy part.h5 out.h5", "part.h5", LARGE_UNITS),
         ("fft virtual.h5 out.h5", "part.h5", {}),
         ("nufft1 other.npy strengths.npy out.h5 --modes 8,8", "other.npy", {}),
     ],
