@@ -115,3 +115,11 @@ def test_an_interrupted_job_goes_on_from_its_checkpoint(python):
         assert report["mode"] == "out-of-core" and report["resumed"] and report["estimated_error"] < 1e-6, report
         assert report["peak_bytes_per_rank"] <= 120 << 20 and os.listdir() == ["out.npy"], report
     """)
+
+
+def test_a_plans_words_are_read_in_any_case():
+    x = random_array((6, 7), "float64")
+    plan = vastfft.Plan(x.shape, "FLOAT64", kind="RFFT", norm="Ortho", layout="Transposed")
+    u = plan.empty()
+    u.local[...] = x
+    assert relative_error(plan.forward(u).local, np.fft.rfftn(x, norm="ortho")) < 2e-15

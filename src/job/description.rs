@@ -186,7 +186,8 @@ impl Step {
 
     /// The step of the operation that was matched. Converting is what a job does with no step at all.
     pub fn matched(matches: &ArgMatches) -> Option<Self> {
-        Self::from_arg_matches(matches).ok()
+        let is_step = Self::has_subcommand(matches.subcommand_name()?);
+        is_step.then(|| Self::from_arg_matches(matches).expect("the flags are the step's"))
     }
 }
 

@@ -43,7 +43,7 @@ def test_a_real_transform_and_its_inverse_equal_scipys():
 @pytest.mark.parametrize(
     ("name", "options", "truth"),
     [
-        ("fft", {"shift": True, "emit": "abs"}, abs(scipy.fft.fftshift(scipy.fft.fftn(X)))),
+        ("fft", {"shift": True, "emit": "ABS"}, abs(scipy.fft.fftshift(scipy.fft.fftn(X)))),
         ("ifft", {"shape": np.array([4, 12]), "shift": False}, scipy.fft.ifftn(X, (4, 12))),
         ("dct", {"type": 4, "axes": -1}, scipy.fft.dct(X, 4)),
         ("idct", {"type": None}, scipy.fft.idctn(X)),
@@ -96,6 +96,10 @@ def test_errors_are_raised_on_every_rank():
         files.fft("missing.h5", "out.h5", comm=COMM)
     with pytest.raises(ValueError, match=r"no keyword `axis`\nhelp: did you mean `axes`"):
         files.fft("x.h5", "out.h5", comm=COMM, **{"axis": 0} if LAST else {})
+    with pytest.raises(ValueError, match="pass overwrite=True"):
+        files.fft("noise:4:float32", "points.npy", comm=COMM)
+    with pytest.raises(ValueError, match="not provided: dry_run"):
+        files.fft("x.h5", "out.h5", ranks=4, comm=COMM)
     with pytest.raises(TypeError, match="int"):
         files.fft("x.h5", 5 if LAST else "out.h5", comm=COMM)
     with pytest.raises(RuntimeError, match="inside one of its own calls"):
