@@ -9,7 +9,7 @@ use super::bench::Bench;
 use super::{Answer, Call, jobs, service};
 use crate::comm::{Comm, mpi_version};
 use crate::error::{Error, Result, Shown, ShownLine};
-use crate::job::{Control, Job, KeyValue, Keys, as_key};
+use crate::job::{Control, Job, KeyValue, Keys, as_key, is_switch};
 use crate::kernel::simd_name;
 use crate::store::{self, ArrayName, hdf5_version};
 
@@ -64,7 +64,7 @@ fn program() -> Command {
     let program = program.after_help(EXAMPLES).max_term_width(110).subcommands(jobs::commands());
     Printing::augment_args(Tool::augment_subcommands(program))
         .mut_subcommand("run", |run| Job::with_options(run, &["input", "output"]))
-        .mut_subcommands(|command| command.mut_args(|option| option.ignore_case(true)))
+        .mut_subcommands(|command| command.mut_args(|arg| if is_switch(&arg) { arg } else { arg.ignore_case(true) }))
         .subcommand_required(true)
         .arg_required_else_help(true)
 }

@@ -106,7 +106,7 @@ pub enum Step {
 
 /// What a transform is told. An inverse takes what is left out from the transform that it undoes, if that is known.
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize)]
-#[command(arg = Arg::new("no_shift").long("no-shift").action(ArgAction::SetTrue)
+#[command(arg = Arg::new("no_shift").long("no-shift").action(ArgAction::SetTrue).value_parser(clap::value_parser!(bool))
     .help("The spectrum is not centred, whatever the input's attributes say"))]
 pub struct TransformOptions {
     /// Axes to transform, such as 0,-1; the others are a batch. A real transform halves the last one listed

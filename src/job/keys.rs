@@ -30,6 +30,10 @@ pub fn as_key(name: &str) -> String {
     name.to_lowercase().replace('-', "_")
 }
 
+pub fn is_switch(option: &Arg) -> bool {
+    option.get_value_parser().type_id() == TypeId::of::<bool>()
+}
+
 impl<'c> Keys<'c> {
     pub fn of(command: &'c Command) -> Self {
         Self { command, given: Vec::new(), flags: Vec::new() }
@@ -67,10 +71,9 @@ impl<'c> Keys<'c> {
             return Err(Error::invalid(format!("`{key}` is given twice")).with_help("give a key once"));
         }
         self.given.push(key.to_owned());
-        let is_switch = option.get_value_parser().type_id() == TypeId::of::<bool>();
         let text = match value {
-            KeyValue::Switch(is_on) if is_switch => return self.switch(key, is_on),
-            _ if is_switch => return Err(refusal(key, written, "expected true or false, without quotes")),
+            KeyValue::Switch(is_on) if is_switch(option) => return self.switch(key, is_on),
+            _ if is_switch(option) => return Err(refusal(key, written, "expected true or false, without quotes")),
             KeyValue::Switch(is_on) => is_on.to_string(),
             KeyValue::Text(text) => text,
         };

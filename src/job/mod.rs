@@ -20,6 +20,6 @@ pub use description::{Emit, Job, Step, TransformOptions};
 pub use driver::{Resources, dry_run, run};
 pub use file::JobFile;
 pub use files::{checkpoint_ranks, discard};
-pub use keys::{KeyValue, Keys, as_key};
+pub use keys::{KeyValue, Keys, as_key, is_switch};
 pub use report::{Mode, Outline, Report, Seconds};
 pub use wording::Spelling;
