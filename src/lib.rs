@@ -9,6 +9,7 @@ mod cli;
 mod job;
 mod ops;
 mod service;
+#[allow(missing_docs, reason = "only the fuzzer reaches into it")]
 mod store;
 mod values;
 
@@ -28,6 +29,7 @@ pub mod internal {
     pub use crate::cli::{Answer, command_line, invoke, main};
     pub use crate::error::ShownLine;
     pub use crate::job::{Control, Event, KeyValue, Mode, Spelling};
+    pub use crate::store::parsers;
 }
 
 /// Runs the manual's example.

@@ -167,9 +167,11 @@ def test_modes_are_taken_in_the_order_of_their_frequencies(vastfft):
     values, points = random_array((6, 7), "complex128"), np.indices((6, 7)).reshape(2, -1).T * 2 * np.pi / [6, 7]
     save("in.npy", values), save("points.npy", points)
     vastfft("fft", "in.npy", "whole.h5", "--norm", "forward")
-    vastfft("nufft1", "points.npy", save("flat.npy", values.ravel() / 42), "modes.h5", "--modes", "6,7", "--sign", "-1")
+    vastfft(
+        "nufft1", "points.npy", save("flat.npy", values.ravel() / 42), "modes.h5", "--modes", "6,7", "--sign", "minus"
+    )
     for modes in ["whole.h5", edited("modes.h5", lambda u: u[::-1, ::-1])]:
-        vastfft("nufft2", "points.npy", modes, "out.npy", "--sign", "+1", "--overwrite")
+        vastfft("nufft2", "points.npy", modes, "out.npy", "--sign", "plus", "--overwrite")
         assert relative_error(load("out.npy"), values.ravel()) < 1e-5
 
 

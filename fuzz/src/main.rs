@@ -1,23 +1,12 @@
 //! Feeds libFuzzer's inputs to the parsers of files and names. An input's first byte chooses the parser.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the borrowed modules have more than their parsers")]
-
-#[path = "../../src/error.rs"]
-mod error;
-#[path = "../../src/geometry/mod.rs"]
-mod geometry;
-mod store;
 
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
-use geometry::{Bytes, checked_shape};
-use store::filters::{Filter, undo};
-use store::format::Format;
-use store::name::ArrayName;
-use store::npy::{Header, MAGIC, write_header};
 use tempfile::NamedTempFile;
+use vastfft::internal::parsers::{ArrayName, Bytes, Filter, Format, Header, MAGIC, checked_shape, undo, write_header};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match input {

@@ -71,7 +71,8 @@ impl Context {
             _ if array.layout.view.region.is_empty() => Ok(()),
             Precision::Single => source.read(&mut array.block::<f32>(), self.pool()),
             Precision::Double => source.read(&mut array.block::<f64>(), self.pool()),
-        })
+        })?;
+        source.check_unchanged(self.comm())
     }
 
     pub(super) fn write_storage(&self, name: &Path, array: &Storage, overwrite: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::geometry::{Dims, Region, Tiling, View};
 
-/// A tile that is turned on its way has this many values along the dense axis of the other side.
+/// A tile that is transposed on its way has this many values along the dense axis of the other side.
 const BREADTH: usize = 32;
 
 /// The box with one entry for each of its runs, and the values in a run. `file`'s strides count values.
@@ -42,20 +42,17 @@ pub fn for_each_run<E>(
     status
 }
 
-/// Tiles of whole grains that cover `region`, of about `values` values. Their runs in a file of `order` are as long
+/// Tiles of whole chunks that cover `region`, of about `values` values. Their runs in a file of `order` are as long
 /// as they can be while each also fills cache lines along `across`, the dense axis in memory.
 pub fn tiles(region: &Region, chunk_shape: &Dims, order: &Dims, across: usize, values: usize) -> Tiling {
     let mut cover = *region;
     for axis in 0..region.ndim() {
-        let range = region.range(axis);
-        cover = cover.with(
-            axis,
-            range.start / chunk_shape[axis] * chunk_shape[axis]..range.end.next_multiple_of(chunk_shape[axis]),
-        );
+        let (range, step) = (region.range(axis), chunk_shape[axis]);
+        cover = cover.with(axis, range.start / step * step..range.end.next_multiple_of(step));
     }
-    let grains = (values / chunk_shape.product()).max(1);
-    let breadth = (cover.shape[across].min(BREADTH) / chunk_shape[across]).clamp(1, grains);
-    let (mut tile, mut left) = (*chunk_shape, grains / breadth);
+    let chunks = (values / chunk_shape.product()).max(1);
+    let breadth = (cover.shape[across].min(BREADTH) / chunk_shape[across]).clamp(1, chunks);
+    let (mut tile, mut left) = (*chunk_shape, chunks / breadth);
     for &axis in order.iter().rev() {
         if axis == across {
             left *= breadth;

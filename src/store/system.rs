@@ -1,13 +1,16 @@
 //! What the standard library lacks for files. Hints may be ignored; so may a reservation, where it is unknown.
+//!
+//! Calls that move data or take disk space go through libc, which rustix passes by: a site's preloaded I/O library
+//! must see them.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::error::{Cause, Error, Result};
 
@@ -16,10 +19,6 @@ pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish"
 pub const MOST_BUFFERS: usize = 1024;
 /// Room for MPI's sockets and the job's own files.
 const OTHER_OPEN_FILES: usize = 512;
-
-fn c_path(path: &Path) -> io::Result<CString> {
-    Ok(CString::new(path.as_os_str().as_bytes())?)
-}
 
 /// The folder that holds `path`.
 pub fn folder_of(path: &Path) -> &Path {
@@ -70,17 +69,13 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
 
 /// The room that this user has in a folder's file system, if the system says.
 pub fn free_bytes(folder: &Path) -> Option<usize> {
-    let (folder, mut facts) = (c_path(folder).ok()?, MaybeUninit::<libc::statvfs>::uninit());
-    // SAFETY: the name ends in NUL, and a call that succeeds fills the structure.
-    let facts = unsafe { (libc::statvfs(folder.as_ptr(), facts.as_mut_ptr()) == 0).then(|| facts.assume_init()) }?;
-    (facts.f_blocks > 0).then(|| (facts.f_bavail as usize).saturating_mul(facts.f_frsize as usize))
+    let facts = rustix::fs::statvfs(folder).ok()?;
+    (facts.f_blocks > 0).then(|| facts.f_bavail.saturating_mul(facts.f_frsize) as usize)
 }
 
 pub fn may_write_in(folder: &Path) -> io::Result<()> {
-    let folder = c_path(folder)?;
-    // SAFETY: the name ends in NUL.
-    let status = unsafe { libc::access(folder.as_ptr(), libc::W_OK | libc::X_OK) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    use rustix::fs::{Access, access};
+    Ok(access(folder, Access::WRITE_OK | Access::EXEC_OK)?)
 }
 
 /// Fills the buffers, of which there are at most [`MOST_BUFFERS`], from consecutive bytes of the file.
@@ -103,35 +98,23 @@ pub fn read_scattered(file: &File, mut offset: usize, mut buffers: &mut [IoSlice
 
 /// Raises the limit on open files, so that an array can be read from `count` of them.
 pub fn allow_open_files(count: usize) -> Result<()> {
-    let (mut limit, wanted) = (libc::rlimit { rlim_cur: 0, rlim_max: 0 }, (count + OTHER_OPEN_FILES) as libc::rlim_t);
-    // SAFETY: both calls take a pointer to one live structure.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < wanted {
-            limit.rlim_cur = wanted.min(limit.rlim_max);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-            if limit.rlim_cur <= count as libc::rlim_t {
-                return Err(Error::invalid(format!(
-                    "it lies in {count} files, and only {} may be open",
-                    limit.rlim_max
-                ))
-                .with_help("raise `ulimit -Hn`, or join the files"));
-            }
-        }
+    let (limit, wanted) = (getrlimit(Resource::Nofile), (count + OTHER_OPEN_FILES) as u64);
+    let most = limit.maximum.unwrap_or(u64::MAX);
+    if most <= count as u64 {
+        return Err(Error::invalid(format!("it lies in {count} files, and only {most} may be open"))
+            .with_help("raise `ulimit -Hn`, or join the files"));
+    }
+    if limit.current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted.min(most)), ..limit });
     }
     Ok(())
 }
 
 /// Renames, and fails with `AlreadyExists` if `to` exists.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        let (from, to, here) = (c_path(from)?, c_path(to)?, libc::AT_FDCWD);
-        // SAFETY: the names end in NUL, and these are the arguments of `renameat2`.
-        if unsafe { libc::syscall(libc::SYS_renameat2, here, from.as_ptr(), here, to.as_ptr(), libc::RENAME_NOREPLACE) }
-            == 0
-        {
-            return Ok(());
-        }
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    if renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).is_ok() {
+        return Ok(());
     }
     // NFS and Lustre lack that flag, and some file systems lack links as well.
     match std::fs::hard_link(from, to) {
@@ -142,48 +125,35 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Gives these bytes their place on the disk.
-#[cfg(target_os = "linux")]
 pub fn reserve(file: &File, offset: usize, bytes: usize) -> io::Result<()> {
-    // SAFETY: the call touches no memory.
-    while unsafe { libc::fallocate(file.as_raw_fd(), 0, offset as _, bytes as _) } != 0 {
-        let cause = io::Error::last_os_error();
-        match cause.raw_os_error() {
-            Some(libc::EINTR) => {}
-            Some(libc::EOPNOTSUPP | libc::ENOSYS | libc::EINVAL) => break,
-            _ => return Err(cause),
-        }
+    use rustix::fs::{FallocateFlags, fallocate};
+    use rustix::io::Errno;
+    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset as u64, bytes as u64)) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => Ok(()),
+        status => Ok(status?),
     }
-    Ok(())
 }
 
 /// Opens a file for writes that pass the page cache by, if it is on ext4 or XFS. No other node caches those.
 #[cfg(target_os = "linux")]
 pub fn open_direct(path: &Path) -> Option<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    let (name, mut facts) = (c_path(path).ok()?, MaybeUninit::<libc::statfs>::uninit());
-    // SAFETY: the name ends in NUL, and a call that succeeds fills the structure.
-    let facts = unsafe { (libc::statfs(name.as_ptr(), facts.as_mut_ptr()) == 0).then(|| facts.assume_init()) }?;
-    let is_local = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC].contains(&facts.f_type);
+    let is_local =
+        [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC].contains(&(rustix::fs::statfs(path).ok()?.f_type as _));
     is_local.then(|| File::options().write(true).custom_flags(libc::O_DIRECT).open(path).ok())?
 }
 
 /// Starts bringing these bytes into the page cache.
 #[cfg(target_os = "linux")]
 pub fn start_reading(file: &File, offset: usize, bytes: usize) {
-    // SAFETY: the call touches no memory.
-    unsafe { libc::posix_fadvise(file.as_raw_fd(), offset as _, bytes as _, libc::POSIX_FADV_WILLNEED) };
+    _ = rustix::fs::fadvise(file, offset as u64, std::num::NonZero::new(bytes as u64), rustix::fs::Advice::WillNeed);
 }
 
 /// Starts sending these bytes from the page cache to the disk.
 #[cfg(target_os = "linux")]
 pub fn start_writing(file: &File, offset: usize, bytes: usize) {
-    // SAFETY: the call touches no memory.
+    // SAFETY: the call, which rustix lacks, touches no memory.
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, bytes as _, libc::SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn reserve(_: &File, _: usize, _: usize) -> io::Result<()> {
-    Ok(())
 }
 
 #[cfg(not(target_os = "linux"))]

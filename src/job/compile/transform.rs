@@ -14,6 +14,10 @@ pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &
         return Err(Error::invalid("only a DCT or a DST has a type"));
     }
     let (shape, domain) = (compiled.array.shape(), compiled.array.domain());
+    if inverse && options.axes.is_none() {
+        // An axis that another program has altered would drop out of the default unnoticed.
+        (0..shape.len()).try_for_each(|axis| compiled.metadata.spectrum(axis).map(drop))?;
+    }
     let count = options.shape.as_ref().map(Vec::len);
     // Lengths of another count name the last axes, as they do with no record.
     let lent = compiled.metadata.axes_to_undo(family).filter(|axes| count.is_none_or(|count| count == axes.len()));

@@ -15,7 +15,7 @@ pub const TILE_VALUES: usize = 1 << 15;
 pub const TILE_BYTES: usize = 16 * TILE_VALUES;
 const DEFAULT_LIMIT: usize = 64 << 20;
 
-pub enum Storage {
+pub enum Access {
     Flat(Flat),
     /// Gives one whole chunk at a time, on any thread.
     Chunks(Box<dyn Fetcher>),
@@ -65,7 +65,7 @@ impl Needs {
 }
 
 /// What one thread needs to read.
-struct Stage {
+struct Workspace {
     stored: Buffer<u8>,
     spare: Buffer<u8>,
     values: Buffer<u8>,
@@ -74,85 +74,85 @@ struct Stage {
 }
 
 #[derive(Default)]
-struct Stages {
-    idle: Vec<Stage>,
+struct Workspaces {
+    idle: Vec<Workspace>,
     lent: usize,
 }
 
-pub struct Array {
+pub struct StoredArray {
     pub shape: Dims,
     pub decoding: Decoding,
-    pub storage: Storage,
+    pub storage: Access,
     pub needs: Needs,
-    /// Staging stays within this many bytes, or one stage.
+    /// Staging stays within this many bytes, or one workspace.
     pub limit: usize,
-    stages: Mutex<Stages>,
+    workspaces: Mutex<Workspaces>,
     returned: Condvar,
 }
 
-impl Array {
-    pub fn new(shape: Dims, decoding: Decoding, storage: Storage) -> Self {
+impl StoredArray {
+    pub fn new(shape: Dims, decoding: Decoding, storage: Access) -> Self {
         let needs = match &storage {
-            Storage::Flat(_) => Needs::plain(shape.len(), decoding.element.bytes),
-            Storage::Chunks(fetcher) | Storage::Boxes(fetcher) => fetcher.needs(),
+            Access::Flat(_) => Needs::plain(shape.len(), decoding.element.bytes),
+            Access::Chunks(fetcher) | Access::Boxes(fetcher) => fetcher.needs(),
         };
-        let (stages, returned) = Default::default();
-        Self { shape, decoding, storage, needs, limit: DEFAULT_LIMIT, stages, returned }
+        let (workspaces, returned) = Default::default();
+        Self { shape, decoding, storage, needs, limit: DEFAULT_LIMIT, workspaces, returned }
     }
 
     /// The axes as the file nests them, from outermost to innermost.
     pub fn order(&self) -> Dims {
-        if let Storage::Flat(flat) = &self.storage { *flat.order() } else { c_order(self.shape.len()) }
+        if let Access::Flat(flat) = &self.storage { *flat.order() } else { c_order(self.shape.len()) }
     }
 
     /// Pieces of work that cover `region`, for a block whose dense axis is `across`. No two share a chunk.
     pub fn pieces(&self, region: &Region, across: usize) -> Tiling {
-        let values = if matches!(self.storage, Storage::Chunks(_)) { TILE_VALUES } else { self.needs.values };
+        let values = if matches!(self.storage, Access::Chunks(_)) { TILE_VALUES } else { self.needs.values };
         tiles(region, &self.needs.chunk_shape, &self.order(), across, values)
     }
 
-    fn stage_bytes(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.needs.stored_bytes + self.needs.spare_bytes + self.needs.decoder_bytes + TILE_BYTES
     }
 
-    fn most_stages(&self) -> usize {
-        if matches!(self.storage, Storage::Boxes(_)) { 1 } else { (self.limit / self.stage_bytes()).max(1) }
+    fn most_workspaces(&self) -> usize {
+        if matches!(self.storage, Access::Boxes(_)) { 1 } else { (self.limit / self.workspace_bytes()).max(1) }
     }
 
     pub fn working_bytes(&self, threads: usize) -> usize {
-        self.stage_bytes() * self.most_stages().min(threads) + self.needs.shared_bytes
+        self.workspace_bytes() * self.most_workspaces().min(threads) + self.needs.shared_bytes
     }
 
     pub fn release(&self) {
-        self.stages.lock().unwrap_or_else(PoisonError::into_inner).idle.clear();
-        if let Storage::Boxes(fetcher) = &self.storage {
+        self.workspaces.lock().unwrap_or_else(PoisonError::into_inner).idle.clear();
+        if let Access::Boxes(fetcher) = &self.storage {
             fetcher.release();
         }
     }
 
-    /// Waits for a stage, preferring one that holds the chunk at `corner`.
-    fn borrow_stage(&self, corner: &Dims) -> Result<Lent<'_>> {
-        let stages = self.stages.lock().unwrap_or_else(PoisonError::into_inner);
-        let all_lent = |stages: &mut Stages| stages.lent >= self.most_stages();
-        let mut stages = self.returned.wait_while(stages, all_lent).unwrap_or_else(PoisonError::into_inner);
-        let warm = stages.idle.iter().position(|stage| stage.chunk.as_ref() == Some(corner));
-        let stage = match warm.or(stages.idle.len().checked_sub(1)) {
-            Some(place) => stages.idle.swap_remove(place),
-            None => Stage {
+    /// Waits for a workspace, preferring one that holds the chunk at `corner`.
+    fn borrow_workspace(&self, corner: &Dims) -> Result<Lent<'_>> {
+        let workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let all_lent = |workspaces: &mut Workspaces| workspaces.lent >= self.most_workspaces();
+        let mut workspaces = self.returned.wait_while(workspaces, all_lent).unwrap_or_else(PoisonError::into_inner);
+        let warm = workspaces.idle.iter().position(|workspace| workspace.chunk.as_ref() == Some(corner));
+        let workspace = match warm.or(workspaces.idle.len().checked_sub(1)) {
+            Some(place) => workspaces.idle.swap_remove(place),
+            None => Workspace {
                 stored: Buffer::zeroed(self.needs.stored_bytes)?,
                 spare: Buffer::zeroed(self.needs.spare_bytes)?,
                 values: Buffer::zeroed(TILE_BYTES)?,
                 chunk: None,
             },
         };
-        stages.lent += 1;
-        Ok(Lent { array: self, stage: Some(stage) })
+        workspaces.lent += 1;
+        Ok(Lent { array: self, workspace: Some(workspace) })
     }
 
     /// Fills the block on this thread. `decoding` is the array's own, or another of the same size.
     pub fn fill<T: Real>(&self, decoding: &Decoding, block: &mut Block<'_, T>) -> Result<()> {
         let (region, across) = (*block.region(), block.view().dense_axis());
-        if let Storage::Flat(flat) = &self.storage
+        if let Access::Flat(flat) = &self.storage
             && decoding.is_native::<T>()
             && decoding.element.domain() == block.view().domain
             && flat.read_in_place(block)?
@@ -161,30 +161,30 @@ impl Array {
         }
         let (chunk_shape, natural) = (self.needs.chunk_shape, c_order(region.ndim()));
         let corner = region.start.iter().zip(&*chunk_shape).map(|(at, len)| at / len * len).collect();
-        let mut lent = self.borrow_stage(&corner)?;
-        let stage = lent.stage.as_mut().expect("present until dropped");
+        let mut lent = self.borrow_workspace(&corner)?;
+        let workspace = lent.workspace.as_mut().expect("present until dropped");
         match &self.storage {
-            Storage::Flat(flat) => {
+            Access::Flat(flat) => {
                 for tile in self.pieces(&flat.widened(&region), across).tiles() {
                     if !tile.intersection(&region).is_empty() {
-                        flat.read(&tile, &mut stage.stored)?;
-                        stage.deliver(decoding, &tile, flat.order(), block);
+                        flat.read(&tile, &mut workspace.stored)?;
+                        workspace.deliver(decoding, &tile, flat.order(), block);
                     }
                 }
             }
-            Storage::Chunks(chunks) => {
+            Access::Chunks(chunks) => {
                 for chunk in tiles(&region, &chunk_shape, &natural, across, 1).tiles() {
-                    if stage.chunk.take() != Some(chunk.start) {
-                        chunks.fetch(&chunk, &mut stage.stored, &mut stage.spare)?;
+                    if workspace.chunk.take() != Some(chunk.start) {
+                        chunks.fetch(&chunk, &mut workspace.stored, &mut workspace.spare)?;
                     }
-                    stage.chunk = Some(chunk.start);
-                    stage.deliver(decoding, &chunk, &natural, block);
+                    workspace.chunk = Some(chunk.start);
+                    workspace.deliver(decoding, &chunk, &natural, block);
                 }
             }
-            Storage::Boxes(boxes) => {
+            Access::Boxes(boxes) => {
                 for tile in self.pieces(&region, across).tiles().map(|tile| tile.intersection(&region)) {
-                    boxes.fetch(&tile, &mut stage.stored, &mut stage.spare)?;
-                    stage.deliver(decoding, &tile, &natural, block);
+                    boxes.fetch(&tile, &mut workspace.stored, &mut workspace.spare)?;
+                    workspace.deliver(decoding, &tile, &natural, block);
                 }
             }
         }
@@ -192,7 +192,7 @@ impl Array {
     }
 }
 
-impl Stage {
+impl Workspace {
     /// Gives the block its share of the box that is staged, packed in `order`. A box of more than a tile is in C order.
     fn deliver<T: Real>(&mut self, decoding: &Decoding, staged: &Region, order: &Dims, block: &mut Block<'_, T>) {
         let (domain, bytes) = (decoding.element.domain(), decoding.element.bytes);
@@ -226,17 +226,17 @@ impl Stage {
     }
 }
 
-/// Returns its stage when dropped, also by a panic, so that no other thread waits for ever.
+/// Returns its workspace when dropped, also by a panic, so that no other thread waits for ever.
 struct Lent<'a> {
-    array: &'a Array,
-    stage: Option<Stage>,
+    array: &'a StoredArray,
+    workspace: Option<Workspace>,
 }
 
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
-        let mut stages = self.array.stages.lock().unwrap_or_else(PoisonError::into_inner);
-        stages.idle.extend(self.stage.take());
-        stages.lent -= 1;
+        let mut workspaces = self.array.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        workspaces.idle.extend(self.workspace.take());
+        workspaces.lent -= 1;
         self.array.returned.notify_one();
     }
 }

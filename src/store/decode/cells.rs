@@ -58,7 +58,7 @@ pub fn mend<T: Real>(block: &mut Block<'_, T>, fill: Option<f64>, narrowed: bool
                 continue;
             }
             let too_large = narrowed && !cell.iter().any(|real| real.is_nan());
-            let Some(fill) = fill.filter(|_| !too_large) else {
+            let (Some(fill), false) = (fill, too_large) else {
                 first = Flaw::earlier(first, Some(Flaw { index: global.with(axis, global[axis] + at), too_large }));
                 return;
             };

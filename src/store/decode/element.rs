@@ -50,7 +50,7 @@ impl Element {
     pub fn from_members(members: &[(String, Option<Part>)], bytes: usize) -> Result<Self> {
         let named = |name: &str| members.iter().find(|member| member.0.eq_ignore_ascii_case(name))?.1;
         let parts = MEMBER_NAMES.iter().find_map(|[real, imaginary]| named(real).zip(named(imaginary)));
-        let Some((real, imaginary)) = parts.filter(|_| members.len() == 2) else {
+        let (Some((real, imaginary)), 2) = (parts, members.len()) else {
             let names: Vec<_> = members.iter().take(8).map(|member| member.0.as_str()).collect();
             return Err(Error::invalid(format!(
                 "it is not a plain array: it holds compound records with the members {}",

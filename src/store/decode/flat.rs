@@ -118,7 +118,9 @@ impl Flat {
         {
             return Ok(false);
         }
-        if let Some(reals) = block.as_packed_mut().filter(|_| self.layout.is_packed()) {
+        if self.layout.is_packed()
+            && let Some(reals) = block.as_packed_mut()
+        {
             return self.read(&region, bytemuck::cast_slice_mut(reals)).map(|()| true);
         }
         let ([segment], false) = (&self.segments[..], short(region.shape[dense])) else { return Ok(false) };

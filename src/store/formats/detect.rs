@@ -3,8 +3,10 @@
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::h5::Hdf5Reader;
+use super::interface::Reader;
+use super::npy::{Npy, header};
 use crate::error::{Error, Result};
-use crate::store::formats::npy;
 use crate::store::system;
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
@@ -13,7 +15,7 @@ const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 pub enum Format {
     /// With the program that wrote it, if its user block names one that keeps arrays in column order.
     Hdf5 {
-        writer: Option<&'static str>,
+        program: Option<&'static str>,
     },
     Npy,
     /// What it is, and how to get an array out of it.
@@ -54,7 +56,7 @@ impl Format {
         let unreadable =
             |cause| Error::failed(format!("cannot read {}: {}", path.display(), system::plain_words(&cause)));
         file.read_exact_at(&mut head, 0).map_err(unreadable)?;
-        if head.starts_with(npy::MAGIC) {
+        if head.starts_with(header::MAGIC) {
             return Ok(Self::Npy);
         }
         // HDF5 begins at 0, or after a user block of 512 bytes times a power of two.
@@ -64,7 +66,7 @@ impl Format {
             file.read_exact_at(&mut signature, offset as u64).map_err(unreadable)?;
             if &signature == HDF5_SIGNATURE {
                 let text = String::from_utf8_lossy(&head[..offset.min(head.len())]);
-                return Ok(Self::Hdf5 { writer: ["MATLAB", "Julia"].into_iter().find(|name| text.contains(name)) });
+                return Ok(Self::Hdf5 { program: ["MATLAB", "Julia"].into_iter().find(|name| text.contains(name)) });
             }
         }
         let other = OTHERS.iter().find(|other| head.starts_with(other.0));
@@ -78,14 +80,16 @@ impl Format {
         })
     }
 
-    /// The error for a file that is neither HDF5 nor .npy.
-    pub fn refusal(self, path: &Path) -> Error {
+    /// Fails for a format that is not read, and says what the file at `path` is.
+    pub fn reader(self, path: &Path) -> Result<Box<dyn Reader>> {
         let (what, help) = match self {
+            Self::Hdf5 { program } => return Ok(Box::new(Hdf5Reader { program })),
+            Self::Npy => return Ok(Box::new(Npy)),
             Self::Other { what, help } => (what, help),
             _ if path.metadata().is_ok_and(|facts| facts.len() == 0) => ("empty", system::COPY_AGAIN),
             _ => ("neither an HDF5 nor a .npy file, or it is truncated or damaged", SAVE_AGAIN),
         };
-        Error::invalid(format!("{} is {what}", path.display())).with_help(help)
+        Err(Error::invalid(format!("{} is {what}", path.display())).with_help(help))
     }
 }
 

@@ -2,5 +2,6 @@
 
 pub mod detect;
 pub mod h5;
+pub mod interface;
 pub mod noise;
 pub mod npy;

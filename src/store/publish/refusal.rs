@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Cause, Error, Result};
-use crate::store::format::Format;
-use crate::store::{ArrayName, h5, system};
+use crate::store::describe::listing::some_of;
+use crate::store::formats::detect::Format;
+use crate::store::{ArrayName, system};
 
 const DEFAULT_DATASET: &str = "/data";
 /// Extensions that promise a format which is not written.
@@ -101,13 +102,13 @@ impl Destination {
         if !self.overwrite {
             return Err(self.exists_already());
         }
-        let Format::Hdf5 { .. } = Format::of(&self.path)? else { return Ok(()) };
+        let Ok(reader) = Format::of(&self.path)?.reader(&self.path) else { return Ok(()) };
         let replaced = if let OutputKind::Hdf5(dataset) = &self.kind { dataset } else { DEFAULT_DATASET };
-        let others = h5::other_arrays(&self.path, replaced)?;
+        let others = reader.other_arrays(&self.path, replaced)?;
         if others.is_empty() {
             return Ok(());
         }
-        let why = format!("holds other arrays, which replacing it would lose: {}", h5::some_of(&others));
+        let why = format!("holds other arrays, which replacing it would lose: {}", some_of(&others));
         Err(self.refusal(why, "write to a new file, or remove this one yourself"))
     }
 }

@@ -12,11 +12,13 @@ use crate::comm::SharedFile;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Buffer, Real};
-use crate::store::formats::h5;
-use crate::store::formats::npy;
+use crate::store::formats::h5::{self, Hdf5Writer};
+use crate::store::formats::interface::{Contents, Writer};
+use crate::store::formats::npy::Npy;
+use crate::store::formats::npy::header::WRITTEN_BYTES;
 use crate::store::publish::refusal::OutputKind;
 use crate::store::runs::{for_each_run, run_len, tiles};
-use crate::store::{Claim, Dtype, Metadata, about, system};
+use crate::store::{Claim, Dtype, system};
 
 const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.
@@ -24,18 +26,7 @@ const STRETCH_BYTES: usize = 8 << 20;
 /// Shorter runs are neither reserved nor sent to the disk one by one: their neighbours will join them.
 const LONG_RUN_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Contents {
-    pub shape: Dims,
-    pub dtype: Dtype,
-    pub metadata: Metadata,
-}
-
 impl Contents {
-    pub(in crate::store) fn array_bytes(&self) -> usize {
-        self.shape.product() * self.dtype.bytes()
-    }
-
     /// An upper bound on the disk space that the file takes.
     pub fn file_bytes(&self) -> usize {
         self.array_bytes() + h5::overhead_bytes(self)
@@ -84,7 +75,7 @@ impl Output {
         let partial = Partial { claim: claim.clone(), keep: false };
         // MPI makes the file, so that it is striped.
         let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
-        let offset = claim.comm.on_first(|| claim.with_partial(|path| write_header(claim, path, contents)))?;
+        let offset = claim.comm.on_first(|| claim.with_partial(|path| write_frame(claim, path, contents)))?;
         Self::join(shared, partial, contents, offset)
     }
 
@@ -107,7 +98,7 @@ impl Output {
         let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
         // What was opened is this job's file, if the claim has held until now.
         claim.comm.on_first(|| claim.confirm())?;
-        let direct = direct.filter(|_| is_everywhere);
+        let direct = if is_everywhere { direct } else { None };
         let checksum = Checksum::default();
         Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, checksum, partial })
     }
@@ -160,7 +151,10 @@ impl Output {
             return Ok(());
         }
         self.reserve(&region)?;
-        if let Some(reals) = block.as_packed().filter(|_| block.view().domain == domain && !narrows) {
+        if !narrows
+            && block.view().domain == domain
+            && let Some(reals) = block.as_packed()
+        {
             return self.write_packed(&region, bytemuck::cast_slice(reals));
         }
         let mut staging = self.staging.take().map_or_else(|| Buffer::zeroed(STAGING_BYTES), Ok)?;
@@ -189,7 +183,9 @@ impl Output {
             if self.partial.keep {
                 self.checksum.add(at, run);
             }
-            if let Some(direct) = self.direct.as_mut().filter(|_| run.len() >= DirectWriter::SHORTEST_RUN_BYTES) {
+            if run.len() >= DirectWriter::SHORTEST_RUN_BYTES
+                && let Some(direct) = &mut self.direct
+            {
                 return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
             }
             for (stretch, at) in run.chunks(STRETCH_BYTES).zip((at..).step_by(STRETCH_BYTES)) {
@@ -207,9 +203,7 @@ impl Output {
         let claim = &self.partial.claim;
         match system::reserve(&self.local, at, bytes) {
             Err(cause) => claim.failure(&cause),
-            Ok(()) => Error::failed(
-                error.message().replace(&*claim.partial().to_string_lossy(), &claim.path().to_string_lossy()),
-            ),
+            Ok(()) => error.about(claim.path().display()),
         }
     }
 
@@ -233,31 +227,28 @@ impl Output {
     }
 }
 
-/// Returns where the values begin. The file then has its full length, and no disk space for them.
-fn write_header(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize> {
-    // A file system that cannot take the file says so here, in plainer words than HDF5's.
-    let file = File::options().write(true).open(path).and_then(|file| {
-        file.set_len((npy::WRITTEN_BYTES + contents.array_bytes()) as u64)?;
-        file.write_all_at(&npy::write_header(&contents.shape, contents.dtype), 0).map(|()| file)
-    });
-    drop(file.map_err(|cause| claim.failure(&cause))?);
+fn writer(claim: &Claim) -> Box<dyn Writer + '_> {
     match &claim.target.kind {
-        OutputKind::Hdf5(dataset) => h5::create(path, dataset, contents)
-            .map_err(|error| about(format_args!("cannot write {}", claim.path().display()), error)),
-        OutputKind::Npy | OutputKind::Plain => Ok(npy::WRITTEN_BYTES),
+        OutputKind::Hdf5(dataset) => Box::new(Hdf5Writer { dataset }),
+        OutputKind::Npy | OutputKind::Plain => Box::new(Npy),
     }
+}
+
+/// Returns where the values begin. The file then has its full length, and no disk space for them.
+fn write_frame(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize> {
+    // A file system that cannot take the file says so here, and the error can say what to do.
+    let sized = File::options().write(true).open(path).and_then(|file| {
+        file.set_len((WRITTEN_BYTES + contents.array_bytes()) as u64)?;
+        file.write_all_at(&[0; WRITTEN_BYTES], 0)
+    });
+    sized.map_err(|cause| claim.failure(&cause))?;
+    let offset = writer(claim).write_frame(path, contents);
+    offset.map_err(|error| error.about(format_args!("cannot write {}", claim.path().display())))
 }
 
 /// Where the values begin in a partial file that was made for these contents.
 fn find_values(claim: &Claim, contents: &Contents) -> Option<usize> {
-    let file = File::open(claim.partial()).ok()?;
-    let offset = match &claim.target.kind {
-        OutputKind::Hdf5(dataset) => h5::find_values(&claim.partial(), dataset, contents)?,
-        OutputKind::Npy | OutputKind::Plain => {
-            let mut header = vec![0; npy::WRITTEN_BYTES];
-            file.read_exact_at(&mut header, 0).ok()?;
-            (header == npy::write_header(&contents.shape, contents.dtype)).then_some(npy::WRITTEN_BYTES)?
-        }
-    };
-    (file.metadata().ok()?.len() as usize >= offset + contents.array_bytes()).then_some(offset)
+    let offset = writer(claim).find_values(&claim.partial(), contents)?;
+    let size = File::open(claim.partial()).ok()?.metadata().ok()?.len();
+    (size as usize >= offset + contents.array_bytes()).then_some(offset)
 }

@@ -3,26 +3,18 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::dataset::Dataset;
-use super::node::{Node, joined, split};
-use super::types::Reading;
+use super::conventions::{netcdf, nexus, openpmd};
+use super::library::node::{Node, joined, split};
+use super::library::types::Reading;
+use super::storage::dataset::Dataset;
 use super::variable::{PART_ENDINGS, Variable, octave_value};
-use super::{netcdf, nexus, openpmd};
 use crate::error::{Error, Result};
 use crate::store::decode::element::complex_of;
-use crate::store::{Entry, Listing};
+use crate::store::describe::listing::{ListedArray, Listing, some_of};
 
-const NAMES_SHOWN: usize = 12;
 const DEEPEST: usize = 64;
 /// Where MATLAB and Julia keep the pieces of other variables.
 const INNER_GROUPS: [&str; 4] = ["/#refs#/", "/#subsystem#/", "/_refs/", "/_creator/"];
-
-/// The first few names, and the number of the others.
-pub fn some_of(names: &[String]) -> String {
-    let more =
-        if names.len() > NAMES_SHOWN { format!(" and {} more", names.len() - NAMES_SHOWN) } else { String::new() };
-    format!("{}{more}", names[..names.len().min(NAMES_SHOWN)].join(", "))
-}
 
 /// The paths of the datasets at and under `node`, whose own is `path`, and of all that cannot be opened there.
 fn paths_under(node: &Node, path: &str) -> Result<Vec<String>> {
@@ -126,8 +118,8 @@ pub fn absence(root: &Node, name: &str) -> Error {
 }
 
 /// The note on a file of a program that keeps arrays in column order.
-pub fn reversed_axes(path: &Path, writer: &str) -> String {
-    format!("{} is from {writer}, so its axes show reversed: axis 0 here is the last one there", path.display())
+pub fn reversed_axes(path: &Path, program: &str) -> String {
+    format!("{} is from {program}, so its axes show reversed: axis 0 here is the last one there", path.display())
 }
 
 /// What would be lost with the file, beside the dataset `replaced` and its scales.
@@ -146,7 +138,7 @@ pub fn other_arrays(path: &Path, replaced: &str) -> Result<Vec<String>> {
     })
 }
 
-pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) -> Result<Listing> {
+pub fn list(path: &Path, dataset: Option<&str>, program: Option<&'static str>) -> Result<Listing> {
     let root = Node::root(path).map_err(|error| error.about(path.display()))?;
     let start = dataset.unwrap_or("/");
     let paths = match root.find(start) {
@@ -156,20 +148,20 @@ pub fn list(path: &Path, dataset: Option<&str>, writer: Option<&'static str>) ->
         Err(error) => Err(error),
     };
     let paths = paths.map_err(|error| error.about(format_args!("{}:{start}", path.display())))?;
-    let (mut arrays, mut writer) = (Vec::new(), writer);
+    let (mut arrays, mut program) = (Vec::new(), program);
     for path in paths {
-        let mut entry = Entry { path, ..Entry::default() };
-        entry.problem = describe(&root, &mut entry, &mut writer).err().map(|error| error.message().to_owned());
+        let mut entry = ListedArray { path, ..ListedArray::default() };
+        entry.problem = describe(&root, &mut entry, &mut program).err().map(|error| error.message().to_owned());
         arrays.push(entry);
     }
-    let notes = Vec::from_iter(writer.map(|writer| reversed_axes(path, writer)));
+    let notes = Vec::from_iter(program.map(|program| reversed_axes(path, program)));
     Ok(Listing { format: "hdf5".to_owned(), arrays, notes })
 }
 
 /// Fills in as much as can be learnt.
-fn describe(root: &Node, entry: &mut Entry, writer: &mut Option<&'static str>) -> Result<()> {
+fn describe(root: &Node, entry: &mut ListedArray, program: &mut Option<&'static str>) -> Result<()> {
     let variable = Variable::find(root, &entry.path)?.ok_or_else(|| Error::invalid("its name is not UTF-8"))?;
-    *writer = writer.or(variable.writer);
+    *program = program.or(variable.program);
     if variable.parts[0].is_dataset() {
         let dataset = Dataset::of(&variable.parts[0])?;
         entry.filters = dataset.pipeline.iter().map(|step| step.name.clone()).collect();

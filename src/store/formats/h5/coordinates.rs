@@ -1,13 +1,13 @@
 //! Where an input's points lie: by its dimension scales, or by the attributes of NeXus or openPMD.
 
-use super::dataset::Dataset;
-use super::node::{Node, joined, split};
+use super::conventions::{netcdf, nexus, openpmd};
+use super::library::node::{Node, joined, split};
+use super::storage::dataset::Dataset;
 use super::variable::Variable;
-use super::{netcdf, nexus, openpmd};
 use crate::error::Result;
 use crate::geometry::{Domain, Region, View};
 use crate::memory::Block;
-use crate::store::decode::array::Array;
+use crate::store::decode::array::StoredArray;
 use crate::store::describe::dtype::Dtype;
 use crate::store::describe::metadata::{Axis, Grid, Listed};
 
@@ -23,7 +23,7 @@ const SLACK: f64 = 1e-3;
 pub struct Scale {
     pub variable: Variable,
     /// None where they are strings.
-    pub numbers: Option<Array>,
+    pub numbers: Option<StoredArray>,
     len: usize,
     /// It has the edges of bins, whose middles are the coordinates.
     pub has_edges: bool,
@@ -118,7 +118,7 @@ impl Scale {
 
     /// The distance between the numbers that its type can hold, at up to this size and in steps of this length.
     pub fn rounding(&self, size: f64, step: f64) -> f64 {
-        let Some(Array { decoding, .. }) = &self.numbers else { return 0.0 };
+        let Some(StoredArray { decoding, .. }) = &self.numbers else { return 0.0 };
         let (factor, offset) = decoding.scaling.unwrap_or((1.0, 0.0));
         let stored = match decoding.element.dtype() {
             // Floating-point coordinates were computed in their type, with a rounding or two.

@@ -3,8 +3,8 @@
 //! A program that sorts, cuts or transposes an array carries our attributes along unchanged, and its coordinates
 //! with the values. So the coordinates tell which axis is which, and in what order its entries stand.
 
+use super::conventions::record::{self, WrittenAxis};
 use super::coordinates::{Dimension, Scale, dimensions};
-use super::record::{self, WrittenAxis};
 use super::variable::Variable;
 use crate::error::Result;
 use crate::program::Family;

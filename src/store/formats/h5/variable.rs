@@ -3,15 +3,16 @@
 use hdf5_sys::h5d::H5D_layout_t;
 use hdf5_sys::h5t::H5T_class_t;
 
-use super::chunks::Chunks;
-use super::dataset::Dataset;
-use super::node::{Node, joined, split};
-use super::selections::Selections;
-use super::types::{self, Reading};
-use super::{mappings, netcdf, nexus, openpmd};
+use super::conventions::{netcdf, nexus, openpmd};
+use super::library::node::{Node, joined, split};
+use super::library::types::{self, Reading};
+use super::storage::chunks::Chunks;
+use super::storage::dataset::Dataset;
+use super::storage::mappings;
+use super::storage::selections::Selections;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, checked_shape};
-use crate::store::decode::array::{Array, Storage};
+use crate::store::decode::array::{Access, StoredArray};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::flat::Flat;
 use crate::store::runs::c_order;
@@ -27,7 +28,7 @@ pub struct Variable {
     pub group: Node,
     pub name: String,
     /// The program that wrote it, if its place tells of one that keeps arrays in column order.
-    pub writer: Option<&'static str>,
+    pub program: Option<&'static str>,
 }
 
 /// The dataset of an Octave variable, given its group.
@@ -51,18 +52,18 @@ impl Variable {
         let Some(node) = found else {
             let part = |ending| Ok(group.find(&format!("{name}{ending}"))?.filter(Node::is_dataset));
             let parts = PART_ENDINGS.into_iter().map(part).collect::<Result<Option<Vec<_>>>>()?;
-            return Ok(parts.map(|parts| Self { parts, group, name, writer: None }));
+            return Ok(parts.map(|parts| Self { parts, group, name, program: None }));
         };
         let node = octave_value(&node)?.unwrap_or(node);
         if !(node.is_dataset() || openpmd::is_constant(&node)?) {
             return Ok(None);
         }
-        let writer = match (octave_value(&node.parent()?)?.is_some(), node.has("MATLAB_class")?) {
+        let program = match (octave_value(&node.parent()?)?.is_some(), node.has("MATLAB_class")?) {
             (true, _) => Some("Octave"),
             (_, true) => Some("MATLAB"),
             _ => None,
         };
-        Ok(Some(Self { parts: vec![node], group, name, writer }))
+        Ok(Some(Self { parts: vec![node], group, name, program }))
     }
 
     /// Its path in the file of its group.
@@ -73,14 +74,14 @@ impl Variable {
     /// Whether it holds text, which MATLAB and Octave store as integers.
     pub fn is_text(&self) -> Result<bool> {
         let node = &self.parts[0];
-        if self.writer == Some("Octave") {
+        if self.program == Some("Octave") {
             return Ok(octave_type(&node.parent()?).ends_with("string"));
         }
         let is_string = node.is_dataset() && types::class(&Dataset::of(node)?.datatype()?) == H5T_class_t::H5T_STRING;
         Ok(is_string || node.text("MATLAB_class")?.as_deref() == Some("char"))
     }
 
-    pub fn arrays(&self) -> Result<Vec<Array>> {
+    pub fn arrays(&self) -> Result<Vec<StoredArray>> {
         let node = &self.parts[0];
         // These datasets hold numbers that are not the variable's values.
         if node.has("MATLAB_empty")? || node.has("OCTAVE_EMPTY_MATRIX")? {
@@ -91,7 +92,7 @@ impl Variable {
             return Err(Error::invalid(format!("it is a MATLAB object ({class}), not a plain array"))
                 .with_help("save its numbers as a numeric array"));
         }
-        if self.writer.is_some() && self.is_text()? {
+        if self.program.is_some() && self.is_text()? {
             return Err(Error::invalid("it holds strings, not numbers"));
         }
         if netcdf::is_bare_dimension(node) {
@@ -110,7 +111,7 @@ impl Variable {
     }
 
     /// One part, in the units that openPMD and NeXus give it.
-    fn array(&self, part: &Node) -> Result<Array> {
+    fn array(&self, part: &Node) -> Result<StoredArray> {
         let mut array = if part.is_dataset() { stored_array(&Dataset::of(part)?)? } else { openpmd::constant(part)? };
         array.decoding.rescale(part.number("unitSI")?.unwrap_or(1.0), 0.0);
         let (factor, offset) = nexus::scaling(&self.group, &self.name)?;
@@ -125,7 +126,7 @@ impl Variable {
 }
 
 /// The dataset's array, with netCDF's conventions applied, read by the fastest way that its layout allows.
-fn stored_array(dataset: &Dataset) -> Result<Array> {
+fn stored_array(dataset: &Dataset) -> Result<StoredArray> {
     let (node, reading) = (&dataset.node, Reading::of(dataset.datatype()?)?);
     // Without its sources a virtual dataset may look empty.
     let is_virtual = dataset.layout() == H5D_layout_t::H5D_VIRTUAL;
@@ -142,11 +143,11 @@ fn stored_array(dataset: &Dataset) -> Result<Array> {
     let (segments, folder) = dataset.segments(dataset.stored_bytes()?)?;
     let storage = match (dataset.own_filters(is_paired)?, &dataset.chunk) {
         _ if reading.verbatim && !segments.is_empty() => {
-            Storage::Flat(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes))
+            Access::Flat(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes))
         }
         (Some(filters), Some(chunk)) if reading.verbatim => {
             let chunk = Dims::new(&chunk[..shape.len()]);
-            Storage::Chunks(Box::new(Chunks::new(node, &shape, chunk, chunk_bytes, filters, fill_value)))
+            Access::Chunks(Box::new(Chunks::new(node, &shape, chunk, chunk_bytes, filters, fill_value)))
         }
         (_, chunk) => {
             let mut selections = Selections::new(node, reading.memory, &shape, is_paired, folder)?;
@@ -155,10 +156,10 @@ fn stored_array(dataset: &Dataset) -> Result<Array> {
                 (None, Some(chunk)) => selections.set_chunks(chunk, chunk_bytes),
                 (None, None) => {}
             }
-            Storage::Boxes(Box::new(selections))
+            Access::Boxes(Box::new(selections))
         }
     };
-    Ok(Array::new(shape, decoding, storage))
+    Ok(StoredArray::new(shape, decoding, storage))
 }
 
 /// What Octave calls the type of the variable that this group stands for, or nothing.

@@ -13,18 +13,19 @@ use hdf5_sys::h5r::H5Rcreate;
 use hdf5_sys::h5t::H5Treclaim;
 use hdf5_sys::h5t::{H5Tcopy, hvl_t};
 
-use super::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
+use super::conventions::netcdf::BARE_DIMENSION;
+use super::conventions::record;
 use super::coordinates::{Scale, WINDOW_LEN};
-use super::dataset::Dataset;
+use super::library::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
+use super::library::node::{Node, joined, split};
+use super::library::types::{self, Reading};
 use super::library::{Id, ask, c_text, call, checked, own, select, space};
-use super::netcdf::BARE_DIMENSION;
-use super::node::{Node, joined, split};
 use super::reconcile::LONGEST_SCALE;
-use super::record;
-use super::types::{self, Reading};
+use super::storage::dataset::Dataset;
 use crate::error::{Error, Result};
+use crate::store::Dtype;
 use crate::store::describe::metadata::{Axis, Listed, label};
-use crate::store::{Contents, Dtype};
+use crate::store::formats::interface::{Contents, Writer};
 
 const PAGE_BYTES: usize = 4096;
 /// What a scale says of its coordinates, and a copy says too.
@@ -55,28 +56,39 @@ pub fn overhead_bytes(contents: &Contents) -> usize {
     STRUCTURE_BYTES + scaled.map(|(_, len)| len * size_of::<f64>() + PAGE_BYTES).sum::<usize>()
 }
 
-/// Writes the frame into the file at `path`, which keeps its striping. Returns where the values begin.
-pub fn create(path: &Path, name: &str, contents: &Contents) -> Result<usize> {
-    let mut options = hdf5::File::with_options();
-    let access = options.fapl().libver_bounds(LibraryVersion::Earliest, LibraryVersion::V110);
-    access.alignment(PAGE_BYTES as u64, PAGE_BYTES as u64).file_locking(false);
-    let file = checked(options.create(path))?;
+pub struct Hdf5Writer<'a> {
+    pub dataset: &'a str,
+}
 
-    let dataset = new_dataset(
-        &file,
-        name,
-        &types::native(contents.dtype)?,
-        &contents.shape,
-        H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY,
-    )?;
-    record::write(dataset.0, &contents.metadata, &contents.shape)?;
-    write_axes(&file, name, &dataset, contents)?;
-    let offset = ask!(H5Dget_offset(dataset.0)) as usize;
-    // Closing reports no failure, and a flush does.
-    checked(file.flush())?;
-    drop(dataset);
-    checked(file.close())?;
-    Ok(offset)
+impl Writer for Hdf5Writer<'_> {
+    fn write_frame(&self, path: &Path, contents: &Contents) -> Result<usize> {
+        let mut options = hdf5::File::with_options();
+        let access = options.fapl().libver_bounds(LibraryVersion::Earliest, LibraryVersion::V110);
+        access.alignment(PAGE_BYTES as u64, PAGE_BYTES as u64).file_locking(false);
+        let file = checked(options.create(path))?;
+
+        let dataset = new_dataset(
+            &file,
+            self.dataset,
+            &types::native(contents.dtype)?,
+            &contents.shape,
+            H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY,
+        )?;
+        record::write(dataset.0, &contents.metadata, &contents.shape)?;
+        write_axes(&file, self.dataset, &dataset, contents)?;
+        let offset = ask!(H5Dget_offset(dataset.0)) as usize;
+        // Closing reports no failure, and a flush does.
+        checked(file.flush())?;
+        drop(dataset);
+        checked(file.close())?;
+        Ok(offset)
+    }
+
+    fn find_values(&self, path: &Path, contents: &Contents) -> Option<usize> {
+        let dataset = Dataset::of(&Node::root(path).ok()?.find(self.dataset).ok()??).ok()?;
+        let dtype = Reading::of(dataset.datatype().ok()?).ok()?.element.dtype();
+        if *dataset.shape == *contents.shape && dtype == contents.dtype { dataset.offset() } else { None }
+    }
 }
 
 fn new_dataset(
@@ -219,15 +231,4 @@ fn copy_scale(file: &hdf5::File, path: &str, listed: &Listed, len: usize) -> Res
         source.text(name).iter().try_for_each(|text| put_text(scale.0, name, text))?;
     }
     Ok(scale)
-}
-
-/// Where the values begin in a file that [`create`] made for these contents.
-pub fn find_values(path: &Path, name: &str, contents: &Contents) -> Option<usize> {
-    let find = || {
-        let dataset = Dataset::of(&Node::root(path)?.find(name)?.ok_or_else(|| Error::invalid("no dataset"))?)?;
-        let is_same =
-            *dataset.shape == *contents.shape && Reading::of(dataset.datatype()?)?.element.dtype() == contents.dtype;
-        Result::<_>::Ok(dataset.offset().filter(|_| is_same))
-    };
-    find().ok()?
 }

@@ -1,178 +1,63 @@
-//! The header of a .npy file, versions 1 to 3.
+//! NumPy's .npy files.
 
+pub mod header;
 mod literal;
 
-use std::io::Read;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
-use self::literal::Literal;
+use self::header::{Header, WRITTEN_BYTES, write_header};
+use super::interface::{Contents, Found, Reader, Writer};
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, MAX_VALUES};
-use crate::store::Dtype;
-use crate::store::decode::element::{Element, Part};
+use crate::geometry::{Bytes, checked_shape};
+use crate::store::decode::array::{Access, StoredArray};
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::flat::{Flat, Segment};
+use crate::store::runs::c_order;
+use crate::store::{Listing, system};
 
-pub const MAGIC: &[u8] = b"\x93NUMPY";
-const LONGEST_HEADER: usize = 64 << 10;
-/// Headers are padded to this length when written, so that the values begin on a page.
-pub const WRITTEN_BYTES: usize = 4096;
+pub struct Npy;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Header {
-    pub shape: Vec<usize>,
-    /// Fails for what is no number.
-    pub element: Result<Element>,
-    pub fortran_order: bool,
-    /// Where the values begin.
-    pub offset: usize,
+fn open(path: &Path) -> Result<Found> {
+    let (file, size) = system::open(path)?;
+    let header = Header::read(file)?;
+    let (element, shape) = (header.element?, checked_shape(&header.shape)?);
+    let bytes = shape.product().saturating_mul(element.bytes);
+    let order = if header.fortran_order { (0..shape.len()).rev().collect() } else { c_order(shape.len()) };
+    let flat = Flat::new(vec![Segment::open(path, header.offset, bytes)?], &shape, &order, element.bytes);
+    let surplus = size.saturating_sub(header.offset + bytes);
+    let note = (surplus > 0)
+        .then(|| format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus)));
+    let arrays = vec![StoredArray::new(shape, Decoding::plain(element), Access::Flat(flat))];
+    Ok(Found { arrays, notes: Vec::from_iter(note), ..Found::default() })
 }
 
-fn damaged(why: &str) -> Error {
-    Error::invalid(format!("the .npy header is damaged: {why}"))
-}
-
-impl Header {
-    /// Reads from the start of the file.
-    pub fn read(mut file: impl Read) -> Result<Self> {
-        let mut read = |bytes: &mut [u8]| {
-            file.read_exact(bytes).map_err(|cause| match cause.kind() {
-                std::io::ErrorKind::UnexpectedEof => Error::invalid("the file is truncated within its .npy header"),
-                _ => Error::failed(format!("cannot read the .npy header: {cause}")),
-            })
-        };
-        let (mut lead, mut len) = ([0; 8], [0; 4]);
-        read(&mut lead)?;
-        let len_bytes = match lead.strip_prefix(MAGIC) {
-            Some([1, 0]) => 2,
-            Some([2 | 3, 0]) => 4,
-            Some([major, minor]) => {
-                return Err(Error::invalid(format!(
-                    "it is a .npy file of version {major}.{minor}, and 1.0 to 3.0 are known"
-                )));
-            }
-            _ => return Err(damaged("it has no signature")),
-        };
-        read(&mut len[..len_bytes])?;
-        let len = u32::from_le_bytes(len) as usize;
-        if len > LONGEST_HEADER {
-            return Err(Error::invalid(format!(
-                "its .npy header claims {len} bytes, and the limit is {LONGEST_HEADER}"
-            )));
+impl Reader for Npy {
+    fn open(&self, path: &Path, dataset: Option<&str>) -> Result<Found> {
+        if let Some(dataset) = dataset {
+            return Err(Error::invalid(format!("{} is a .npy file, which has no {dataset}", path.display()))
+                .with_help("name the file alone"));
         }
-        let mut text = vec![0; len];
-        read(&mut text)?;
-        Self::parse(&text, lead.len() + len_bytes + len)
+        open(path).map_err(|error| error.about(path.display()))
     }
 
-    fn parse(text: &[u8], offset: usize) -> Result<Self> {
-        let Some(Literal::Dictionary(entries)) = literal::parse(text) else {
-            return Err(damaged("it is not a dictionary of a type, an order and a shape"));
-        };
-        // As in Python, the last of equal keys counts.
-        let entry = |key: &str| {
-            let found = entries.iter().rfind(|entry| matches!(&entry.0, Literal::Text(name) if name == key));
-            found.map(|entry| &entry.1).ok_or_else(|| damaged(&format!("it has no '{key}'")))
-        };
-        let length = |length: &Literal| match length {
-            Literal::Count(count) => usize::try_from(*count).map_err(|_| {
-                Error::invalid(format!("its shape has more values than the limit of 2^{}", MAX_VALUES.ilog2()))
-            }),
-            _ => Err(damaged("its shape is not a list of lengths")),
-        };
-        let shape = match entry("shape")? {
-            Literal::Sequence(lengths) => lengths.iter().map(length).collect::<Result<_>>()?,
-            other => vec![length(other)?],
-        };
-        let fortran_order = match entry("fortran_order")? {
-            Literal::Truth(truth) => *truth,
-            Literal::Count(count @ (0 | 1)) => *count == 1,
-            _ => return Err(damaged("its order is neither True nor False")),
-        };
-        let element = match entry("descr")? {
-            Literal::Text(code) => number(code),
-            Literal::Sequence(fields) => record(fields),
-            _ => return Err(damaged("its 'descr' is not a type")),
-        };
-        Ok(Self { shape, element, fortran_order, offset })
+    fn list(&self, path: &Path, dataset: Option<&str>) -> Result<Listing> {
+        let Found { arrays, notes, .. } = self.open(path, dataset)?;
+        Ok(Listing::of_one("npy", &arrays[0].shape, arrays[0].decoding.dtype(), notes))
     }
 }
 
-/// Whether the type is big-endian, and its code without the byte order.
-fn split_order(code: &str) -> (bool, &str) {
-    let big_endian = code.starts_with(['>', '!']) || (cfg!(target_endian = "big") && !code.starts_with('<'));
-    (big_endian, code.strip_prefix(['<', '>', '!', '=', '|']).unwrap_or(code))
-}
-
-fn number(descr: &str) -> Result<Element> {
-    let (big_endian, code) = split_order(descr);
-    let code = match code {
-        "?" => "b1",
-        "b" => "i1",
-        "B" => "u1",
-        "h" => "i2",
-        "H" => "u2",
-        "i" => "i4",
-        "I" => "u4",
-        "q" => "i8",
-        "Q" => "u8",
-        "e" => "f2",
-        "f" => "f4",
-        "d" => "f8",
-        "F" => "c8",
-        "D" => "c16",
-        code => code,
-    };
-    let mut letters = code.chars();
-    let kind = letters.next().unwrap_or_default();
-    let dtype = letters.as_str().parse().ok().and_then(|bytes| Dtype::sized(kind, bytes)).or(code.parse().ok());
-    dtype.map(|dtype| Element::plain(dtype, big_endian)).ok_or_else(|| {
-        let what = match kind {
-            'O' => "pickled Python objects, not numbers".to_owned(),
-            'S' | 'U' | 'a' => "strings, not numbers".to_owned(),
-            'M' | 'm' => "dates or durations, not numbers".to_owned(),
-            'f' | 'c' if matches!(code, "f12" | "f16" | "c24" | "c32") => {
-                "long doubles, whose layout depends on the machine that wrote them".to_owned()
-            }
-            _ => format!("values of the unknown type '{}'", descr.escape_debug()),
-        };
-        Error::invalid(format!("it holds {what}"))
-            .with_help("save an array of numbers: numpy.save(name, array.astype(float))")
-    })
-}
-
-fn record(fields: &[Literal]) -> Result<Element> {
-    let (mut members, mut bytes) = (Vec::new(), 0usize);
-    for field in fields {
-        let Literal::Sequence(field) = field else { return Err(damaged("a field of its type is not a tuple")) };
-        match &field[..] {
-            [Literal::Text(name), Literal::Text(code)] => {
-                let padding = split_order(code).1.strip_prefix('V').and_then(|bytes| bytes.parse::<u32>().ok());
-                if let Some(padding) = padding.filter(|_| name.is_empty()) {
-                    bytes += padding as usize;
-                    continue;
-                }
-                let element = number(code).ok().filter(|element| element.imaginary.is_none());
-                members.push((name.clone(), element.map(|element| Part { offset: bytes, ..element.real })));
-                bytes += element.map_or(0, |element| element.bytes);
-            }
-            [Literal::Text(name), ..] => members.push((name.clone(), None)),
-            _ => members.push(("?".to_owned(), None)),
-        }
+impl Writer for Npy {
+    fn write_frame(&self, path: &Path, contents: &Contents) -> Result<usize> {
+        let header = write_header(&contents.shape, contents.dtype);
+        let written = File::options().write(true).open(path).and_then(|file| file.write_all_at(&header, 0));
+        written.map(|()| WRITTEN_BYTES).map_err(|cause| Error::failed(system::plain_words(&cause)))
     }
-    Element::from_members(&members, bytes)
-}
 
-/// The header of an array in C order and this machine's byte order.
-pub fn write_header(shape: &Dims, dtype: Dtype) -> Vec<u8> {
-    let order = match dtype.bytes() {
-        1 => '|',
-        _ if cfg!(target_endian = "big") => '>',
-        _ => '<',
-    };
-    let lengths: String = shape.iter().map(|len| format!("{len}, ")).collect();
-    let text = format!(
-        "{{'descr': '{order}{}{}', 'fortran_order': False, 'shape': ({lengths}), }}",
-        dtype.kind(),
-        dtype.bytes()
-    );
-    let len = WRITTEN_BYTES - MAGIC.len() - 4;
-    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:0$}\n", len - 1).as_bytes()].concat()
+    fn find_values(&self, path: &Path, contents: &Contents) -> Option<usize> {
+        let mut header = vec![0; WRITTEN_BYTES];
+        File::open(path).ok()?.read_exact_at(&mut header, 0).ok()?;
+        (header == write_header(&contents.shape, contents.dtype)).then_some(WRITTEN_BYTES)
+    }
 }

@@ -7,7 +7,7 @@ use hdf5_sys::h5::H5free_memory;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5t::*;
 
-use super::library::{Id, ask, c_text, call, own};
+use super::{Id, ask, c_text, call, own};
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::store::Dtype;
@@ -68,7 +68,7 @@ fn real_number(datatype: &Id) -> Result<Option<(Dtype, Option<Part>)>> {
             let standard = IEEE_FLOATS.contains(&(bytes, fields, ask!(H5Tget_ebias(id))))
                 && ask!(H5Tget_norm(id)) == H5T_norm_t::H5T_NORM_IMPLIED;
             let wider = if fields[2] <= 8 && fields[4] <= 23 { Dtype::Float32 } else { Dtype::Float64 };
-            (Dtype::sized('f', bytes).filter(|_| standard).unwrap_or(wider), standard)
+            (if standard { Dtype::sized('f', bytes).unwrap_or(wider) } else { wider }, standard)
         }
         H5T_class_t::H5T_ENUM => {
             let Some((dtype, Some(part))) = real_number(&own!(H5Tget_super(id))?)? else { return Ok(None) };
@@ -87,7 +87,7 @@ fn real_number(datatype: &Id) -> Result<Option<(Dtype, Option<Part>)>> {
         H5T_order_t::H5T_ORDER_BE => Some(Part { dtype, big_endian: true, offset: 0 }),
         _ => None,
     };
-    Ok(Some((dtype, part.filter(|_| standard))))
+    Ok(Some((dtype, if standard { part } else { None })))
 }
 
 impl Reading {

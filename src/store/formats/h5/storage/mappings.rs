@@ -5,17 +5,17 @@ use hdf5_sys::h5p::*;
 use hdf5_sys::h5s::*;
 
 use super::dataset::Dataset;
-use super::library::{Id, ask, call, fetch_lengths, fetch_text, own, shape_of};
-use super::node::{Node, put_beside};
-use super::types::Reading;
 use crate::error::{Cause, Error, Result};
+use crate::store::formats::h5::library::node::{Node, put_beside};
+use crate::store::formats::h5::library::types::Reading;
+use crate::store::formats::h5::library::{Id, ask, call, fetch_lengths, fetch_text, own, shape_of};
 
 const VARIABLE: &str = "HDF5_VDS_PREFIX";
 const DEEPEST: usize = 8;
 /// A numbered series of sources is searched this far past its first missing one.
 const LONGEST_GAP: usize = 16;
-/// A grain that spans unaligned sources has at most this many values.
-const LARGEST_GRAIN: usize = 1 << 22;
+/// A chunk shape that spans unaligned sources has at most this many values.
+const LARGEST_CHUNK_VALUES: usize = 1 << 22;
 
 pub struct Sources {
     pub count: usize,
@@ -68,12 +68,7 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
             };
             if bytes > sources.chunk_bytes {
                 // A source with fewer axes is a slice of the outer ones.
-                sources
-                    .chunk_shape
-                    .iter_mut()
-                    .rev()
-                    .zip(chunk.iter().rev())
-                    .for_each(|(chunk_shape, len)| *chunk_shape = *len);
+                sources.chunk_shape.iter_mut().rev().zip(chunk.iter().rev()).for_each(|(own, len)| *own = *len);
                 sources.chunk_bytes = bytes;
             }
             Ok(())
@@ -89,12 +84,12 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
         });
     }
     status?;
-    // Where sources begin within a grain, a whole axis is the only length that cuts no chunk.
+    // Where sources begin within a chunk, a whole axis is the only length that cuts no chunk.
     for axis in (0..ndim).rev() {
         let is_unaligned =
             sources.bounds.iter().flatten().any(|(start, _)| start[axis] % sources.chunk_shape[axis] != 0);
         let others: usize = sources.chunk_shape.iter().product::<usize>() / sources.chunk_shape[axis];
-        if is_unaligned && others.saturating_mul(dataset.shape[axis]) <= LARGEST_GRAIN {
+        if is_unaligned && others.saturating_mul(dataset.shape[axis]) <= LARGEST_CHUNK_VALUES {
             sources.chunk_shape[axis] = dataset.shape[axis].max(1);
         }
     }
@@ -108,7 +103,7 @@ fn bounds_of(selection: &Id) -> Result<Option<(Vec<usize>, Vec<usize>)>> {
     let start = fetch_lengths(|start| {
         call!(H5Sget_select_bounds(selection.0, start.as_mut_ptr(), last.as_mut_ptr())).map(|_| ndim)
     });
-    let Some(start) = start.ok().filter(|_| !last.contains(&H5S_UNLIMITED)) else { return Ok(None) };
+    let (Ok(start), false) = (start, last.contains(&H5S_UNLIMITED)) else { return Ok(None) };
     let shape = start.iter().zip(last).map(|(start, last)| (last as usize + 1).saturating_sub(*start)).collect();
     Ok(Some((start, shape)))
 }

@@ -4,22 +4,22 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, Shown, ShownLine};
-use crate::geometry::Bytes;
-use crate::store::formats::detect::Format;
-use crate::store::formats::h5;
-use crate::store::{ArrayName, Source};
+use super::dtype::Dtype;
+use crate::error::{Shown, ShownLine};
+use crate::geometry::{Bytes, Dims};
+
+const NAMES_SHOWN: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     /// `hdf5`, `npy` or `noise`.
     pub format: String,
-    pub arrays: Vec<Entry>,
+    pub arrays: Vec<ListedArray>,
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct ListedArray {
     /// Within the file; empty where the file is the array.
     pub path: String,
     pub shape: Vec<usize>,
@@ -32,23 +32,20 @@ pub struct Entry {
     pub problem: Option<String>,
 }
 
-/// The arrays of a file, or those at and under the path that the name has.
-pub fn list(name: &ArrayName) -> Result<Listing> {
-    if let ArrayName::File { path, dataset } = name
-        && let Format::Hdf5 { writer } = Format::of(path)?
-    {
-        return h5::list(path, dataset.as_deref(), writer);
+/// The first few names, and the number of the others.
+pub fn some_of(names: &[String]) -> String {
+    let more =
+        if names.len() > NAMES_SHOWN { format!(" and {} more", names.len() - NAMES_SHOWN) } else { String::new() };
+    format!("{}{more}", names[..names.len().min(NAMES_SHOWN)].join(", "))
+}
+
+impl Listing {
+    /// Of a format that holds one array.
+    pub fn of_one(format: &str, shape: &Dims, dtype: Dtype, notes: Vec<String>) -> Self {
+        let bytes = shape.product() * dtype.bytes();
+        let entry = ListedArray { shape: shape.to_vec(), dtype: dtype.to_string(), bytes, ..ListedArray::default() };
+        Self { format: format.to_owned(), arrays: vec![entry], notes }
     }
-    let source = Source::open(name, None)?;
-    let (shape, dtype) = (source.shape(), source.dtype());
-    let entry = Entry {
-        shape: shape.to_vec(),
-        dtype: dtype.to_string(),
-        bytes: shape.product() * dtype.bytes(),
-        ..Entry::default()
-    };
-    let format = if name.path().is_some() { "npy" } else { "noise" };
-    Ok(Listing { format: format.to_owned(), arrays: vec![entry], notes: source.notes().to_vec() })
 }
 
 /// The table, without the notes.

@@ -1,11 +1,11 @@
 //! netCDF's conventions: packed, unsigned and missing numbers, and complex ones along a last dimension.
 
-use super::node::{Node, split};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::Element;
+use crate::store::formats::h5::library::node::{Node, split};
 
 const PAIR_DIMENSIONS: [&str; 3] = ["complex", "ri", "_pfnc_complex"];
 /// How the `NAME` of a dimension without coordinates begins.

@@ -1,46 +1,34 @@
 //! An input array, from which any box can be read.
 
-use std::path::{Path, PathBuf};
+mod spectra;
+
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
-use crate::geometry::{Bytes, Dims, Domain, Precision, Region, Tiling, View, checked_shape};
+use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View};
 use crate::memory::{Block, Buffer, Pool, Real};
-use crate::program::{Family, Norm};
-use crate::store::decode::array::{Array, Storage, TILE_BYTES, TILE_VALUES};
+use crate::store::decode::array::{Access, StoredArray, TILE_BYTES, TILE_VALUES};
 use crate::store::decode::cells::{self, Flaw};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::{Element, complex_of};
-use crate::store::decode::flat::{Flat, Segment};
 use crate::store::decode::reorder;
-use crate::store::describe::spectrum::{Order, Spectrum};
 use crate::store::formats::detect::Format;
-use crate::store::formats::h5;
+use crate::store::formats::interface::Found;
 use crate::store::formats::noise::Noise;
-use crate::store::formats::npy;
 use crate::store::runs::{c_order, tiles};
-use crate::store::{ArrayName, Dtype, Identity, Metadata, system};
+use crate::store::{ArrayName, Dtype, Identity, Listing, Metadata, Order};
 
 /// When a bad cell is met, up to this many values before it are searched for an earlier one.
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
-
-/// What a file holds under one name.
-pub(super) struct Found {
-    /// One array, or the real and the imaginary part.
-    pub arrays: Vec<Array>,
-    pub dataset: Option<String>,
-    pub metadata: Metadata,
-    pub companions: Vec<PathBuf>,
-    pub notes: Vec<String>,
-}
 
 type Formula = Box<dyn Fn(&Dims) -> num_complex::Complex64 + Send + Sync>;
 
 enum Values {
     Computed(Formula),
     Noise(Box<Noise>),
-    Stored(Vec<Array>),
+    Stored(Vec<StoredArray>),
 }
 
 /// Is shown each piece of a block once, by the thread that read it, while it is in cache.
@@ -76,15 +64,26 @@ impl Source {
         if let Some(fill) = fill.filter(|fill| !fill.is_finite()) {
             return Err(Error::invalid(format!("cells can be filled with a finite number only, not {fill}")));
         }
-        match name {
-            ArrayName::File { path, dataset } => Self::open_file(path, dataset.as_deref(), fill),
-            &ArrayName::Noise { shape, dtype, seed } => Self::without_files(
-                name.clone(),
-                shape,
-                dtype,
-                Values::Noise(Box::new(Noise::new(&shape, dtype, seed))),
-            ),
-        }
+        let (path, dataset) = match name {
+            ArrayName::File { path, dataset } => (path, dataset.as_deref()),
+            &ArrayName::Noise { shape, dtype, seed } => {
+                let noise = Values::Noise(Box::new(Noise::new(&shape, dtype, seed)));
+                return Self::without_files(name.clone(), shape, dtype, noise);
+            }
+        };
+        let (reader, before) =
+            (Format::of(path)?.reader(path)?, Identity::new(String::new(), std::slice::from_ref(path))?);
+        let Found { arrays, dataset, metadata, companions, notes } = reader.open(path, dataset)?;
+        let dtype = match &arrays[..] {
+            [real, imaginary] => complex_of(real.decoding.dtype(), imaginary.decoding.dtype()),
+            _ => type_holding(&arrays[0].decoding, fill),
+        };
+        let files = [vec![path.clone()], companions].concat();
+        let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
+        before.confirm(&files)?;
+        let (name, shape) = (ArrayName::File { path: path.clone(), dataset }, arrays[0].shape);
+        let (values, places) = (Values::Stored(arrays), Vec::new());
+        Ok(Self { name, shape, dtype, fill, values, metadata, notes, files, identity, places })
     }
 
     /// An array that a step computes from each index. `title` stands for it in messages.
@@ -94,52 +93,9 @@ impl Source {
     }
 
     fn without_files(name: ArrayName, shape: Dims, dtype: Dtype, values: Values) -> Result<Self> {
-        let (identity, metadata) = (Identity::new(name.to_string(), &[])?, Metadata::default());
-        Ok(Self {
-            name,
-            shape,
-            dtype,
-            fill: None,
-            values,
-            metadata,
-            notes: Vec::new(),
-            files: Vec::new(),
-            identity,
-            places: Vec::new(),
-        })
-    }
-
-    fn open_file(path: &Path, dataset: Option<&str>, fill: Option<f64>) -> Result<Self> {
-        let (format, before) = (Format::of(path)?, Identity::new(String::new(), &[path.to_owned()])?);
-        let Found { arrays, dataset, metadata, companions, notes } = match (format, dataset) {
-            (Format::Hdf5 { writer }, _) => h5::open(path, dataset, writer)?,
-            (Format::Npy, None) => open_npy(path).map_err(|error| error.about(path.display()))?,
-            (Format::Npy, Some(dataset)) => {
-                return Err(Error::invalid(format!("{} is a .npy file, which has no {dataset}", path.display()))
-                    .with_help("name the file alone"));
-            }
-            (other, _) => return Err(other.refusal(path)),
-        };
-        let dtype = match &arrays[..] {
-            [real, imaginary] => complex_of(real.decoding.dtype(), imaginary.decoding.dtype()),
-            _ => type_holding(&arrays[0].decoding, fill),
-        };
-        let files = [vec![path.to_owned()], companions].concat();
-        let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
-        before.confirm(&files)?;
-        let (name, shape) = (ArrayName::File { path: path.to_owned(), dataset }, arrays[0].shape);
-        Ok(Self {
-            name,
-            shape,
-            dtype,
-            fill,
-            values: Values::Stored(arrays),
-            metadata,
-            notes,
-            files,
-            identity,
-            places: Vec::new(),
-        })
+        let identity = Identity::new(name.to_string(), &[])?;
+        let (fill, metadata, notes, files, places) = Default::default();
+        Ok(Self { name, shape, dtype, fill, values, metadata, notes, files, identity, places })
     }
 
     /// The name, with the dataset that was found.
@@ -157,55 +113,6 @@ impl Source {
 
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
-    }
-
-    /// From now on, reads an axis that is stored in one order as if it were in another.
-    pub fn reorder(&mut self, axis: usize, stored: Order, wanted: Order) {
-        if stored != wanted {
-            self.places.resize(self.shape.len(), Order::default());
-            self.places[axis] = stored.places_of(wanted, self.shape[axis]);
-        }
-    }
-
-    /// From now on, reads the spectrum along an axis as the one that is wanted, where that is exact.
-    pub fn convert_spectrum(&mut self, axis: usize, stored: Spectrum, wanted: Spectrum) -> Result<()> {
-        let is_same = (stored.family, stored.length) == (wanted.family, wanted.length);
-        if !is_same && stored.norm.is_some() {
-            return Err(Error::invalid(format!("axis {axis} holds {stored}, where {wanted} is needed"))
-                .with_help("make both spectra by the same transform"));
-        }
-        self.reorder(axis, stored.order, wanted.order);
-        let Some((from, to)) = stored.norm.zip(wanted.norm).filter(|(from, to)| from != to) else { return Ok(()) };
-        // An orthonormal DCT weights its ends, and the intensity of a spectrum does not scale as the spectrum does.
-        let is_one_factor = match stored.family {
-            Family::Complex | Family::Real => self.dtype.domain() == Domain::Complex,
-            _ => from != Norm::Ortho && to != Norm::Ortho,
-        };
-        let (Values::Stored(arrays), true) = (&mut self.values, is_one_factor) else {
-            let norms = format!("norm {from:?}, where {to:?} is needed").to_lowercase();
-            return Err(Error::invalid(format!("it was made with the {norms}, and no factor converts it"))
-                .with_help("make it again with that norm"));
-        };
-        arrays.iter_mut().for_each(|array| array.decoding.rescale(stored.scale(to) / stored.scale(from), 0.0));
-        Ok(())
-    }
-
-    /// From now on, reads an axis of Fourier modes from the lowest to the highest, however the file orders them.
-    pub fn centre_modes(&mut self, axis: usize) -> Result<()> {
-        let (len, known) = (self.shape[axis], self.metadata.axis(axis));
-        let (centred, highest) = (Order::centred(len), (len - 1) / 2);
-        let descends = known.grid.as_ref().is_some_and(|grid| (grid.start, grid.step) == (highest as f64, -1.0));
-        let stored = match self.metadata.spectrum(axis).map_err(|error| error.about(&self.name))? {
-            Some(Spectrum { family: Family::Complex, order, .. }) => order,
-            None if descends && known.name.is_none() => Order { first: highest, is_reversed: true },
-            None => return self.metadata.require_samples(axis, "nufft2").map_err(|error| error.about(&self.name)),
-            Some(other) => {
-                return Err(Error::invalid(format!("{}: axis {axis} holds {other}, not all Fourier modes", self.name))
-                    .with_help("make the spectrum with fft"));
-            }
-        };
-        self.reorder(axis, stored, centred);
-        Ok(())
     }
 
     /// What the user should be told once.
@@ -243,7 +150,7 @@ impl Source {
         comm.together(if comm.rank() == 0 { self.identity.confirm(&self.files) } else { Ok(()) })
     }
 
-    fn arrays(&self) -> &[Array] {
+    fn arrays(&self) -> &[StoredArray] {
         match &self.values {
             Values::Computed(_) | Values::Noise(_) => &[],
             Values::Stored(arrays) => arrays,
@@ -252,9 +159,8 @@ impl Source {
 
     /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk.
     pub fn chunk_shape(&self) -> Dims {
-        let chunk_shape =
-            self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), |array| array.needs.chunk_shape);
-        chunk_shape.iter().zip(&*self.shape).map(|(chunk_shape, len)| *chunk_shape.min(len)).collect()
+        let chunk = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), |array| array.needs.chunk_shape);
+        chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect()
     }
 
     /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
@@ -274,13 +180,13 @@ impl Source {
 
     /// Frees the staging until the next read.
     pub fn release(&self) {
-        self.arrays().iter().for_each(Array::release);
+        self.arrays().iter().for_each(StoredArray::release);
     }
 
     /// Says that this box will be read soon.
     pub fn read_ahead(&self, region: &Region) {
         for array in self.arrays() {
-            if let Storage::Flat(flat) = &array.storage {
+            if let Access::Flat(flat) = &array.storage {
                 flat.read_ahead(region);
             }
         }
@@ -338,7 +244,7 @@ impl Source {
 
     /// The axes as the file nests them, from outermost to innermost.
     pub fn order(&self) -> Dims {
-        self.arrays().first().map_or(c_order(self.shape.len()), Array::order)
+        self.arrays().first().map_or(c_order(self.shape.len()), StoredArray::order)
     }
 
     /// The axis along which the stored values follow one another.
@@ -463,8 +369,17 @@ impl Source {
 /// external links, external storage and the sources of virtual datasets, at any depth. Reads headers only.
 pub fn files_sought(name: &ArrayName) -> Vec<PathBuf> {
     let ArrayName::File { path, dataset } = name else { return Vec::new() };
-    let is_hdf5 = matches!(Format::of(path), Ok(Format::Hdf5 { .. }));
-    [vec![path.clone()], if is_hdf5 { h5::companions(path, dataset.as_deref()) } else { Vec::new() }].concat()
+    let reader = Format::of(path).and_then(|format| format.reader(path));
+    [vec![path.clone()], reader.map_or(Vec::new(), |reader| reader.companions_sought(path, dataset.as_deref()))]
+        .concat()
+}
+
+/// The arrays of a file, or those at and under the path that the name has.
+pub fn list(name: &ArrayName) -> Result<Listing> {
+    match name {
+        ArrayName::File { path, dataset } => Format::of(path)?.reader(path)?.list(path, dataset.as_deref()),
+        ArrayName::Noise { shape, dtype, .. } => Ok(Listing::of_one("noise", shape, *dtype, Vec::new())),
+    }
 }
 
 /// The decoded type, or a wider one where that cannot hold `fill`.
@@ -483,7 +398,7 @@ fn type_holding(decoding: &Decoding, fill: Option<f64>) -> Dtype {
     if fits { dtype } else { Dtype::of(Domain::Real, Precision::Double) }
 }
 
-fn fill_imaginary_parts<T: Real>(array: &Array, block: &mut Block<'_, T>) -> Result<()> {
+fn fill_imaginary_parts<T: Real>(array: &StoredArray, block: &mut Block<'_, T>) -> Result<()> {
     let mut parts = vec![T::zero(); block.region().count().min(TILE_VALUES)];
     for tile in Tiling::of_size(block.region(), TILE_VALUES).tiles() {
         let view = View::packed_in_order(&tile, Domain::Real, &block.view().order);
@@ -493,24 +408,4 @@ fn fill_imaginary_parts<T: Real>(array: &Array, block: &mut Block<'_, T>) -> Res
         });
     }
     Ok(())
-}
-
-fn open_npy(path: &Path) -> Result<Found> {
-    let (file, size) = system::open(path)?;
-    let header = npy::Header::read(file)?;
-    let (element, shape) = (header.element?, checked_shape(&header.shape)?);
-    let bytes = shape.product().saturating_mul(element.bytes);
-    let order = if header.fortran_order { (0..shape.len()).rev().collect() } else { c_order(shape.len()) };
-    let flat = Flat::new(vec![Segment::open(path, header.offset, bytes)?], &shape, &order, element.bytes);
-    let surplus = size.saturating_sub(header.offset + bytes);
-    let note = (surplus > 0)
-        .then(|| format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus)));
-    let arrays = vec![Array::new(shape, Decoding::plain(element), Storage::Flat(flat))];
-    Ok(Found {
-        arrays,
-        dataset: None,
-        metadata: Metadata::default(),
-        companions: Vec::new(),
-        notes: Vec::from_iter(note),
-    })
 }

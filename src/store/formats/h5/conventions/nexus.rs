@@ -1,8 +1,8 @@
 //! NeXus's conventions: an `NXdata` group names its signal and that signal's axes, and may scale them.
 
-use super::library::checked;
-use super::node::{Node, joined};
 use crate::error::{Error, Result};
+use crate::store::formats::h5::library::checked;
+use crate::store::formats::h5::library::node::{Node, joined};
 
 pub fn is_data(group: &Node) -> bool {
     group.text("NX_class").is_ok_and(|class| class.as_deref() == Some("NXdata"))

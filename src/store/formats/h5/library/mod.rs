@@ -1,5 +1,9 @@
 //! Calling the HDF5 library: its lock, its identifiers, and its errors in plain words.
 
+pub mod attributes;
+pub mod node;
+pub mod types;
+
 use std::ffi::{CString, c_char};
 use std::io;
 

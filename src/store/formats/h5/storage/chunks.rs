@@ -5,13 +5,13 @@ use hdf5_sys::h5d::H5Dread_chunk;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
-use super::library::{call, sizes};
-use super::node::Node;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Region};
 use crate::memory::Buffer;
 use crate::store::decode::array::{Fetcher, Needs};
 use crate::store::decode::filters::{self, Filter};
+use crate::store::formats::h5::library::node::Node;
+use crate::store::formats::h5::library::{call, sizes};
 use crate::store::system::damaged;
 
 /// What the library's index takes in memory for each chunk, and at most, as its cache is bounded.
@@ -41,7 +41,7 @@ pub fn index_bytes(count: usize) -> usize {
 }
 
 impl Chunks {
-    pub(super) fn new(
+    pub fn new(
         node: &Node,
         whole: &Dims,
         shape: Dims,

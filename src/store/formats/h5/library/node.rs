@@ -15,7 +15,7 @@ use hdf5_sys::h5l::{H5L_info_t, H5L_type_t, H5Lexists, H5Lget_info, H5Lget_val, 
 use hdf5_sys::h5o::H5Oopen;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
-use super::library::{Failure, ask, c_text, call, checked, until_nul};
+use super::{Failure, ask, c_text, call, checked, until_nul};
 use crate::error::{Error, Result};
 use crate::store::system;
 

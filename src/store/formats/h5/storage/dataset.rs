@@ -7,13 +7,13 @@ use hdf5_sys::h5p::*;
 use hdf5_sys::h5s::{H5S_class_t, H5Sget_simple_extent_type};
 use hdf5_sys::h5z::H5Zfilter_avail;
 
-use super::library::{Id, ask, call, fetch_lengths, own, shape_of, until_nul};
-use super::node::{Node, put_beside};
-use super::types::Reading;
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::store::decode::filters::Filter;
 use crate::store::decode::flat::Segment;
+use crate::store::formats::h5::library::node::{Node, put_beside};
+use crate::store::formats::h5::library::types::{self, Reading};
+use crate::store::formats::h5::library::{Id, ask, call, fetch_lengths, own, shape_of, until_nul};
 use crate::store::system;
 
 const LONGEST_PATH: usize = 4096;
@@ -39,7 +39,7 @@ const FILTER_NAMES: [(i32, &str); 15] = [
     (32026, "blosc2"),
 ];
 
-pub struct Step {
+pub struct FilterStep {
     pub name: String,
     number: i32,
     built_in: Option<Filter>,
@@ -51,7 +51,7 @@ pub struct Dataset {
     pub properties: Id,
     pub shape: Vec<usize>,
     pub chunk: Option<Vec<usize>>,
-    pub pipeline: Vec<Step>,
+    pub pipeline: Vec<FilterStep>,
 }
 
 impl Dataset {
@@ -82,13 +82,13 @@ impl Dataset {
         if let Some(step) =
             self.pipeline.iter().find(|step| step.built_in.is_none() && ask!(H5Zfilter_avail(step.number)) <= 0)
         {
-            let Step { name, number, .. } = step;
+            let FilterStep { name, number, .. } = step;
             return Err(Error::invalid(format!(
                 "it needs the HDF5 filter {name} (number {number}), which is not built in"
             ))
             .with_help("name the plugin's folder in HDF5_PLUGIN_PATH, or write the array again with gzip"));
         }
-        let bytes = chunk.iter().fold(super::types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len));
+        let bytes = chunk.iter().fold(types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len));
         if chunk.len() != self.shape.len() || bytes == 0 {
             return Err(system::damaged("its chunks do not fit its shape"));
         }
@@ -118,7 +118,7 @@ impl Dataset {
     }
 
     pub fn stored_bytes(&self) -> Result<usize> {
-        Ok(self.shape.iter().fold(super::types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len)))
+        Ok(self.shape.iter().fold(types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len)))
     }
 
     /// The filters of chunks that can be decoded without the library.
@@ -128,7 +128,7 @@ impl Dataset {
         let mut options = 0;
         call!(H5Pget_chunk_opts(self.properties.0, &mut options))?;
         let is_usual = options == 0 && (!is_paired || chunk.last() == Some(&2));
-        Ok(self.pipeline.iter().map(|step| step.built_in).collect::<Option<_>>().filter(|_| is_usual))
+        Ok(if is_usual { self.pipeline.iter().map(|step| step.built_in).collect() } else { None })
     }
 
     /// The stretches that hold all `bytes` of a flat dataset, and the folder from which external ones are named.
@@ -190,7 +190,7 @@ impl Dataset {
     }
 }
 
-fn step(properties: &Id, place: u32) -> Result<Step> {
+fn step(properties: &Id, place: u32) -> Result<FilterStep> {
     let (mut flags, mut parameters, mut count, mut name) = (0, [0; 1], 1, [0u8; 64]);
     let (values, text, no_more) = (parameters.as_mut_ptr(), name.as_mut_ptr().cast(), std::ptr::null_mut());
     let number = call!(H5Pget_filter2(properties.0, place, &mut flags, &mut count, values, name.len(), text, no_more))?;
@@ -199,5 +199,5 @@ fn step(properties: &Id, place: u32) -> Result<Step> {
         (None, own) if own.is_empty() || own.starts_with("Unknown") => number.to_string(),
         (None, own) => own.split(';').next().unwrap_or_default().to_owned(),
     };
-    Ok(Step { name, number, built_in: Filter::numbered(number, &parameters[..count.min(1)]) })
+    Ok(FilterStep { name, number, built_in: Filter::numbered(number, &parameters[..count.min(1)]) })
 }

@@ -11,9 +11,9 @@ use hdf5_sys::h5r::{H5R_type_t, H5Rdereference2};
 use hdf5_sys::h5s::H5Sget_simple_extent_npoints;
 use hdf5_sys::h5t::*;
 
-use super::library::{Id, ask, c_text, call, fetch_text, own, space, until_nul};
 use super::node::Node;
 use super::types::{self, Reading};
+use super::{Id, ask, c_text, call, fetch_text, own, space, until_nul};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;

@@ -4,13 +4,13 @@
 use hdf5_sys::h5i::hid_t;
 use serde::{Deserialize, Serialize};
 
-use super::attributes::{put_count, put_counts, put_text};
-use super::node::Node;
 use crate::error::{Error, Result};
 use crate::geometry::{MAX_DIMS, MAX_VALUES};
 use crate::program::{Family, Norm};
 use crate::store::describe::metadata::{Axis, Grid, Metadata};
 use crate::store::describe::spectrum::{Order, Origin, Record, Spectrum, command_of};
+use crate::store::formats::h5::library::attributes::{put_count, put_counts, put_text};
+use crate::store::formats::h5::library::node::Node;
 
 const FORMAT: usize = 1;
 const NORMS: [(Norm, &str); 3] = [(Norm::Backward, "backward"), (Norm::Ortho, "ortho"), (Norm::Forward, "forward")];

@@ -12,14 +12,14 @@ use hdf5_sys::h5i::H5Iget_file_id;
 use hdf5_sys::h5p::{H5P_DEFAULT, H5Pcreate, H5Pset_chunk_cache, H5Pset_efile_prefix};
 
 use super::chunks::index_bytes;
-use super::library::{Id, c_text, call, own, select, space};
 use super::mappings::Sources;
-use super::node::Node;
-use super::types;
 use crate::error::Result;
 use crate::geometry::{Dims, Region};
 use crate::memory::Buffer;
 use crate::store::decode::array::{Fetcher, Needs};
+use crate::store::formats::h5::library::node::Node;
+use crate::store::formats::h5::library::types;
+use crate::store::formats::h5::library::{Id, c_text, call, own, select, space};
 use crate::store::system;
 
 /// One call reads about this much, or one chunk.
@@ -60,13 +60,7 @@ pub struct Selections {
 }
 
 impl Selections {
-    pub(super) fn new(
-        node: &Node,
-        memory_type: Id,
-        shape: &Dims,
-        is_paired: bool,
-        folder: Option<PathBuf>,
-    ) -> Result<Self> {
+    pub fn new(node: &Node, memory_type: Id, shape: &Dims, is_paired: bool, folder: Option<PathBuf>) -> Result<Self> {
         let value_bytes = types::size(&memory_type) << usize::from(is_paired);
         Ok(Self {
             chunk_shape: Dims::filled(shape.len(), 1),
@@ -85,16 +79,16 @@ impl Selections {
     }
 
     /// Makes each call read whole chunks of this shape, and keeps the last for the next call.
-    pub(super) fn set_chunks(&mut self, chunk: &[usize], chunk_bytes: usize) {
+    pub fn set_chunks(&mut self, chunk: &[usize], chunk_bytes: usize) {
         self.chunk_shape = chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect();
-        let chunk_shape = self.chunk_shape.product();
-        self.values = self.values.min(chunk_shape.saturating_mul(MOST_CHUNKS_PER_CALL)).max(chunk_shape);
+        let chunk_values = self.chunk_shape.product();
+        self.values = self.values.min(chunk_values.saturating_mul(MOST_CHUNKS_PER_CALL)).max(chunk_values);
         self.cache_bytes = chunk_bytes << usize::from(self.is_paired);
         // A chunk passes through a buffer on each side of a filter, which may be twice its size.
-        self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / chunk_shape);
+        self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / chunk_values);
     }
 
-    pub(super) fn set_sources(&mut self, sources: &Sources) -> Result<()> {
+    pub fn set_sources(&mut self, sources: &Sources) -> Result<()> {
         if sources.chunk_bytes > 0 {
             self.set_chunks(&sources.chunk_shape, sources.chunk_bytes);
         }

@@ -1,14 +1,14 @@
 //! openPMD's conventions: the grid of a mesh, and components that are one constant.
 
-use super::node::Node;
 use crate::error::{Error, Result};
 use crate::geometry::{Precision, Region, checked_shape};
 use crate::memory::Buffer;
-use crate::store::decode::array::{Array, Fetcher, Needs, Storage};
+use crate::store::decode::array::{Access, Fetcher, Needs, StoredArray};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::Element;
 use crate::store::describe::dtype::Dtype;
 use crate::store::describe::metadata::{Axis, Grid};
+use crate::store::formats::h5::library::node::Node;
 
 /// In the order of their powers in `gridUnitDimension`.
 const BASE_UNITS: [&str; 7] = ["m", "kg", "s", "A", "K", "mol", "cd"];
@@ -19,7 +19,7 @@ pub fn is_constant(node: &Node) -> Result<bool> {
 }
 
 /// The array that such a group stands for, in double precision.
-pub fn constant(node: &Node) -> Result<Array> {
+pub fn constant(node: &Node) -> Result<StoredArray> {
     let (value, domain) = node.reals("value")?;
     if value.len() != domain.width() {
         return Err(Error::invalid("it stands for a constant, as openPMD writes one, and its value is not one number"));
@@ -27,7 +27,7 @@ pub fn constant(node: &Node) -> Result<Array> {
     let shape = checked_shape(&node.numbers("shape")?.iter().map(|&len| len as usize).collect::<Vec<_>>())?;
     let decoding = Decoding::plain(Element::native(Dtype::of(domain, Precision::Double)));
     let constant = Constant { value: bytemuck::cast_slice(&value).to_vec(), ndim: shape.len() };
-    Ok(Array::new(shape, decoding, Storage::Boxes(Box::new(constant))))
+    Ok(StoredArray::new(shape, decoding, Access::Boxes(Box::new(constant))))
 }
 
 struct Constant {

@@ -1,0 +1,6 @@
+//! What the attributes of other programs mean, and our own.
+
+pub mod netcdf;
+pub mod nexus;
+pub mod openpmd;
+pub mod record;
