@@ -92,6 +92,8 @@ fn attempt(
         Precision::Single => execute::<f32>(compiled, &plan, claims, output, &mut journal, monitor),
         Precision::Double => execute::<f64>(compiled, &plan, claims, output, &mut journal, monitor),
     };
+    // A job that has lost its claim may fail at anything, since its files are gone.
+    let outcome = outcome.or_else(|error| comm.on_first(|| claims[0].confirm()).and(Err(error)));
     // An unusable input will be changed, and its work dropped then anyway.
     let can_go_on = |error: &Error| journal.has_work() && (error.kind() != ErrorKind::Invalid || journal.is_finished());
     if plan.passes() > 0 && (!outcome.as_ref().is_err_and(can_go_on) || comm.largest(monitor.is_cancelled().into()) > 0)

@@ -131,6 +131,7 @@ impl Claim {
 
     /// On rank 0: replaces a hidden file whole, by one that only its owner can read. Returns once it is on the disk.
     pub fn store(&self, role: &str, bytes: &[u8]) -> Result<()> {
+        self.confirm()?;
         let draft = self.folder.join(role);
         let stored = write_new(&draft, bytes, OWNER_READS_AND_WRITES);
         stored.and_then(|()| fs::rename(draft, self.sibling(role))).map_err(|cause| self.failure(&cause))?;
