@@ -15,6 +15,9 @@ import scipy.fft
 from h5py import h5d, h5p, h5s, h5t
 from harness import error_bound, load, random_array, relative_error, widened
 
+# netCDF4, if it was imported first, has offered h5py a Blosc of its own.
+hdf5plugin.register()
+
 SHAPE = (7, 5, 6)
 REAL = random_array(SHAPE, "float64")
 COMPLEX = random_array(SHAPE, "complex128")

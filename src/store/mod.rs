@@ -10,6 +10,7 @@ mod identity;
 mod publish;
 mod runs;
 mod source;
+pub mod stripes;
 mod system;
 #[cfg(test)]
 mod tests;

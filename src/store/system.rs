@@ -1,15 +1,15 @@
 //! What the standard library lacks for files. Hints may be ignored; so may a reservation, where it is unknown.
 //!
-//! Calls that move data or take disk space go through libc, which rustix passes by: a site's preloaded I/O library
-//! must see them.
+//! Calls that move data or lay it out go through libc, which rustix passes by: a site's preloaded I/O library must
+//! see them.
 
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::io::retry_on_intr;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::error::{Cause, Error, Result};
@@ -125,22 +125,70 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Gives these bytes their place on the disk.
+#[cfg(target_os = "linux")]
 pub fn reserve(file: &File, offset: usize, bytes: usize) -> io::Result<()> {
-    use rustix::fs::{FallocateFlags, fallocate};
-    use rustix::io::Errno;
-    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset as u64, bytes as u64)) {
-        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => Ok(()),
-        status => Ok(status?),
+    /// The kernel's own number for "not supported", which old Lustre clients let out.
+    const ENOTSUPP: i32 = 524;
+    // SAFETY: the call touches no memory.
+    while unsafe { libc::fallocate(file.as_raw_fd(), 0, offset as _, bytes as _) } != 0 {
+        let cause = io::Error::last_os_error();
+        match cause.raw_os_error() {
+            Some(libc::EINTR) => {}
+            Some(libc::EOPNOTSUPP | libc::ENOSYS | libc::EINVAL | ENOTSUPP) => break,
+            _ => return Err(cause),
+        }
+    }
+    Ok(())
+}
+
+/// The file systems on which writing takes a way of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileSystem {
+    /// ext4 or XFS, which no other node caches.
+    Local,
+    Nfs,
+    Other,
+}
+
+#[cfg(target_os = "linux")]
+pub fn file_system(file: &File) -> FileSystem {
+    let mut facts = std::mem::MaybeUninit::<libc::statfs>::zeroed();
+    // SAFETY: the call fills the structure or leaves it zero, and all its fields are numbers.
+    let kind = unsafe {
+        libc::fstatfs(file.as_raw_fd(), facts.as_mut_ptr());
+        facts.assume_init().f_type
+    };
+    match kind {
+        libc::EXT4_SUPER_MAGIC | libc::XFS_SUPER_MAGIC => FileSystem::Local,
+        libc::NFS_SUPER_MAGIC => FileSystem::Nfs,
+        _ => FileSystem::Other,
     }
 }
 
-/// Opens a file for writes that pass the page cache by, if it is on ext4 or XFS. No other node caches those.
+/// Opens a file for reads and writes that pass the page cache by.
+pub fn open_direct(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(target_os = "linux")]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_DIRECT);
+    options.read(true).write(true).open(path)
+}
+
+/// An extended attribute.
 #[cfg(target_os = "linux")]
-pub fn open_direct(path: &Path) -> Option<File> {
-    use std::os::unix::fs::OpenOptionsExt;
-    let is_local =
-        [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC].contains(&(rustix::fs::statfs(path).ok()?.f_type as _));
-    is_local.then(|| File::options().write(true).custom_flags(libc::O_DIRECT).open(path).ok())?
+pub fn attribute(path: &Path, name: &CStr) -> Option<Vec<u8>> {
+    let (path, mut value) = (CString::new(path.as_os_str().as_encoded_bytes()).ok()?, vec![0u8; 1 << 16]);
+    // SAFETY: the names end in NUL, and the buffer has the length that is given.
+    let len = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
+    value.truncate(usize::try_from(len).ok()?);
+    Some(value)
+}
+
+/// A hint.
+#[cfg(target_os = "linux")]
+pub fn set_attribute(path: &Path, name: &CStr, value: &[u8]) {
+    let Ok(path) = CString::new(path.as_os_str().as_encoded_bytes()) else { return };
+    // SAFETY: the names end in NUL, and the value has the length that is given.
+    unsafe { libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) };
 }
 
 /// Starts bringing these bytes into the page cache.
@@ -157,12 +205,25 @@ pub fn start_writing(file: &File, offset: usize, bytes: usize) {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn open_direct(_: &Path) -> Option<File> {
-    None
+pub use elsewhere::*;
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    use super::{CStr, File, FileSystem, Path, io};
+
+    pub fn reserve(_: &File, _: usize, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn file_system(_: &File) -> FileSystem {
+        FileSystem::Other
+    }
+
+    pub fn attribute(_: &Path, _: &CStr) -> Option<Vec<u8>> {
+        None
+    }
+
+    pub fn set_attribute(_: &Path, _: &CStr, _: &[u8]) {}
+    pub fn start_reading(_: &File, _: usize, _: usize) {}
+    pub fn start_writing(_: &File, _: usize, _: usize) {}
 }
-
-#[cfg(not(target_os = "linux"))]
-pub fn start_reading(_: &File, _: usize, _: usize) {}
-
-#[cfg(not(target_os = "linux"))]
-pub fn start_writing(_: &File, _: usize, _: usize) {}

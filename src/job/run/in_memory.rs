@@ -26,7 +26,7 @@ impl InMemory {
         monitor: &mut Monitor<'_>,
     ) -> Result<()> {
         let rank = monitor.comm.rank();
-        let reserved = output.as_ref().map_or(Ok(()), |output| output.reserve(&self.main().output_region(rank)));
+        let reserved = output.as_ref().map_or(Ok(()), |output| output.reserve());
         monitor.together(reserved)?;
         monitor.book(Account::Write);
 

@@ -54,8 +54,9 @@ pub trait Reader {
 
 /// One rank writes a file's frame, which leaves one stretch for the values in C order. All ranks then fill that.
 pub trait Writer {
-    /// Writes into the file at `path`, which keeps its striping. Returns where the values begin.
-    fn write_frame(&self, path: &Path, contents: &Contents) -> Result<usize>;
+    /// Writes into the file at `path`, which keeps its striping. Returns where the values begin: on a page, or on a
+    /// stripe where they are many and the format allows.
+    fn write_frame(&self, path: &Path, contents: &Contents, stripe_bytes: usize) -> Result<usize>;
 
     /// Where the values begin, if the file has a frame for this shape and type.
     fn find_values(&self, path: &Path, contents: &Contents) -> Option<usize>;

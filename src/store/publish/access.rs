@@ -1,8 +1,7 @@
 //! Who may read and write an output: as for the file that it replaces, from the moment that it is made.
 
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
 pub const OWNER_READS_AND_WRITES: u32 = 0o600;
@@ -14,19 +13,6 @@ pub fn folder_mode(output: &Path) -> u32 {
         Ok(_) => 0o770,
         Err(_) => 0o777,
     }
-}
-
-/// Makes an empty file that only its owner can open.
-pub fn create_private(path: &Path) -> io::Result<()> {
-    // Lustre stripes a file when it is first opened, which is left to MPI. Not every file system has `mknod`.
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{CWD, FileType, Mode, mknodat};
-        if mknodat(CWD, path, FileType::RegularFile, Mode::RUSR | Mode::WUSR, 0).is_ok() {
-            return Ok(());
-        }
-    }
-    File::options().write(true).create_new(true).mode(OWNER_READS_AND_WRITES).open(path).map(drop)
 }
 
 /// Gives `new` the owner, group, access list and mode of `old`, if that exists, and the mode's bits `more` as well.

@@ -16,7 +16,7 @@ use super::receipt::Receipt;
 use super::refusal::{Destination, OutputKind};
 use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
-use crate::store::{ArrayName, system};
+use crate::store::{ArrayName, stripes, system};
 
 /// A killed job's ranks take a moment to end, and a new file takes one to show on another node.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -159,14 +159,12 @@ impl Claim {
         self.remove(PARTIAL);
     }
 
-    /// On rank 0: clears the way for a new partial file. One that will replace a file is made now, and is private.
+    /// On rank 0: makes a new, empty partial file. One that will replace a file is private.
     pub(in crate::store) fn renew_partial(&self) -> Result<()> {
         self.remove_partial();
-        if !self.path().exists() {
-            return Ok(());
-        }
+        let mode = if self.path().exists() { OWNER_READS_AND_WRITES } else { 0o666 };
         let draft = self.folder.join(PARTIAL);
-        let made = access::create_private(&draft).and_then(|()| fs::rename(draft, self.partial()));
+        let made = stripes::create_unopened(&draft, mode).and_then(|()| fs::rename(draft, self.partial()));
         made.map_err(|cause| self.failure(&cause))
     }
 

@@ -74,7 +74,6 @@ impl<'a> Copier<'a> {
             let start = Instant::now();
             self.read(&unit, dtype)?;
             self.read_seconds += start.elapsed().as_secs_f64();
-            output.reserve(&unit)?;
             output.write_packed(&unit, &self.buffers.0)?;
         }
         Ok(())

@@ -13,7 +13,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use crate::memory::{Buffer, page_bytes};
-use crate::store::system::open_direct;
+use crate::store::system::{FileSystem, file_system, open_direct};
 
 const LOAD_BYTES: usize = 2 << 20;
 /// One is filled while the other is written.
@@ -48,7 +48,6 @@ impl Load {
 }
 
 pub struct DirectWriter {
-    file: File,
     filling: Option<Load>,
     idle: Vec<Buffer<u8>>,
     /// Taken only when dropped.
@@ -62,9 +61,12 @@ impl DirectWriter {
     /// The disk is waited for once in each run, so shorter ones are better joined by the page cache.
     pub const SHORTEST_RUN_BYTES: usize = 512 << 10;
 
-    /// None unless the file is on one of this node's own disks, and can be written so.
-    pub fn open(path: &Path) -> Option<Self> {
-        let (direct, file) = (open_direct(path)?, File::options().write(true).open(path).ok()?);
+    /// None unless the file, which is open as `file`, is on one of this node's own disks, and can be written so.
+    pub fn open(path: &Path, file: &File) -> Option<Self> {
+        if file_system(file) != FileSystem::Local {
+            return None;
+        }
+        let direct = open_direct(path).ok()?;
         let idle = (0..LOADS).map(|_| Buffer::zeroed(LOAD_BYTES).ok()).collect::<Option<_>>()?;
         let (cached, (loads, incoming), (outgoing, written)) = (file.try_clone().ok()?, channel::<Load>(), channel());
         let serve = move || {
@@ -74,10 +76,10 @@ impl DirectWriter {
             }
         };
         let thread = Some((loads, std::thread::Builder::new().spawn(serve).ok()?));
-        Some(Self { file, filling: None, idle, thread, written })
+        Some(Self { filling: None, idle, thread, written })
     }
 
-    /// Takes a copy of the bytes. A failure to write them shows in a later call, or in [`sync`](Self::sync).
+    /// Takes a copy of the bytes. A failure to write them shows in a later call, or in [`flush`](Self::flush).
     pub fn write_at(&mut self, mut at: usize, mut bytes: &[u8]) -> io::Result<()> {
         if self.filling.as_ref().is_some_and(|load| load.span.end != at) {
             self.dispatch();
@@ -100,11 +102,10 @@ impl DirectWriter {
         Ok(())
     }
 
-    /// Returns once all that it was given is on the disk.
-    pub fn sync(&mut self) -> io::Result<()> {
+    /// Returns once all that it was given is written.
+    pub fn flush(&mut self) -> io::Result<()> {
         self.dispatch();
-        (self.idle.len()..LOADS).try_for_each(|_| self.take_back())?;
-        self.file.sync_data()
+        (self.idle.len()..LOADS).try_for_each(|_| self.take_back())
     }
 
     fn dispatch(&mut self) {

@@ -1,5 +1,10 @@
 //! An output array on its way: all ranks write their boxes into one partial file, which is then renamed.
+//!
+//! The writes are plain and independent: MPI-IO would add only its locks, files of its own, and a hang when one rank
+//! cannot open the file. The file system must keep apart the bytes that two nodes write into one page. Parallel ones
+//! do. NFS may send a whole cached page, with stale bytes of a neighbour's, so there the ranks pass the cache by.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -8,22 +13,22 @@ use std::path::Path;
 
 use super::checksum::Checksum;
 use super::direct::DirectWriter;
-use crate::comm::SharedFile;
-use crate::error::{Error, Result};
-use crate::geometry::{Dims, Domain, Precision, Region, View};
+use crate::error::Result;
+use crate::geometry::{Dims, Domain, Precision, Region, View, part};
 use crate::memory::{Block, Buffer, Real};
 use crate::store::formats::h5::{self, Hdf5Writer};
 use crate::store::formats::interface::{Contents, Writer};
 use crate::store::formats::npy::Npy;
 use crate::store::formats::npy::header::WRITTEN_BYTES;
 use crate::store::publish::refusal::OutputKind;
-use crate::store::runs::{for_each_run, run_len, tiles};
-use crate::store::{Claim, Dtype, system};
+use crate::store::runs::{for_each_run, tiles};
+use crate::store::system::{self, FileSystem};
+use crate::store::{Claim, Dtype, stripes};
 
 const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.
 const STRETCH_BYTES: usize = 8 << 20;
-/// Shorter runs are neither reserved nor sent to the disk one by one: their neighbours will join them.
+/// Shorter runs are not sent to the disk one by one: their neighbours will join them.
 const LONG_RUN_BYTES: usize = 64 << 10;
 
 impl Contents {
@@ -47,11 +52,9 @@ impl Drop for Partial {
     }
 }
 
-/// Dropping one is collective.
 pub struct Output {
-    shared: SharedFile,
-    /// The same file, for what MPI has no call for.
-    local: File,
+    file: File,
+    is_reserved: Cell<bool>,
     /// Takes the long runs, where all ranks have the file on their own node.
     direct: Option<DirectWriter>,
     /// Strides count values.
@@ -73,10 +76,8 @@ impl Output {
     pub fn create(claim: &Claim, contents: &Contents) -> Result<Self> {
         claim.comm.on_first(|| claim.renew_partial())?;
         let partial = Partial { claim: claim.clone(), keep: false };
-        // MPI makes the file, so that it is striped.
-        let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
         let offset = claim.comm.on_first(|| claim.with_partial(|path| write_frame(claim, path, contents)))?;
-        Self::join(shared, partial, contents, offset)
+        Self::join(partial, contents, offset)
     }
 
     /// Collective. Goes on with the partial file of an earlier run, if there is one with these contents.
@@ -84,23 +85,31 @@ impl Output {
         let Some(offset) = claim.comm.on_first(|| Ok(find_values(claim, contents)))? else { return Ok(None) };
         // The file that it will replace may have been made private since.
         claim.comm.on_first(|| claim.with_partial(|_| Ok(())))?;
-        let shared = SharedFile::open(&claim.comm, &claim.partial(), contents.array_bytes())?;
-        Self::join(shared, Partial { claim: claim.clone(), keep: true }, contents, offset).map(Some)
+        Self::join(Partial { claim: claim.clone(), keep: true }, contents, offset).map(Some)
     }
 
-    fn join(shared: SharedFile, partial: Partial, contents: &Contents, offset: usize) -> Result<Self> {
-        let claim = &partial.claim;
-        let local = claim.comm.together(
-            File::options().read(true).write(true).open(claim.partial()).map_err(|cause| claim.failure(&cause)),
-        )?;
-        let layout = View::packed(&Region::whole(&contents.shape), Domain::Real);
-        let direct = DirectWriter::open(&claim.partial());
+    fn join(partial: Partial, contents: &Contents, offset: usize) -> Result<Self> {
+        let (claim, path) = (&partial.claim, partial.claim.partial());
+        let opened = File::options().read(true).write(true).open(&path).and_then(|file| {
+            let shares_pages = claim.comm.size() > 1 && system::file_system(&file) == FileSystem::Nfs;
+            if shares_pages { system::open_direct(&path) } else { Ok(file) }
+        });
+        let file = claim.comm.together(opened.map_err(|cause| claim.failure(&cause)))?;
+        let direct = DirectWriter::open(&path, &file);
         let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
         // What was opened is this job's file, if the claim has held until now.
         claim.comm.on_first(|| claim.confirm())?;
-        let direct = if is_everywhere { direct } else { None };
-        let checksum = Checksum::default();
-        Ok(Self { shared, local, direct, layout, dtype: contents.dtype, offset, staging: None, checksum, partial })
+        Ok(Self {
+            file,
+            is_reserved: Cell::new(false),
+            direct: if is_everywhere { direct } else { None },
+            layout: View::packed(&Region::whole(&contents.shape), Domain::Real),
+            dtype: contents.dtype,
+            offset,
+            staging: None,
+            checksum: Checksum::default(),
+            partial,
+        })
     }
 
     pub(in crate::store) fn dtype(&self) -> Dtype {
@@ -121,7 +130,7 @@ impl Output {
     pub fn reread(&mut self, region: &Region) -> io::Result<()> {
         let place = |value: usize| self.offset + value * self.dtype.bytes();
         for_each_run(&self.layout, region, |first, len| {
-            self.checksum.read(&self.local, place(first)..place(first + len))
+            self.checksum.read(&self.file, place(first)..place(first + len))
         })
     }
 
@@ -130,14 +139,13 @@ impl Output {
         self.checksum.take()
     }
 
-    /// Takes the disk space for a box now, so that a full disk shows before the work that would fill it. Local.
-    pub fn reserve(&self, region: &Region) -> Result<()> {
-        let bytes = self.dtype.bytes();
-        if run_len(&self.layout, region) * bytes < LONG_RUN_BYTES {
-            return Ok(());
-        }
-        let reserve = |first: usize, len: usize| system::reserve(&self.local, self.offset + first * bytes, len * bytes);
-        for_each_run(&self.layout, region, reserve).map_err(|cause| self.partial.claim.failure(&cause))
+    /// Takes the disk space for this rank's even share of the file now, so that a full disk shows before the work
+    /// that would fill it. Local, and one call for each rank, since that call locks the file on Lustre and NFS.
+    pub fn reserve(&self) -> Result<()> {
+        let claim = &self.partial.claim;
+        let share = part(self.value_range().len(), claim.comm.size(), claim.comm.rank());
+        self.is_reserved.set(true);
+        system::reserve(&self.file, self.offset + share.start, share.len()).map_err(|cause| claim.failure(&cause))
     }
 
     /// Local, and for the rank's main thread. A real output takes the real parts of a complex block.
@@ -150,7 +158,6 @@ impl Output {
         if region.is_empty() {
             return Ok(());
         }
-        self.reserve(&region)?;
         if !narrows
             && block.view().domain == domain
             && let Some(reals) = block.as_packed()
@@ -176,6 +183,14 @@ impl Output {
 
     /// Writes a box whose values, of the output's type, begin `packed` in C order.
     pub(in crate::store) fn write_packed(&mut self, region: &Region, mut packed: &[u8]) -> Result<()> {
+        // Ranks write past the cache side by side only into space that the file has. A disk that is short of room
+        // gets it as the scratch is freed.
+        if self.direct.is_some() && !self.is_reserved.replace(true) {
+            let free = system::free_bytes(system::folder_of(self.partial.claim.path()));
+            if free.is_some_and(|free| free > self.value_range().len()) {
+                _ = self.reserve();
+            }
+        }
         let (layout, offset, bytes) = (self.layout, self.offset, self.dtype.bytes());
         for_each_run(&layout, region, |first, len| {
             let (at, run) =
@@ -189,38 +204,26 @@ impl Output {
                 return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
             }
             for (stretch, at) in run.chunks(STRETCH_BYTES).zip((at..).step_by(STRETCH_BYTES)) {
-                self.shared.write_at(at, stretch).map_err(|error| self.explain(error, at, stretch.len()))?;
+                self.file.write_all_at(stretch, at as u64).map_err(|cause| self.partial.claim.failure(&cause))?;
                 if stretch.len() >= LONG_RUN_BYTES {
-                    system::start_writing(&self.local, at, stretch.len());
+                    system::start_writing(&self.file, at, stretch.len());
                 }
             }
             Ok(())
         })
     }
 
-    /// MPI's errors have lost their cause. A full disk shows again when the same bytes are reserved.
-    fn explain(&self, error: Error, at: usize, bytes: usize) -> Error {
-        let claim = &self.partial.claim;
-        match system::reserve(&self.local, at, bytes) {
-            Err(cause) => claim.failure(&cause),
-            Ok(()) => error.about(claim.path().display()),
-        }
-    }
-
     /// Collective. Returns once all that was written is on the disk.
     pub fn sync(&mut self) -> Result<()> {
-        if let Some(direct) = &mut self.direct {
-            let claim = &self.partial.claim;
-            claim.comm.together(direct.sync().map_err(|cause| claim.failure(&cause)))?;
-        }
-        self.shared.sync()
+        let (flushed, claim) = (self.direct.as_mut().map_or(Ok(()), DirectWriter::flush), &self.partial.claim);
+        claim.comm.together(flushed.and_then(|()| self.file.sync_data()).map_err(|cause| claim.failure(&cause)))
     }
 
     /// Collective. Syncs the file and gives it the output's name.
     pub fn publish(mut self) -> Result<()> {
         self.sync()?;
-        let Self { shared, local, direct, partial, .. } = self;
-        drop((shared, local, direct));
+        let Self { file, direct, partial, .. } = self;
+        drop((file, direct));
         // `on_first` lets rank 0 start at once, and NFS renames badly what another client has open.
         partial.claim.comm.barrier();
         partial.claim.comm.on_first(|| partial.claim.with_partial(|path| partial.claim.publish(path)))
@@ -236,13 +239,14 @@ fn writer(claim: &Claim) -> Box<dyn Writer + '_> {
 
 /// Returns where the values begin. The file then has its full length, and no disk space for them.
 fn write_frame(claim: &Claim, path: &Path, contents: &Contents) -> Result<usize> {
+    stripes::spread(path, contents.array_bytes(), claim.comm.size());
     // A file system that cannot take the file says so here, and the error can say what to do.
     let sized = File::options().write(true).open(path).and_then(|file| {
         file.set_len((WRITTEN_BYTES + contents.array_bytes()) as u64)?;
         file.write_all_at(&[0; WRITTEN_BYTES], 0)
     });
     sized.map_err(|cause| claim.failure(&cause))?;
-    let offset = writer(claim).write_frame(path, contents);
+    let offset = writer(claim).write_frame(path, contents, stripes::stripe_bytes(path));
     offset.map_err(|error| error.about(format_args!("cannot write {}", claim.path().display())))
 }
 

@@ -28,6 +28,8 @@ use crate::store::describe::metadata::{Axis, Listed, label};
 use crate::store::formats::interface::{Contents, Writer};
 
 const PAGE_BYTES: usize = 4096;
+/// For fewer, the gap before the first would be much of the file.
+const FEWEST_ALIGNED_STRIPES: usize = 16;
 /// What a scale says of its coordinates, and a copy says too.
 const KEPT_TEXTS: [&str; 7] = ["units", "calendar", "long_name", "standard_name", "axis", "positive", "_Encoding"];
 /// More than the groups, headers and attributes take.
@@ -61,10 +63,13 @@ pub struct Hdf5Writer<'a> {
 }
 
 impl Writer for Hdf5Writer<'_> {
-    fn write_frame(&self, path: &Path, contents: &Contents) -> Result<usize> {
+    fn write_frame(&self, path: &Path, contents: &Contents, stripe_bytes: usize) -> Result<usize> {
         let mut options = hdf5::File::with_options();
         let access = options.fapl().libver_bounds(LibraryVersion::Earliest, LibraryVersion::V110);
-        access.alignment(PAGE_BYTES as u64, PAGE_BYTES as u64).file_locking(false);
+        // Objects of this size or more begin on a multiple of it.
+        let is_long = contents.array_bytes() >= FEWEST_ALIGNED_STRIPES * stripe_bytes;
+        let alignment = if is_long { stripe_bytes } else { PAGE_BYTES } as u64;
+        access.alignment(alignment, alignment).file_locking(false);
         let file = checked(options.create(path))?;
 
         let dataset = new_dataset(

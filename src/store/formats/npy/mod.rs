@@ -49,7 +49,8 @@ impl Reader for Npy {
 }
 
 impl Writer for Npy {
-    fn write_frame(&self, path: &Path, contents: &Contents) -> Result<usize> {
+    /// NumPy refuses a header as long as a stripe.
+    fn write_frame(&self, path: &Path, contents: &Contents, _: usize) -> Result<usize> {
         let header = write_header(&contents.shape, contents.dtype);
         let written = File::options().write(true).open(path).and_then(|file| file.write_all_at(&header, 0));
         written.map(|()| WRITTEN_BYTES).map_err(|cause| Error::failed(system::plain_words(&cause)))
