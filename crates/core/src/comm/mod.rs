@@ -1,9 +1,8 @@
-//! The only MPI: messages, agreement and a shared file, each also over threads.
+//! The only MPI: messages and agreement, each also over threads.
 //!
 //! Ranks as threads serve the tests, and a process that no launcher started.
 
 mod agree;
-mod file;
 pub mod guest;
 mod launch;
 mod launcher;
@@ -11,21 +10,17 @@ mod over_mpi;
 mod over_threads;
 mod roll;
 
-use std::path::Path;
 use std::rc::Rc;
 
 use bytemuck::Pod;
 
 pub use agree::fingerprint;
-pub use file::SharedFile;
 pub use launch::World;
 pub use launcher::{launcher_has_terminal, mpi_version, speak_for_all, srun_plugin};
 pub use mpi;
 pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;
 pub use roll::{Attendance, Roll};
-
-use crate::error::Result;
 
 /// Transfers are posted on a channel and awaited by channel. Two ranks' messages arrive in order, whatever the channels.
 pub const CHANNELS: usize = 8;
@@ -58,7 +53,6 @@ trait Transport {
     fn broadcast(&self, root: usize, bytes: &mut [u8]);
     fn split(&self, colour: usize) -> Comm;
     fn node(&self) -> Comm;
-    fn open(&self, path: &Path, expected_bytes: usize) -> Result<Box<dyn file::Handle>>;
 }
 
 /// A group of ranks. Clones are the same group. Methods are collective unless they name a peer.

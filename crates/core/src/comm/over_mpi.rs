@@ -1,12 +1,7 @@
-//! Ranks as MPI processes. A failed message ends the job, whatever handler the caller has set; a failed file call is an
-//! error.
+//! Ranks as MPI processes. A failed message ends the job, whatever handler the caller has set.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_int, c_void};
-use std::io;
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{CStr, c_int};
 use std::rc::Rc;
 
 use mpi::collective::SystemOperation;
@@ -14,12 +9,7 @@ use mpi::ffi;
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, FromRaw, Root, Source};
 
-use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport, file};
-use crate::error::Result;
-
-/// A new file gets a stripe for each of these, up to one for each rank.
-const BYTES_PER_STRIPE: usize = 1 << 30;
-const MOST_STRIPES: usize = 64;
+use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport};
 
 /// Over TCP, each test moves only one fragment of a message, and a poll may have a few waiting.
 const TESTS_PER_POLL: usize = 4;
@@ -64,10 +54,15 @@ pub(super) unsafe fn duplicate(communicator: ffi::MPI_Comm) -> ffi::MPI_Comm {
 
 /// Ends the job unless a call has succeeded. Some MPIs give a request's error to the handler of `MPI_COMM_WORLD`.
 pub(super) fn must(code: c_int) {
-    if let Err(cause) = checked(code) {
-        eprintln!("error: MPI failed: {cause}");
-        SimpleCommunicator::world().abort(1);
+    if code == ffi::MPI_SUCCESS as c_int {
+        return;
     }
+    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: the buffer is longer than MPI's longest message.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    eprintln!("error: MPI failed: {}", text.split_whitespace().collect::<Vec<_>>().join(" "));
+    SimpleCommunicator::world().abort(1);
 }
 
 fn over(communicator: SimpleCommunicator) -> Comm {
@@ -188,78 +183,4 @@ impl Transport for MpiRank {
     fn node(&self) -> Comm {
         over(self.communicator().split_shared(self.rank() as c_int))
     }
-
-    fn open(&self, path: &Path, expected_bytes: usize) -> Result<Box<dyn file::Handle>> {
-        let stripes = expected_bytes.div_ceil(BYTES_PER_STRIPE).clamp(1, self.size().min(MOST_STRIPES));
-        let opened = MpiFile::open(self.communicator(), path, stripes);
-        Ok(Box::new(opened.map_err(|cause| file::cannot("open", path, &cause))?))
-    }
-}
-
-struct MpiFile(ffi::MPI_File);
-
-impl MpiFile {
-    fn open(communicator: &SimpleCommunicator, path: &Path, stripes: usize) -> io::Result<Self> {
-        // ROMIO reads what stands before a colon as the name of a file system.
-        let is_romio = !super::launcher::mpi_version().starts_with("Open MPI");
-        let prefix: &[u8] = if is_romio && path.as_os_str().as_bytes().contains(&b':') { b"ufs:" } else { b"" };
-        let name = CString::new([prefix, path.as_os_str().as_bytes()].concat())?;
-        let stripes = CString::new(stripes.to_string())?;
-        let mode = (ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR) as c_int;
-        // SAFETY: the strings end in NUL and outlive the calls, and each handle is filled before it is used.
-        unsafe {
-            let (mut hints, mut handle) = (ffi::RSMPI_INFO_NULL, ffi::RSMPI_FILE_NULL);
-            ffi::MPI_Info_create(&mut hints);
-            ffi::MPI_Info_set(hints, c"striping_factor".as_ptr(), stripes.as_ptr());
-            let code = ffi::MPI_File_open(communicator.as_raw(), name.as_ptr(), mode, hints, &mut handle);
-            ffi::MPI_Info_free(&mut hints);
-            checked(code).map(|()| Self(handle))
-        }
-    }
-}
-
-impl file::Handle for MpiFile {
-    fn write_at(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
-        let (mut status, mut written) = (MaybeUninit::<ffi::MPI_Status>::zeroed(), 0);
-        let (from, count) = (bytes.as_ptr().cast::<c_void>(), bytes.len() as c_int);
-        // SAFETY: the file is open, the caller keeps the count under 2^31, and MPI fills the status.
-        let system = unsafe {
-            checked(ffi::MPI_File_write_at(
-                self.0,
-                offset as ffi::MPI_Offset,
-                from,
-                count,
-                ffi::RSMPI_UINT8_T,
-                status.as_mut_ptr(),
-            ))?;
-            let system = io::Error::last_os_error();
-            ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut written);
-            system
-        };
-        // Open MPI reports a failed write as a success of fewer bytes.
-        if written == count { Ok(()) } else { Err(system) }
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        // SAFETY: the file is open.
-        checked(unsafe { ffi::MPI_File_sync(self.0) })
-    }
-}
-
-impl Drop for MpiFile {
-    fn drop(&mut self) {
-        // SAFETY: the file is open, and closed only here.
-        unsafe { ffi::MPI_File_close(&mut self.0) };
-    }
-}
-
-fn checked(code: c_int) -> io::Result<()> {
-    if code == ffi::MPI_SUCCESS as c_int {
-        return Ok(());
-    }
-    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
-    // SAFETY: the buffer is longer than MPI's longest message.
-    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
-    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    Err(io::Error::other(text.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

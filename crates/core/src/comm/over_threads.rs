@@ -4,12 +4,10 @@
 //! that waits for one that has ended panics, and so does a message whose two ends differ in size.
 
 use std::cell::Cell;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport, file};
-use crate::error::Result;
+use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport};
 
 /// The channel of the collectives, apart from all that callers use.
 const COLLECTIVE: usize = CHANNELS;
@@ -219,10 +217,6 @@ impl Transport for ThreadRank {
 
     fn node(&self) -> Comm {
         self.split(0)
-    }
-
-    fn open(&self, path: &Path, _expected_bytes: usize) -> Result<Box<dyn file::Handle>> {
-        file::open_plain(path)
     }
 }
 
