@@ -227,7 +227,7 @@ def test_a_grid_over_the_cap_is_split_or_refused_with_advice(vastfft):
     )
 
 
-@pytest.mark.parametrize(("dtype", "eps", "met"), [("complex64", "1e-9", 5e-7), ("complex128", "1e-17", 1e-14)])
+@pytest.mark.parametrize(("dtype", "eps", "met"), [("complex64", "1e-9", 3e-8), ("complex128", "1e-17", 1e-14)])
 def test_a_tolerance_out_of_reach_is_met_as_closely_as_the_warning_says(vastfft, dtype, eps, met):
     case = case_of("uniform", (9, 12, 7), (5,)).save(dtype=dtype)
     (warning,) = [
@@ -326,3 +326,44 @@ def test_an_io_error_on_one_rank_of_a_group_ends_all(vastfft, fault, kind, faili
     )
     assert "Input/output error" in message
     assert sorted(os.listdir()) == ["in1.npy", "in2.npy", "points.npy"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "factor", "flags", "how"),
+    [(1, 3e38, ["--no-check"], "overflows"), (2, 1e20, ["--emit", "intensity"], "overflows")]
+    + [(1, 1e-26, ["--emit", "intensity"], "underflows")],
+)
+def test_an_unchecked_or_emitted_result_out_of_range_is_refused(vastfft, kind, factor, flags, how):
+    case = case_of("uniform", (16, 21), (9,)).save()
+    save(f"in{kind}.npy", case.inputs[kind] * np.float32(factor))
+    message = vastfft.error(*case.command(kind), *flags, code=1)
+    assert how in message and "--precision double" in message and not Path("out.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bound", "flags", "ranks"),
+    [("complex64", 1e-5, [], 1), ("complex64", 1e-5, ["--no-check"], 2), ("complex128", 1e-8, ["--grid", "1x2"], 2)],
+)
+def test_input_that_mostly_cancels_still_keeps_to_the_tolerance(vastfft, dtype, bound, flags, ranks):
+    # On even points, a strong tone outside the modes adds nothing to them. One of the stack is healthy, and one zero.
+    points = 2 * np.pi * np.arange(256)[:, None] / 256
+    values = random_array((3, 256), "complex128") + [[0], [1e4], [0]] * np.exp(60j * points.T)
+    values = (values * [[1], [1], [0]]).astype(dtype)
+    job = ("nufft1", save("points.npy", points), save("values.npy", values), "out.npy", "--modes", 32)
+    assert "again in double precision" in vastfft(*job, *flags, ranks=ranks).stderr
+    found, truth = load("out.npy"), direct1(points, values, (32,))
+    assert found.dtype == dtype and not found[2].any()
+    assert max(relative_error(found[number], truth[number]) for number in (0, 1)) < bound
+
+
+def test_modes_that_cancel_at_all_the_points_still_keep_to_the_tolerance(vastfft):
+    points = random_array((200, 1), "float64") + np.pi
+    modes = (np.exp(-(((np.arange(64) - 32) / 6) ** 2)) + 1e-5 * random_array((64,), "complex128")).astype("complex64")
+    report = vastfft.report("nufft2", save("points.npy", points), save("modes.npy", modes), "out.npy")
+    assert relative_error(load("out.npy"), direct2(points, modes)) < 1e-5 and report["estimated_error"] < 1e-5
+
+
+def test_a_tolerance_too_fine_for_single_arithmetic_is_met_in_double(vastfft):
+    case = case_of("uniform", (9, 12, 7), (5,)).save()
+    assert "warning" not in vastfft(*case.command(1), "--eps", 1e-7).stderr
+    assert load("out.npy").dtype == "complex64" and relative_error(load("out.npy"), case.truths[1]) < 1e-7

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.signal
-from harness import load, random_array, relative_error, save, widened
+from harness import load, on_rank, random_array, relative_error, save, widened
 from jobs import write_job
 
 REDONE = "again in double precision"
@@ -70,6 +70,16 @@ def test_the_reported_error_is_relative_to_the_result(vastfft, offset):
     done = vastfft("run", "job.toml", "--json")
     assert (REDONE in done.stderr) == (offset >= 1e3)
     assert 0.2 < done.report["estimated_error"] / relative_error(load("out.npy"), truth) < 5
+
+
+def test_the_work_in_double_is_resumed_in_double(vastfft, fault):
+    truth, runs = high_pass(1e5), []
+    how = {"env": IN_SMALL_UNITS | {"FAULT_ON_ANY_SIZE": "1", "FAULT_AFTER": "6"}, "code": None}
+    while not runs or runs[-1].code == 75:
+        runs.append(vastfft("run", "job.toml", wrapper=on_rank(0, *fault("sync:stop:journal")), **how))
+    assert sum(REDONE in run.stderr for run in runs) == 1
+    assert "resuming" in runs[-1].stderr and REDONE not in runs[-1].stderr
+    assert load("out.npy").dtype == "complex64" and relative_error(load("out.npy"), truth) < 1e-7
 
 
 def test_the_work_in_double_keeps_to_the_cap(vastfft):

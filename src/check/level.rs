@@ -33,9 +33,9 @@ pub fn root_mean_square(sums: &[f64], count: f64) -> f64 {
 
 /// The three sums of the squares of the real parts, those of the imaginary parts, and the number of values.
 #[derive(Clone, Copy, Default)]
-pub struct Level(pub [f64; Self::SUMS]);
+pub struct LevelSums(pub [f64; Self::SUMS]);
 
-impl Level {
+impl LevelSums {
     pub const SUMS: usize = 7;
 
     /// If `domain` is real, so are the values, even in a complex block.
@@ -75,7 +75,12 @@ impl Level {
         (self.0[6] > 0.0).then(|| [0, 3].map(|first| root_mean_square(&self.0[first..], self.0[6])))
     }
 
-    /// The root mean square of the magnitudes, likewise.
+    /// The root of the sum of the squared magnitudes.
+    pub fn norm(&self) -> f64 {
+        self.magnitude().unwrap_or(0.0) * self.0[6].sqrt()
+    }
+
+    /// The root mean square of the magnitudes, if any value was seen.
     pub fn magnitude(&self) -> Option<f64> {
         self.parts().map(|[re, im]| re.hypot(im))
     }

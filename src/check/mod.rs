@@ -2,9 +2,10 @@
 //!
 //! The weights are a product of one vector for each axis, so Fᵀw takes one short transform per axis, made in double
 //! precision by other code than the job's. Both sides are summed block by block wherever the values happen to be.
-//! A program is checked in legs: runs of transforms that no hook interrupts. A *place* is a number of ops done.
+//! A program is checked in *chains*: transforms in a row that no hook interrupts. A *place* is a number of ops done.
 
 mod level;
+mod matrix;
 pub mod rounding;
 #[cfg(test)]
 mod tests;
@@ -21,9 +22,9 @@ use crate::geometry::{Dims, Domain, Precision, Tiling};
 use crate::kernel::weighted_sum;
 use crate::memory::{Block, PerThread, Pool, Real};
 use crate::program::{Core, LineOp, Program};
-pub use level::Level;
+pub use level::LevelSums;
 use level::{add_squares, root_mean_square};
-use weights::{Recent, Weights};
+use weights::{AxisWeights, Recent};
 
 /// A probe's sums: the real and imaginary part of ⟨w, x⟩, what rounding has lost of each, and ‖x‖² in three ranges.
 const SUMS: usize = 7;
@@ -36,44 +37,45 @@ fn takes_real_part(line: &LineOp) -> bool {
     line.core == Core::HalfToReal || (makes_complex && line.output.domain == Domain::Real)
 }
 
-/// A leg has at most one op along each axis, and only its last may take real parts.
-fn legs(program: &Program) -> Vec<Range<usize>> {
-    let mut legs: Vec<Range<usize>> = Vec::new();
+/// A chain has at most one op along each axis, and only its last may take real parts.
+fn chains(program: &Program) -> Vec<Range<usize>> {
+    let mut chains: Vec<Range<usize>> = Vec::new();
     for (place, (axis, _)) in program.ops.iter().enumerate().filter_map(|(place, op)| Some((place, op.as_line()?))) {
-        let is_open = |leg: &&mut Range<usize>| {
-            let mut lines = program.ops[(*leg).clone()].iter().filter_map(|op| op.as_line());
-            leg.end == place && lines.all(|(other, line)| other != axis && !takes_real_part(line))
+        let is_open = |chain: &&mut Range<usize>| {
+            let mut lines = program.ops[(*chain).clone()].iter().filter_map(|op| op.as_line());
+            chain.end == place && lines.all(|(other, line)| other != axis && !takes_real_part(line))
         };
-        match legs.last_mut().filter(is_open) {
-            Some(leg) => leg.end += 1,
-            None => legs.push(place..place + 1),
+        match chains.last_mut().filter(is_open) {
+            Some(chain) => chain.end += 1,
+            None => chains.push(place..place + 1),
         }
     }
-    legs
+    chains
 }
 
-/// Each axis's length where the leg starts, and its op.
-fn axes<'a>(program: &'a Program, leg: &Range<usize>) -> Vec<(usize, Option<&'a LineOp>)> {
-    let along = |axis: usize| program.ops[leg.clone()].iter().filter_map(|op| op.as_line()).find(|line| line.0 == axis);
-    let shape = program.state_after(leg.start).0;
+/// Each axis's length where the chain starts, and its op.
+fn axes<'a>(program: &'a Program, chain: &Range<usize>) -> Vec<(usize, Option<&'a LineOp>)> {
+    let along =
+        |axis: usize| program.ops[chain.clone()].iter().filter_map(|op| op.as_line()).find(|line| line.0 == axis);
+    let shape = program.state_after(chain.start).0;
     shape.iter().enumerate().map(|(axis, &len)| (len, along(axis).map(|line| line.1))).collect()
 }
 
 /// The places at which the check must be shown every value once, in rising order.
 pub fn places(program: &Program) -> Vec<usize> {
-    let mut places: Vec<usize> = legs(program).iter().flat_map(|leg| [leg.start, leg.end]).collect();
+    let mut places: Vec<usize> = chains(program).iter().flat_map(|chain| [chain.start, chain.end]).collect();
     places.dedup();
     places
 }
 
 /// The number of sums that a program's [`Check`] keeps.
 pub fn sums(program: &Program) -> usize {
-    2 * SUMS * legs(program).len()
+    2 * SUMS * chains(program).len()
 }
 
 /// The memory that a [`Check`] keeps, and what it takes beside that while it is made.
 pub fn bytes(program: &Program, threads: usize) -> (usize, usize) {
-    let axes = legs(program).into_iter().flat_map(|leg| axes(program, &leg));
+    let axes = chains(program).into_iter().flat_map(|chain| axes(program, &chain));
     let each = axes.map(|(len, line)| weights::bytes(len, line, threads));
     each.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
@@ -84,19 +86,18 @@ pub fn judge(estimate: f64, precision: Precision) -> Result<f64> {
         Precision::Single => 1e-4,
         Precision::Double => 1e-11,
     };
-    if estimate <= tolerance {
-        return Ok(estimate);
-    }
-    Err(Error::failed(format!(
-        "the built-in check failed: the estimated error is {estimate:.1e}, over {tolerance:.0e}"
-    ))
-    .with_cause(Cause::Inexact)
-    .with_help("run it again; if it fails again on sound memory and disks, please report it as a bug"))
+    if estimate <= tolerance { Ok(estimate) } else { Err(failure(estimate, tolerance)) }
+}
+
+pub fn failure(estimate: f64, tolerance: f64) -> Error {
+    Error::failed(format!("the built-in check failed: the estimated error is {estimate:.1e}, over {tolerance:.0e}"))
+        .with_cause(Cause::Inexact)
+        .with_help("run it again; if it fails again on sound memory and disks, please report it as a bug")
 }
 
 /// What the check has found in a whole program.
 pub struct Findings {
-    /// The worst leg's error, relative to its result if nothing had cancelled. Infinite if a value was not finite.
+    /// The worst chain's error, relative to its result if nothing had cancelled. Infinite if a value was not finite.
     pub error: f64,
     /// Each probe's place, and the root mean square of the values there.
     levels: Vec<(usize, f64)>,
@@ -108,12 +109,12 @@ impl Findings {
     }
 }
 
-/// One side of a leg.
+/// One side of a chain.
 struct Probe {
     place: usize,
     /// The values of the array there.
     count: f64,
-    weights: Vec<Weights>,
+    weights: Vec<AxisWeights>,
     threads: PerThread<Tally>,
 }
 
@@ -122,46 +123,47 @@ struct Tally {
     recent: Vec<Recent>,
 }
 
-struct Leg {
+struct CheckedChain {
     probes: [Probe; 2],
     /// Only the real parts of the two sums agree.
     is_real: bool,
-    /// The most that the leg can lengthen an array, roughly.
+    /// The most that the chain can lengthen an array, roughly.
     gain: f64,
     /// The norm below which the values are too small for their precision to hold.
     floor: f64,
 }
 
 pub struct Check {
-    legs: Vec<Leg>,
+    chains: Vec<CheckedChain>,
 }
 
 impl Check {
     /// Local. Every rank and every run makes the same weights.
     pub fn new(program: &Program, threads: usize) -> Result<Self> {
-        let leg = |leg: Range<usize>| {
-            let axes = axes(program, &leg);
+        let chain = |chain: Range<usize>| {
+            let axes = axes(program, &chain);
             let lines = || axes.iter().filter_map(|axis| axis.1);
             let is_real = lines().any(takes_real_part);
             let pairs = axes.iter().zip(1..).map(|(&(len, line), seed)| weights::pair(len, line, is_real, seed));
             let (before, after): (Vec<_>, Vec<_>) = pairs.unzip();
-            let probe = |place: usize, weights: Vec<Weights>| -> Result<Probe> {
-                let tally = || Ok(Tally { sums: [0.0; SUMS], recent: weights.iter().map(Weights::recent).collect() });
+            let probe = |place: usize, weights: Vec<AxisWeights>| -> Result<Probe> {
+                let tally =
+                    || Ok(Tally { sums: [0.0; SUMS], recent: weights.iter().map(AxisWeights::recent).collect() });
                 let count = program.state_after(place).0.product() as f64;
                 Ok(Probe { place, count, threads: PerThread::new(threads, tally)?, weights })
             };
             let gain: f64 =
                 lines().map(|line| line.scale.abs() * (line.core.period(line.length) as f64).sqrt()).product();
-            let probes = [probe(leg.start, before)?, probe(leg.end, after)?];
+            let probes = [probe(chain.start, before)?, probe(chain.end, after)?];
             let smallest_normal = rounding::smallest(program.precision) / rounding::epsilon(program.precision);
             let floor = smallest_normal * probes[0].count.max(probes[1].count).sqrt() * gain.max(1.0);
-            Ok(Leg { probes, is_real, gain, floor })
+            Ok(CheckedChain { probes, is_real, gain, floor })
         };
-        Ok(Self { legs: legs(program).into_iter().map(leg).collect::<Result<_>>()? })
+        Ok(Self { chains: chains(program).into_iter().map(chain).collect::<Result<_>>()? })
     }
 
     fn probes(&self) -> impl Iterator<Item = &Probe> {
-        self.legs.iter().flat_map(|leg| &leg.probes)
+        self.chains.iter().flat_map(|chain| &chain.probes)
     }
 
     /// Whether it looks at the array as it is at a place.
@@ -195,7 +197,7 @@ impl Check {
 
     /// The number of sums.
     pub fn sums(&self) -> usize {
-        2 * SUMS * self.legs.len()
+        2 * SUMS * self.chains.len()
     }
 
     /// The sums of what this rank has looked at since the last call.
@@ -214,11 +216,11 @@ impl Check {
     pub fn findings(&self, sums: &[f64]) -> Findings {
         let product = |sums: &[f64]| Complex64::new(sums[0] + sums[2], sums[1] + sums[3]);
         let norm = |sums: &[f64]| root_mean_square(&sums[4..], 1.0);
-        let errors = self.legs.iter().zip(sums.chunks_exact(2 * SUMS)).map(|(leg, sums)| {
+        let errors = self.chains.iter().zip(sums.chunks_exact(2 * SUMS)).map(|(chain, sums)| {
             let (before, after) = sums.split_at(SUMS);
             let difference = product(after) - product(before);
-            let difference = if leg.is_real { difference.re.abs() } else { difference.norm() };
-            let error = difference / norm(after).max(leg.gain * norm(before)).max(leg.floor);
+            let difference = if chain.is_real { difference.re.abs() } else { difference.norm() };
+            let error = difference / norm(after).max(chain.gain * norm(before)).max(chain.floor);
             if error.is_nan() { f64::INFINITY } else { error }
         });
         let level = |(probe, sums): (&Probe, &[f64])| (probe.place, root_mean_square(&sums[4..], probe.count));

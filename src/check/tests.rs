@@ -102,7 +102,7 @@ fn cropped_overlapping_and_copied_lines_are_checked_at_any_length() {
 }
 
 #[test]
-fn a_wrong_sign_fails_in_any_leg_of_a_chain() {
+fn a_wrong_sign_fails_in_any_chain_of_a_program() {
     let transforms = [(Family::Real, false), (Family::Real, true), (Family::Complex, false)];
     let program =
         program_of(&[6, 10], Domain::Real, &transforms.map(|(family, inverse)| Transform::new(family, inverse)));

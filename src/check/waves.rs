@@ -6,7 +6,7 @@
 
 use num_complex::Complex64;
 
-use super::weights::Matrix;
+use super::matrix::CoreMatrix;
 use crate::kernel::root_of_unity;
 use crate::program::{Run, Side};
 
@@ -24,7 +24,7 @@ fn scrambled(counter: u64) -> u64 {
 }
 
 /// exp(2πi (quadratic·j² + linear·j + constant) / turn), as a function of j.
-struct Wave {
+struct Chirp {
     quadratic: i128,
     linear: i128,
     constant: i128,
@@ -33,7 +33,7 @@ struct Wave {
     start: Vec<Complex64>,
 }
 
-impl Wave {
+impl Chirp {
     fn new(quadratic: i128, linear: i128, constant: i128, turn: i128) -> Self {
         let mut wave = Self { quadratic, linear: linear % turn, constant: 0, turn, start: Vec::new() };
         wave.start = (0..BLOCK).map(|index| wave.at(index)).collect();
@@ -76,12 +76,12 @@ impl Wave {
 /// factor × Σ ± waves, over a sine if there is one.
 struct Term {
     factor: Complex64,
-    waves: Vec<Wave>,
-    divisor: Option<Wave>,
+    waves: Vec<Chirp>,
+    divisor: Option<Chirp>,
 }
 
 impl Term {
-    fn of(factor: Complex64, wave: Wave) -> Self {
+    fn of(factor: Complex64, wave: Chirp) -> Self {
         Self { factor, waves: vec![wave], divisor: None }
     }
 }
@@ -94,7 +94,7 @@ pub struct Sum {
 
 impl Sum {
     /// Weights for the logical inputs, less their doubling and the scale, and for the stored outputs.
-    pub fn pair(matrix: &Matrix, output: &Side, is_real: bool, seed: u64) -> (Formula, Formula) {
+    pub fn pair(matrix: &CoreMatrix, output: &Side, is_real: bool, seed: u64) -> (WeightFormula, WeightFormula) {
         let mut logical: Vec<_> = output.runs.iter().map(|run| (run.logical, run.len, run.weight)).collect();
         logical.sort_by_key(|run| run.0);
         let end = logical.iter().try_fold(0, |end, run| (run.0 == end && run.2 == 1.0).then_some(end + run.1));
@@ -103,25 +103,25 @@ impl Sum {
         let is_whole = end == Some(matrix.period) && stored.windows(2).all(|runs| runs[0].0 + runs[0].1 <= runs[1].0);
         if is_whole && matrix.terms.len() == 1 && !is_real {
             let (before, after) = Self::chirps(matrix, seed);
-            return (Formula::Sum(before), Formula::gathered(Formula::Sum(after), &output.runs));
+            return (WeightFormula::Sum(before), WeightFormula::gathered(WeightFormula::Sum(after), &output.runs));
         }
         let (before, after) = Self::tone_and_spikes(matrix, output, is_real, seed);
-        (Formula::Sum(before), Formula::Sum(after))
+        (WeightFormula::Sum(before), WeightFormula::Sum(after))
     }
 
     /// With m ≡ P (mod 2), Σ exp(πi (k² + mk) / P) over a period is √P·exp(πi (P − m²) / 4P).
-    fn chirps(matrix: &Matrix, seed: u64) -> (Self, Self) {
+    fn chirps(matrix: &CoreMatrix, seed: u64) -> (Self, Self) {
         let (period, sign) = (matrix.period as i128, matrix.terms[0].0);
         let m = period % 2 + 2 * (i128::from(scrambled(seed)) % period);
-        let after = Term::of(Complex64::ONE, Wave::new(1, m, 0, 2 * period));
-        let before = Wave::new(-4, -4 * sign * m, period - m * m, 8 * period);
+        let after = Term::of(Complex64::ONE, Chirp::new(1, m, 0, 2 * period));
+        let before = Chirp::new(-4, -4 * sign * m, period - m * m, 8 * period);
         let only = |term| Self { terms: vec![term], spikes: Vec::new() };
         (only(Term::of((period as f64).sqrt().into(), before)), only(after))
     }
 
     /// Phases count in 1/8P of a turn. The tone advances by twice an odd number of these for each stored value, so
     /// no input's frequency equals it.
-    fn tone_and_spikes(matrix: &Matrix, output: &Side, is_real: bool, seed: u64) -> (Self, Self) {
+    fn tone_and_spikes(matrix: &CoreMatrix, output: &Side, is_real: bool, seed: u64) -> (Self, Self) {
         let (a, b, turn) = (matrix.a as i128, matrix.b as i128, 8 * matrix.period as i128);
         let pitch = 4 * (i128::from(scrambled(seed)) % matrix.period as i128) + 1;
         let tones: &[i128] = if is_real { &[pitch, -pitch] } else { &[pitch] };
@@ -129,7 +129,7 @@ impl Sum {
         let height = (0.5 * output.len as f64 / SPIKES as f64).sqrt();
         let spikes: [_; SPIKES] = std::array::from_fn(|at| scrambled(!seed ^ (at as u64) << 32) as usize % output.len);
 
-        let tone = |&pitch: &i128| Term::of(amplitude.into(), Wave::new(0, 2 * pitch, 0, turn));
+        let tone = |&pitch: &i128| Term::of(amplitude.into(), Chirp::new(0, 2 * pitch, 0, turn));
         let after = Self { terms: tones.iter().map(tone).collect(), spikes: spikes.map(|at| (at, height)).to_vec() };
         let mut before = Self::default();
         for (run, &(sign, factor)) in
@@ -137,7 +137,7 @@ impl Sum {
         {
             // The matrix at logical output `twice`/2, times a constant phase, as a function of the input.
             let row = |twice: i128, constant: i128| {
-                Wave::new(0, 4 * sign * (twice + b), 2 * sign * a * (twice + b) + constant, turn)
+                Chirp::new(0, 4 * sign * (twice + b), 2 * sign * a * (twice + b) + constant, turn)
             };
             let (stored, logical, len) = (run.stored as i128, run.logical as i128, run.len as i128);
             for &pitch in tones {
@@ -146,7 +146,7 @@ impl Sum {
                 before.terms.push(Term {
                     factor: factor * run.weight * amplitude / Complex64::new(0.0, 2.0),
                     waves: vec![edge(len, 0), edge(0, turn / 2)],
-                    divisor: Some(Wave::new(0, 4 * sign, 2 * sign * a + pitch, turn)),
+                    divisor: Some(Chirp::new(0, 4 * sign, 2 * sign * a + pitch, turn)),
                 });
             }
             for spike in spikes.into_iter().filter(|spike| (run.stored..run.stored + run.len).contains(spike)) {
@@ -174,7 +174,7 @@ impl Sum {
     }
 }
 
-pub enum Formula {
+pub enum WeightFormula {
     /// Each weight is drawn from the choices, by its index and the seed.
     Random {
         seed: u64,
@@ -182,10 +182,10 @@ pub enum Formula {
     },
     Sum(Sum),
     /// Each stored weight is the sum of the logical ones whose runs reach it.
-    Gathered(Box<Formula>, Vec<Run>),
+    Gathered(Box<WeightFormula>, Vec<Run>),
 }
 
-impl Formula {
+impl WeightFormula {
     /// Of modulus 1; or real, of either sign, and with squares of about 1.
     pub fn random(seed: u64, is_real: bool) -> Self {
         let real = |at: usize| (0.5 + 0.9 * at as f64 / BLOCK as f64) * if at.is_multiple_of(2) { 1.0 } else { -1.0 };

@@ -1,4 +1,4 @@
-//! A job from start to end: open, claim, plan, run, check and publish.
+//! A job from start to end: compile, plan, run and publish.
 
 use std::path::Path;
 
@@ -9,14 +9,13 @@ use crate::job::checkpoint::journal::{self, Journal};
 use crate::job::checkpoint::resume::{self, Resumed};
 use crate::job::compile::{CompiledJob, compile};
 use crate::job::control::monitor::{Account, Monitor};
+use crate::job::plan::Plan;
 use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
-use crate::job::plan::{Plan, Route};
-use crate::job::run::callbacks::Callbacks;
-use crate::job::run::convert;
-use crate::job::run::verdict::{self, Verdict};
-use crate::job::{Cache, Control, Event, Job, Outline, Report, nufft};
-use crate::memory::Real;
+use crate::job::publish::publish;
+use crate::job::run::execute;
+use crate::job::run::verdict::Outcome;
+use crate::job::{Cache, Control, Event, Job, Outline, Report};
 use crate::store::{self, ArrayName, Claim, Output};
 
 /// What a dry run plans for.
@@ -37,9 +36,6 @@ pub enum Resources<'a> {
 
 /// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
 pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
-    if nufft::takes(job) {
-        return nufft::run(comm, job, control);
-    }
     let receipt = control.receipt;
     let mut monitor = Monitor::new(comm, control);
     let mut compiled = open(comm, job)?;
@@ -51,27 +47,53 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
     let budget = Budget::here(job, comm);
-    compiled.sequences().flat_map(|sequence| sequence.source.notes()).for_each(|note| monitor.tell(Event::Note(note)));
+    compiled.notes().for_each(|note| monitor.tell(Event::Note(note)));
+    let (mut planned_bytes_per_rank, mut resumed) = (0, None);
     loop {
-        if let Some(report) = attempt(&mut compiled, job, &claims, budget, &mut monitor)? {
-            return Ok(report);
-        }
-        monitor.tell(Event::Note(
-            "the result is so small that single precision loses it in rounding, so the work is done again in double precision",
-        ));
+        let (verdict, report) = attempt(&mut compiled, job, &claims, budget, &mut monitor)?;
+        planned_bytes_per_rank = report.planned_bytes_per_rank.max(planned_bytes_per_rank);
+        resumed = resumed.or(report.resumed);
+        let cause = match verdict {
+            Outcome::Sound(error) => {
+                if error > compiled.tolerance() {
+                    monitor.tell(Event::Note(&format!(
+                        "warning: the input cancels beyond what double precision holds, so the result's relative error is about {error:.0e}"
+                    )));
+                }
+                let (seconds, peak) = monitor.readings();
+                let (peak_bytes_per_rank, seconds) = (Some(peak), Some(seconds));
+                let estimated_error = job.check.then_some(error);
+                return Ok(Report {
+                    planned_bytes_per_rank,
+                    peak_bytes_per_rank,
+                    estimated_error,
+                    resumed,
+                    seconds,
+                    ..report
+                });
+            }
+            Outcome::NeedsDouble => {
+                compiled.widen();
+                "the result is so small that single precision loses it in rounding".to_owned()
+            }
+            Outcome::NeedsFiner(tolerance) => {
+                compiled.refine(tolerance);
+                format!("the input mostly cancels, and needs a tolerance of {:.0e}", tolerance.met)
+            }
+        };
+        monitor.tell(Event::Note(&format!("{cause}, so the work is done again in double precision")));
         monitor.cache().into_iter().for_each(Cache::empty);
-        compiled.widen();
     }
 }
 
-/// None if the work must be done again in double precision.
+/// Plans the job or resumes it, runs it, and publishes its result if that is sound.
 fn attempt(
     compiled: &mut CompiledJob,
     job: &Job,
     claims: &[Claim],
     budget: Budget,
     monitor: &mut Monitor<'_>,
-) -> Result<Option<Report>> {
+) -> Result<(Outcome, Report)> {
     let comm = monitor.comm;
     let Resumed { plan, mut journal, output } = match resume::find(compiled, job, &claims[0], budget, monitor)? {
         Some(resumed) => resumed,
@@ -88,10 +110,7 @@ fn attempt(
     monitor.tell(Event::Planned(&outline));
 
     monitor.start();
-    let outcome = match compiled.precision() {
-        Precision::Single => execute::<f32>(compiled, &plan, claims, output, &mut journal, monitor),
-        Precision::Double => execute::<f64>(compiled, &plan, claims, output, &mut journal, monitor),
-    };
+    let outcome = run_and_publish(compiled, &plan, claims, output, &mut journal, monitor);
     // A job that has lost its claim may fail at anything, since its files are gone.
     let outcome = outcome.or_else(|error| comm.on_first(|| claims[0].confirm()).and(Err(error)));
     // An unusable input will be changed, and its work dropped then anyway.
@@ -100,27 +119,44 @@ fn attempt(
     {
         journal.remove();
     }
-    let Verdict::Sound(error) = outcome? else { return Ok(None) };
-    let estimated_error = job.check.then_some(error);
-    let (seconds, peak) = monitor.readings();
-    let (peak_bytes_per_rank, resumed, seconds) = (Some(peak), Some(resumed), Some(seconds));
-    Ok(Some(Report { peak_bytes_per_rank, estimated_error, resumed, seconds, ..outline.report }))
+    Ok((outcome?, Report { resumed: Some(resumed), ..outline.report }))
+}
+
+/// `output` is an earlier run's, if the job goes on with it.
+fn run_and_publish(
+    compiled: &CompiledJob,
+    plan: &Plan,
+    claims: &[Claim],
+    mut output: Option<Output>,
+    journal: &mut Journal,
+    monitor: &mut Monitor<'_>,
+) -> Result<Outcome> {
+    if output.is_none() {
+        output = compiled.contents().map(|contents| journal.create_output(&contents)).transpose()?;
+    }
+    monitor.book(Account::Write);
+    let verdict = match compiled.precision() {
+        Precision::Single => execute::<f32>(compiled, plan, output.as_mut(), journal, monitor)?,
+        Precision::Double => execute::<f64>(compiled, plan, output.as_mut(), journal, monitor)?,
+    };
+    if let Outcome::Sound(_) = verdict {
+        publish(compiled, output, &journal.sums, claims, monitor.comm)?;
+        monitor.book(Account::Write);
+    }
+    Ok(verdict)
 }
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
-pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
-    if nufft::takes(job) {
-        return nufft::dry_run(job, machine);
-    }
-    let mut compiled = if let Resources::Here(comm) = machine { open(comm, job)? } else { compile(job)? };
-    let (plan, nodes) = match machine {
+pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
+    let mut compiled = if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job)? };
+    let (plan, nodes) = match resources {
         Resources::Here(comm) => (Plan::new(&mut compiled, job, Budget::here(job, comm))?, None),
         Resources::Ranks(ranks) => (Plan::new(&mut compiled, job, Budget::elsewhere(job, ranks))?, None),
         Resources::Nodes { cores, memory } => {
             Plan::on_nodes(&mut compiled, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
         }
     };
-    if let Resources::Here(comm) = machine {
+    if let Resources::Here(comm) = resources {
         comm.on_first(|| {
             let name = ArrayName::parse(&job.output)?;
             if compiled.summary.is_none() {
@@ -137,21 +173,14 @@ pub fn dry_run(job: &Job, machine: Resources<'_>) -> Result<Outline> {
 
 /// Collective: every rank compiles the same job from the same files.
 fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
-    let compiled = agree_on(comm, job, compile(job))?;
+    let mut compiled = compile(job);
+    if comm.smallest(compiled.is_err().into()) == 0 {
+        let advice = "put the input in a folder that all nodes share";
+        compiled = compiled.map_err(|error| error.about(format_args!("rank {}", comm.rank())).with_help(advice));
+    }
+    let compiled = comm.agree("a job", fingerprint(&format!("{job:?}")), compiled)?;
     compiled.sequences().try_for_each(|sequence| sequence.source.agree(comm))?;
     Ok(compiled)
-}
-
-/// Collective: every rank has the same job, and could open its inputs.
-pub(super) fn agree_on<V>(comm: &Comm, job: &Job, opened: Result<V>) -> Result<V> {
-    let fails_everywhere = comm.smallest(opened.is_err().into()) == 1;
-    let opened = opened.map_err(|error| match fails_everywhere {
-        true => error,
-        false => error
-            .about(format_args!("rank {}", comm.rank()))
-            .with_help("put the input in a folder that all nodes share"),
-    });
-    comm.agree("a job", fingerprint(&format!("{job:?}")), opened)
 }
 
 /// Collective: the output, and then a summary's extra files.
@@ -163,52 +192,4 @@ fn claim(comm: &Comm, job: &Job, compiled: &CompiledJob) -> Result<Vec<Claim>> {
     let output = Path::new(&job.output);
     let paths = [output].into_iter().chain(summary.extra_files.iter().map(|path| &**path));
     paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
-}
-
-/// Goes on from the journal's position, with the earlier run's output if there is one.
-fn execute<T: Real>(
-    compiled: &CompiledJob,
-    plan: &Plan,
-    claims: &[Claim],
-    mut output: Option<Output>,
-    journal: &mut Journal,
-    monitor: &mut Monitor<'_>,
-) -> Result<Verdict> {
-    let comm = monitor.comm;
-    let callbacks =
-        Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
-    let callbacks = monitor.together(callbacks)?;
-    monitor.book(Account::Transform);
-    if output.is_none() {
-        output = compiled.contents().map(|contents| journal.create_output(&contents)).transpose()?;
-    }
-    match (&plan.route, output.as_mut()) {
-        (Route::InMemory(route), output) => {
-            route.run(compiled, &callbacks, output, monitor)?;
-            journal.add(callbacks.drain());
-        }
-        (Route::Passes(passes), output) => passes.run(compiled, &callbacks, output, journal, monitor)?,
-        (Route::Convert(conversion), output) => {
-            let output = output.expect("a conversion writes an array");
-            convert::run(conversion, &compiled.array.source, &callbacks, output, journal, monitor)?;
-        }
-    }
-    let sums = callbacks.split(&journal.sums);
-    drop(callbacks);
-    let verdict = verdict::judge(compiled, &sums).map_err(|error| error.about(compiled.array.source.name()));
-    let verdict = monitor.together(verdict);
-    match verdict {
-        Ok(Verdict::Sound(_)) => publish(compiled, output, sums.last_hook, claims, comm)?,
-        _ => journal.disown(),
-    }
-    monitor.book(Account::Write);
-    verdict
-}
-
-fn publish(compiled: &CompiledJob, output: Option<Output>, sums: &[f64], claims: &[Claim], comm: &Comm) -> Result<()> {
-    let Some(summary) = &compiled.summary else { return output.map_or(Ok(()), Output::publish) };
-    let files = comm.together(if comm.rank() == 0 { (summary.render)(sums) } else { Ok(Vec::new()) })?;
-    // The output's own name appears last, so that it stands for the whole job.
-    let mut claims = claims.iter().enumerate().rev();
-    claims.try_for_each(|(number, claim)| claim.publish_bytes(files.get(number).map_or(&[], |bytes| bytes)))
 }

@@ -1,4 +1,4 @@
-//! What a job says of itself. The names of these fields are the keys of `--json`.
+//! What a job says of itself. The names of these fields are the keys of its report in JSON.
 
 use std::fmt;
 
@@ -75,10 +75,10 @@ pub struct Report {
     pub seconds: Option<Seconds>,
 }
 
-/// A job's plan. It prints as `--dry-run` shows it.
+/// A job's plan. It prints as a dry run shows it.
 #[derive(Clone, Debug)]
 pub struct Outline {
-    /// What `--json` prints.
+    /// The facts that are known beforehand.
     pub report: Report,
     /// Threads in each rank.
     pub threads: usize,
@@ -92,6 +92,8 @@ pub struct Outline {
     pub output_bytes: usize,
     /// A model's estimate of the time, for a batch script's limit.
     pub seconds: f64,
+    /// The rates that the model assumes, in words.
+    pub assumptions: String,
     /// The steps, one to a line.
     pub steps: Vec<String>,
 }
@@ -123,6 +125,6 @@ impl fmt::Display for Outline {
             ..7200.0 => format!("about {:.0} min", self.seconds / 60.0),
             _ => format!("about {:.1} h", self.seconds / 3600.0),
         };
-        writeln!(f, "time       {time}, by a model that assumes {}", crate::machine::Machine::new(1, 1).assumptions())
+        writeln!(f, "time       {time}, by a model that assumes {}", self.assumptions)
     }
 }

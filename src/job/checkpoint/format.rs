@@ -121,7 +121,7 @@ impl StoredPlan {
     pub fn new(compiled: &CompiledJob, route: &Route) -> Self {
         let mut plan = Self { programs: programs(compiled), ..Self::default() };
         match route {
-            Route::InMemory(_) => {}
+            Route::InMemory(_) | Route::NonUniform(_) => {}
             Route::Convert(conversion) => plan.units.push(conversion.shares.tile(0).shape.to_vec()),
             Route::Passes(passes) => {
                 let stored = |cut: &Cut| match *cut {

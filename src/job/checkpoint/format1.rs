@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::format::{self, Entry, Position, StoredPlan};
-use crate::check::Level;
+use crate::check::LevelSums;
 use crate::geometry::Dims;
 use crate::job::compile::{CompiledJob, StepSequence};
 use crate::job::plan::budget::Budget;
@@ -88,7 +88,7 @@ pub fn decode(bytes: &[u8]) -> Option<(Entry, Vec<f64>, Header)> {
 
 /// The sums that have been added at the end since, as they are before any value is seen.
 pub fn missing_sums(compiled: &CompiledJob) -> Vec<f64> {
-    vec![0.0; wiring::levels(compiled) * Level::SUMS]
+    vec![0.0; wiring::levels(compiled) * LevelSums::SUMS]
 }
 
 impl Header {

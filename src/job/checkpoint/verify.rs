@@ -37,7 +37,7 @@ pub fn stored_work(
 ) -> Result<Option<Output>> {
     let (at, rank) = (journal.position(), comm.rank());
     match route {
-        Route::InMemory(_) => Ok(None),
+        Route::InMemory(_) | Route::NonUniform(_) => Ok(None),
         Route::Convert(conversion) => {
             let done = at.rounds_done(0, conversion.rounds());
             let shares = (0..done).flat_map(|round| conversion.shares_of(rank, round));

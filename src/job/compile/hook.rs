@@ -85,7 +85,7 @@ impl dyn AnyHook {
 pub type Render = Box<dyn Fn(&[f64]) -> Result<Vec<Vec<u8>>>>;
 
 /// From the same sums to the root mean square of the values that they cover, and of those behind the weakest entry.
-pub type Levels = Box<dyn Fn(&[f64]) -> [Option<f64>; 2]>;
+pub type Measure = Box<dyn Fn(&[f64]) -> [Option<f64>; 2]>;
 
 /// The output of a job that writes no array.
 pub struct Summary {
@@ -95,6 +95,6 @@ pub struct Summary {
     pub extra_files: Vec<PathBuf>,
     /// The most memory that rendering takes. The array is gone by then.
     pub bytes: usize,
-    pub levels: Levels,
+    pub levels: Measure,
     pub render: Render,
 }

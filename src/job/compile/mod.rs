@@ -3,6 +3,7 @@
 //! A step says what is to be done to the whole array, and knows nothing of ranks, memory or the check.
 
 pub mod hook;
+pub mod nufft;
 mod operations;
 mod power;
 mod preview;
@@ -12,9 +13,12 @@ mod transform;
 use std::path::PathBuf;
 
 use self::hook::{AnyHook, Hook, Summary};
+use self::nufft::NonUniform;
 use super::{Emit, Job, Step};
+use crate::check::rounding::MOST_ROUNDING;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
+use crate::nufft::{NufftDirection, Tolerance};
 use crate::program::{Core, Family, LineOp, Op, Program};
 use crate::store::{ArrayName, Contents, Dtype, Metadata, Source};
 
@@ -88,6 +92,8 @@ pub struct CompiledJob {
     /// Numbered as the program's `Op::Hook`s are.
     pub(in crate::job) hooks: Vec<Attached>,
     pub(in crate::job) summary: Option<Summary>,
+    /// If the job is a non-uniform transform. Its sequences then have no ops.
+    pub(in crate::job) nufft: Option<NonUniform>,
     pub(in crate::job) emit: Option<Emit>,
     pub(in crate::job) is_checked: bool,
     /// It works in double precision for an output in single.
@@ -143,12 +149,34 @@ impl CompiledJob {
         if self.is_widened { Precision::Single } else { self.precision() }
     }
 
-    /// Has a job in single precision do its work in double. Its output stays as it was.
+    /// Has the job do its work in double precision. Its output stays as it was.
     pub(in crate::job) fn widen(&mut self) {
-        self.is_widened = true;
+        self.is_widened |= self.precision() == Precision::Single;
         for sequence in self.operands.iter_mut().chain([&mut self.array]) {
             sequence.program.precision = Precision::Double;
         }
+    }
+
+    /// Has a non-uniform transform keep to a finer tolerance.
+    pub(in crate::job) fn refine(&mut self, tolerance: Tolerance) {
+        self.nufft.iter_mut().for_each(|problem| problem.tolerance = tolerance);
+        self.widen();
+    }
+
+    /// The relative error past which a result is not good enough.
+    pub(in crate::job) fn tolerance(&self) -> f64 {
+        self.nufft.as_ref().map_or(MOST_ROUNDING, |problem| nufft::MARGIN * problem.wanted)
+    }
+
+    /// The shape and the domain of the result.
+    pub(in crate::job) fn result(&self) -> (Dims, Domain) {
+        self.nufft.as_ref().map_or(self.array.program.output(), |problem| (problem.shape, Domain::Complex))
+    }
+
+    /// What the user should be told once.
+    pub(in crate::job) fn notes(&self) -> impl Iterator<Item = &String> {
+        let shortfall = self.nufft.iter().flat_map(|problem| &problem.shortfall);
+        self.sequences().flat_map(|sequence| sequence.source.notes()).chain(shortfall)
     }
 
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
@@ -167,12 +195,13 @@ impl CompiledJob {
 
     /// The array that the job writes, unless it writes a summary.
     pub(in crate::job) fn contents(&self) -> Option<Contents> {
+        let (shape, domain) = self.result();
         let dtype = match self.emit {
             _ if self.only_converts() && !self.precision_is_given => self.array.source.dtype(),
             Some(_) => Dtype::of(Domain::Real, self.output_precision()),
-            None => Dtype::of(self.array.domain(), self.output_precision()),
+            None => Dtype::of(domain, self.output_precision()),
         };
-        self.summary.is_none().then(|| Contents { shape: self.array.shape(), dtype, metadata: self.metadata.clone() })
+        self.summary.is_none().then(|| Contents { shape, dtype, metadata: self.metadata.clone() })
     }
 
     /// Every file that the job reads.
@@ -196,10 +225,8 @@ impl CompiledJob {
             Step::Propagate(options) => propagate::add(self, options),
             Step::Power(options) => power::add(self, options),
             Step::Preview(options) => preview::add(self, options),
-            Step::Nufft1(_) | Step::Nufft2(_) => {
-                Err(Error::invalid("nufft1 or nufft2 must be the only step of its job")
-                    .with_help("write a job for it alone, and name its output as the next job's input"))
-            }
+            Step::Nufft1(options) => nufft::add(self, NufftDirection::ToModes, options),
+            Step::Nufft2(options) => nufft::add(self, NufftDirection::ToPoints, options),
         }
     }
 }
@@ -215,6 +242,7 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
         operands: Vec::new(),
         hooks: Vec::new(),
         summary: None,
+        nufft: None,
         emit: job.emit,
         is_checked: job.check,
         is_widened: false,
@@ -225,6 +253,10 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
     for (step, number) in job.steps.iter().zip(1..) {
         let added = match compiled.summary {
             Some(_) => Err(Error::invalid("the step before leaves no array").with_help("make that step the last")),
+            None if job.steps.len() > 1 && matches!(step, Step::Nufft1(_) | Step::Nufft2(_)) => {
+                Err(Error::invalid("nufft1 or nufft2 must be the only step of its job")
+                    .with_help("write a job for it alone, and name its output as the next job's input"))
+            }
             None => compiled.add(step),
         };
         let place = if job.steps.len() > 1 { format!(", step {number}") } else { String::new() };

@@ -49,10 +49,6 @@ pub fn check(
     }
 }
 
-pub fn check_room(output: &Path, needed: usize) -> Result<()> {
-    refuse(output, folder_of(output), [needed, 0], "")
-}
-
 fn refuse(output: &Path, folder: &Path, [needed, held]: [usize; 2], purpose: &str) -> Result<()> {
     let Some(free) = free_bytes(folder).filter(|free| free.saturating_add(held) < needed) else { return Ok(()) };
     let (needed, more, free) = (Bytes(needed - held), if held > 0 { " more" } else { "" }, Bytes(free));

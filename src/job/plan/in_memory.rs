@@ -13,9 +13,8 @@ pub struct InMemory {
 }
 
 impl InMemory {
-    pub fn plan(compiled: &CompiledJob, ranks: usize, threads: usize, grid: Option<&[usize]>) -> Result<Self> {
-        let request =
-            PlanRequest { layout: Layouts::Either, for_files: true, ..PlanRequest::new(Machine::new(ranks, threads)) };
+    pub fn plan(compiled: &CompiledJob, machine: Machine, grid: Option<&[usize]>) -> Result<Self> {
+        let request = PlanRequest { layout: Layouts::Either, for_files: true, ..PlanRequest::new(machine) };
         let operands = compiled.operands.iter().map(|operand| {
             (!operand.program.ops.is_empty()).then(|| schedule(&wiring::wired(compiled, operand), &request)).transpose()
         });

@@ -3,8 +3,10 @@
 pub mod budget;
 pub mod disks;
 pub mod in_memory;
+pub mod nufft;
 mod outline;
 pub mod passes;
+pub mod search;
 pub mod wiring;
 
 use crate::error::{Cause, Error, Result};
@@ -12,24 +14,27 @@ use crate::geometry::Bytes;
 use crate::job::compile::CompiledJob;
 use crate::job::plan::budget::{Budget, MIB};
 use crate::job::plan::in_memory::InMemory;
+use crate::job::plan::nufft::Batches;
 use crate::job::plan::passes::Passes;
 use crate::job::plan::passes::unit::Room;
+use crate::job::plan::search::first_that;
 use crate::job::{Job, Mode};
 use crate::memory::USABLE;
 use crate::store::{Conversion, Copier, Output};
 
 /// A thread's stack and its heap's slack.
-pub const THREAD_BYTES: usize = 256 << 10;
+const THREAD_BYTES: usize = 256 << 10;
 /// The part of the cap that the decoding of an input may take, if it can do with so little.
-pub const STAGING_SHARE: usize = 8;
+const STAGING_SHARE: usize = 8;
 const MOST_THREADS: usize = 4096;
-pub const MOST_RANKS: usize = 1 << 24;
+const MOST_RANKS: usize = 1 << 24;
 
 pub enum Route {
     /// The values are only copied, a few megabytes at a time.
     Convert(Conversion),
     InMemory(InMemory),
     Passes(Passes),
+    NonUniform(Box<Batches>),
 }
 
 pub struct Plan {
@@ -81,6 +86,7 @@ impl Plan {
         match &self.route {
             Route::Convert(_) => Mode::Streamed,
             Route::InMemory(_) => Mode::InMemory,
+            Route::NonUniform(batches) => batches.mode(),
             Route::Passes(passes) if passes.scratch_bytes() == 0 => Mode::Streamed,
             Route::Passes(_) => Mode::OutOfCore,
         }
@@ -90,15 +96,21 @@ impl Plan {
     pub fn passes(&self) -> usize {
         match &self.route {
             Route::Convert(_) => 1,
-            Route::InMemory(_) => 0,
+            Route::InMemory(_) | Route::NonUniform(_) => 0,
             Route::Passes(passes) => passes.count(),
         }
     }
 
-    /// The plan that holds the array in memory, or only converts it, whatever the cap.
+    /// The plan that needs no scratch and no passes. It may be over the cap.
     fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         check_counts(budget)?;
-        let route = InMemory::plan(compiled, budget.ranks, budget.threads, job.grid.as_deref())?;
+        let room = Self::room(compiled, &budget);
+        if let Some(problem) = &compiled.nufft {
+            let batches = Batches::plan(problem, job.grid.as_deref(), &budget, room)?;
+            let bytes = batches.bytes;
+            return Ok(Overhead::of(compiled, &budget).plan(budget, Route::NonUniform(Box::new(batches)), bytes));
+        }
+        let route = InMemory::plan(compiled, budget.machine(), job.grid.as_deref())?;
         if compiled.only_converts()
             && let Some(contents) = compiled.contents()
         {
@@ -136,13 +148,14 @@ impl Plan {
 
     fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
         let budgets = || budget.with_fewer_threads().take(if budget.threads_are_given { 1 } else { usize::MAX });
+        let can_spill = !compiled.only_converts() && compiled.nufft.is_none();
         for budget in budgets() {
             let whole = Self::whole(compiled, job, budget)?;
-            if budget.allows(whole.bytes) && (budget.largest_array.is_none() || compiled.only_converts()) {
+            if budget.allows(whole.bytes) && (budget.largest_array.is_none() || !can_spill) {
                 return Ok(Some(whole));
             }
         }
-        if compiled.only_converts() {
+        if !can_spill {
             return Ok(None);
         }
         // Each thread's buffers come out of the units, so fewer may be faster.
@@ -165,18 +178,28 @@ impl Plan {
         let over = if budget.cap_is_given { "over its memory cap of" } else { "and each can have only" };
         let (name, needed) = (compiled.array.source.name(), Bytes(least * MIB));
         let error = Error::invalid(format!("{name} needs {needed} per rank on {ranks}, {over} {}", Bytes(cap)));
-        let error = error.with_cause(Cause::OverMemoryCap);
-        if !budget.cap_is_given {
-            let help = format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory");
-            return Ok(error.with_help(help));
+        let mut error = error.with_cause(Cause::OverMemoryCap);
+        let mut ways = Vec::new();
+        // A non-uniform transform cannot spill its grid, but more ranks can share it.
+        if compiled.nufft.is_some()
+            && job.grid.is_none()
+            && let Some(plan) = Self::fewest_ranks(compiled, job, 1, budget)?
+        {
+            ways.push(format!("use {} ranks or more", plan.budget.ranks));
         }
-        let in_memory =
-            if whole < least { String::new() } else { format!("; with {}MiB it runs in memory", whole + 1) };
-        Ok(error.with_remedy("memory", format_args!("{least}MiB"), format!("or more{in_memory}")))
+        if !budget.cap_is_given {
+            ways.push(format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory"));
+        } else if whole < least || compiled.nufft.is_some() {
+            error = error.with_remedy("memory", format_args!("{least}MiB"), "or more");
+        } else {
+            let effect = format!("or more; with {}MiB it runs in memory", whole + 1);
+            error = error.with_remedy("memory", format_args!("{least}MiB"), effect);
+        }
+        Ok(if ways.is_empty() { error } else { error.with_help(ways.join(", or ")) })
     }
 
     /// The fewest ranks, in multiples of `step`, that hold the job in memory under the budget's cap.
-    pub fn fewest_ranks(compiled: &mut CompiledJob, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
+    fn fewest_ranks(compiled: &mut CompiledJob, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
         let on = |steps: usize| Budget {
             ranks: steps * step,
             baseline: Budget::elsewhere(job, steps * step).baseline,
@@ -198,6 +221,8 @@ impl Plan {
         let usable = (memory as f64 * USABLE) as usize;
         let roomy = usable / (8 * Budget::elsewhere(job, MOST_RANKS).baseline);
         let by_default = (1..=roomy.clamp(1, cores)).rfind(|&ranks| cores.is_multiple_of(ranks)).unwrap_or(1);
+        // Threads share a non-uniform transform's grid, where ranks would exchange halos.
+        let by_default = if compiled.nufft.is_some() { 1 } else { by_default };
         let per_node = job.threads.map_or(by_default, |threads| cores / threads);
         // Ranks that each have the user's cap must fit in the node together.
         let per_node = job.memory.map_or(per_node, |cap| per_node.min(memory / cap.max(1)).max(1));
@@ -214,29 +239,10 @@ impl Plan {
     }
 }
 
-pub fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {
+fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {
     if !(1..=MOST_THREADS).contains(&threads) || !(1..=MOST_RANKS).contains(&ranks) {
         return Err(Error::invalid(format!("cannot plan for {ranks} ranks of {threads} threads"))
             .with_help(format!("the limits are {MOST_RANKS} ranks and {MOST_THREADS} threads in each")));
     }
     Ok(())
-}
-
-/// The least number from `low` to `high` for which `holds` does, if it holds for all larger ones too.
-pub fn first_that(mut low: usize, high: usize, holds: &mut dyn FnMut(usize) -> Result<bool>) -> Result<Option<usize>> {
-    if low > high {
-        return Ok(None);
-    }
-    let mut known = low;
-    while !holds(known)? {
-        if known == high {
-            return Ok(None);
-        }
-        (low, known) = (known + 1, known.saturating_mul(2).clamp(1, high));
-    }
-    while low < known {
-        let middle = low + (known - low) / 2;
-        if holds(middle)? { known = middle } else { low = middle + 1 }
-    }
-    Ok(Some(known))
 }

@@ -11,7 +11,7 @@ impl Outline {
         let (ranks, contents) = (plan.budget.ranks, compiled.contents());
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {
-            shape: compiled.summary.as_ref().map_or(compiled.array.shape().to_vec(), |summary| summary.shape.clone()),
+            shape: compiled.summary.as_ref().map_or(compiled.result().0.to_vec(), |summary| summary.shape.clone()),
             dtype: contents.map_or(Dtype::Float64, |contents| contents.dtype).to_string(),
             ranks,
             grid: vec![ranks],
@@ -25,14 +25,26 @@ impl Outline {
             seconds: None,
         };
         let (threads, cap_bytes, steps) = (plan.budget.threads, plan.budget.cap, Vec::new());
-        let mut outline =
-            Self { report, threads, nodes, cap_bytes, exchanged_bytes: 0, output_bytes, seconds: 0.0, steps };
+        let machine = plan.budget.machine();
+        let assumptions = machine.assumptions();
+        let mut outline = Self {
+            report,
+            threads,
+            nodes,
+            cap_bytes,
+            exchanged_bytes: 0,
+            output_bytes,
+            seconds: 0.0,
+            assumptions,
+            steps,
+        };
         match &plan.route {
             Route::Convert(_) => {
                 outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
-                outline.seconds = 2.0 * output_bytes as f64 / ranks as f64 / crate::machine::Rates::ASSUMED.file;
+                outline.seconds = machine.rates.read_seconds(2, output_bytes / ranks);
             }
             Route::InMemory(route) => outline.add_schedules(compiled, route),
+            Route::NonUniform(batches) => batches.describe(compiled, &plan.budget, &mut outline),
             Route::Passes(passes) => {
                 (outline.steps, outline.seconds) = (passes.describe(compiled), passes.seconds());
                 outline.report.scratch_bytes = passes.scratch_bytes();

@@ -2,7 +2,7 @@
 //!
 //! In a [`wired`] program a step's hook keeps its number, and the probe at place p has the number `hooks + p`.
 
-use crate::check::{self, Level};
+use crate::check::{self, LevelSums};
 use crate::geometry::{Dims, Region};
 use crate::job::compile::{CompiledJob, StepSequence};
 use crate::program::{Op, Program};
@@ -33,7 +33,13 @@ pub fn bytes(compiled: &CompiledJob, threads: usize) -> (usize, usize) {
 /// The number of a job's sums.
 pub fn sums(compiled: &CompiledJob) -> usize {
     let checks = compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::sums(&sequence.program));
-    checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum::<usize>() + levels(compiled) * Level::SUMS
+    checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum::<usize>() + levels(compiled) * LevelSums::SUMS
+}
+
+/// The sums of the job's last hook, out of all its sums.
+pub fn last_hook_sums<'a>(compiled: &CompiledJob, sums: &'a [f64]) -> &'a [f64] {
+    let end = sums.len() - levels(compiled) * LevelSums::SUMS;
+    &sums[end - compiled.hooks.last().map_or(0, |step| step.hook.sums())..end]
 }
 
 /// The levels that a job measures: of each input, of the result and of the output.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::finish::Finish;
-use crate::check::{Check, Findings, Level};
+use crate::check::{Check, Findings, LevelSums};
 use crate::error::Result;
 use crate::exec::Hooks;
 use crate::geometry::Domain;
@@ -13,7 +13,7 @@ use crate::job::plan::wiring;
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
 use crate::store::{ReadObserver, Source};
 
-struct Prepared<T> {
+struct PreparedHook<T> {
     apply: Apply<T>,
     sums: PerThread<Buffer<f64>>,
     count: usize,
@@ -23,22 +23,22 @@ pub struct Callbacks<T> {
     pub pool: Arc<Pool>,
     /// One for each sequence, or none.
     checks: Vec<Check>,
-    hooks: Vec<Prepared<T>>,
+    hooks: Vec<PreparedHook<T>>,
     /// Of each input, of the result and of the output. One that is known from elsewhere stays empty.
-    levels: PerThread<Vec<Level>>,
+    levels: PerThread<Vec<LevelSums>>,
     finish: Finish,
     /// The sequence and the place of the result.
     end: (usize, usize),
 }
 
 /// The sums of a whole job, told apart.
-pub struct Sums<'a> {
+pub struct JobSums<'a> {
     pub are_finite: bool,
     pub checks: Vec<Findings>,
     pub last_hook: &'a [f64],
-    pub inputs: Vec<Level>,
-    pub result: Level,
-    pub written: Level,
+    pub inputs: Vec<LevelSums>,
+    pub result: LevelSums,
+    pub written: LevelSums,
     pub finish: Finish,
 }
 
@@ -50,7 +50,7 @@ impl<T: Real> Callbacks<T> {
         let checks = checks.collect::<Result<_>>()?;
         let hooks = compiled.hooks.iter().map(|step| {
             let count = step.hook.sums();
-            Ok(Prepared {
+            Ok(PreparedHook {
                 apply: step.hook.prepare(threads)?,
                 sums: PerThread::new(threads, || Buffer::zeroed(count))?,
                 count,
@@ -58,11 +58,9 @@ impl<T: Real> Callbacks<T> {
         });
         let hooks = hooks.collect::<Result<_>>()?;
         crate::memory::return_freed_memory();
-        let levels = PerThread::new(threads, || Ok(vec![Level::default(); wiring::levels(compiled)]))?;
-        let (domain, output) = (compiled.array.domain(), compiled.output_precision());
-        let finish = Finish { emit: compiled.emit, domain, working: T::PRECISION, output };
+        let levels = PerThread::new(threads, || Ok(vec![LevelSums::default(); wiring::levels(compiled)]))?;
         let end = (compiled.operands.len(), compiled.array.program.ops.len());
-        Ok(Self { pool, checks, hooks, levels, finish, end })
+        Ok(Self { pool, checks, hooks, levels, finish: Finish::of(compiled), end })
     }
 
     /// Shows a block of a sequence, as it is after `place` ops, to the check.
@@ -76,7 +74,7 @@ impl<T: Real> Callbacks<T> {
         let check = self.check_at(sequence, place);
         check.into_iter().for_each(|check| check.look(place, thread, tile));
         if check.is_none() || self.finish.takes_a_part() {
-            levels[sequence + 1].add(&Level::of(tile, self.finish.domain));
+            levels[sequence + 1].add(&LevelSums::of(tile, self.finish.domain));
         }
         levels[sequence + 2].add(&self.finish.apply(tile));
     }
@@ -122,33 +120,41 @@ impl<T: Real> Callbacks<T> {
             }
         }
         for number in 0..=self.end.0 + 2 {
-            let mut level = Level::default();
+            let mut level = LevelSums::default();
             (0..threads).for_each(|thread| level.add(&std::mem::take(&mut self.levels.get(thread)[number])));
             all.extend(level.0);
         }
         all
     }
 
-    pub fn split<'a>(&self, mut sums: &'a [f64]) -> Sums<'a> {
+    pub fn split<'a>(&self, mut sums: &'a [f64]) -> JobSums<'a> {
         let (all, written) = sums.split_last_chunk().expect("the output's level comes last");
         let are_finite = all.iter().all(|sum| sum.is_finite());
         let mut next = |count: usize| sums.split_off(..count).expect("the counts add up");
         let checks = self.checks.iter().map(|check| check.findings(next(check.sums()))).collect();
         let last_hook = self.hooks.iter().fold(&[][..], |_, hook| next(hook.count));
-        let mut level = || Level(next(Level::SUMS).try_into().expect("it has that length"));
+        let mut level = || LevelSums(next(LevelSums::SUMS).try_into().expect("it has that length"));
         let inputs = (0..=self.end.0).map(|_| level()).collect();
-        Sums { are_finite, checks, last_hook, inputs, result: level(), written: Level(*written), finish: self.finish }
+        JobSums {
+            are_finite,
+            checks,
+            last_hook,
+            inputs,
+            result: level(),
+            written: LevelSums(*written),
+            finish: self.finish,
+        }
     }
 }
 
 pub struct Meter<'a> {
-    levels: &'a PerThread<Vec<Level>>,
+    levels: &'a PerThread<Vec<LevelSums>>,
     sequence: usize,
 }
 
 impl<T: Real> ReadObserver<T> for Meter<'_> {
     fn takes_unchecked(&self, thread: usize, piece: &Block<'_, T>) -> bool {
-        let level = Level::of(piece, Domain::Complex);
+        let level = LevelSums::of(piece, Domain::Complex);
         if level.is_finite() {
             self.levels.get(thread)[self.sequence].add(&level);
         }

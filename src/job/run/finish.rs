@@ -2,11 +2,12 @@
 
 use num_complex::Complex;
 
-use crate::check::Level;
+use crate::check::LevelSums;
 use crate::check::rounding::{MOST_ROUNDING, epsilon, smallest};
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::job::Emit;
+use crate::job::compile::CompiledJob;
 use crate::memory::{Block, Real};
 
 /// With a larger relative error, a result cannot be told from zero.
@@ -17,18 +18,23 @@ pub struct Finish {
     pub emit: Option<Emit>,
     /// Of the result, which a complex block may hold even if it is real.
     pub domain: Domain,
-    pub working: Precision,
-    pub output: Precision,
+    working: Precision,
+    output: Precision,
 }
 
 impl Finish {
+    pub fn of(compiled: &CompiledJob) -> Self {
+        let (working, output) = (compiled.precision(), compiled.output_precision());
+        Self { emit: compiled.emit, domain: compiled.result().1, working, output }
+    }
+
     /// Whether the output holds only the real parts or only the imaginary parts of a complex result.
     pub fn takes_a_part(&self) -> bool {
         matches!(self.emit, Some(Emit::Real | Emit::Imag)) && self.domain == Domain::Complex
     }
 
     /// The root mean square of what the output shows of a result.
-    pub fn shown(&self, result: &Level) -> Option<f64> {
+    pub fn shown(&self, result: &LevelSums) -> Option<f64> {
         match self.emit {
             Some(Emit::Real) => result.parts().map(|[re, _]| re),
             Some(Emit::Imag) => result.parts().map(|[_, im]| im),
@@ -37,7 +43,7 @@ impl Finish {
     }
 
     /// Returns the level of the output's values, if they could have left its range. Else the level is empty.
-    pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) -> Level {
+    pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) -> LevelSums {
         if let Some(emit) = self.emit {
             emit.apply(block, self.domain);
         }
@@ -47,15 +53,15 @@ impl Finish {
             });
         }
         match self.emit {
-            None | Some(Emit::Real | Emit::Imag) if self.output == self.working => Level::default(),
-            Some(Emit::Phase) => Level::default(),
-            None => Level::of(block, self.domain),
-            Some(_) => Level::of(block, Domain::Real),
+            None | Some(Emit::Real | Emit::Imag) if self.output == self.working => LevelSums::default(),
+            Some(Emit::Phase) => LevelSums::default(),
+            None => LevelSums::of(block, self.domain),
+            Some(_) => LevelSums::of(block, Domain::Real),
         }
     }
 
     /// The output's relative error, given the result's. Fails if the output has lost the result to its range.
-    pub fn judge(&self, shown: Option<f64>, error: f64, written: &Level) -> Result<f64> {
+    pub fn judge(&self, shown: Option<f64>, error: f64, written: &LevelSums) -> Result<f64> {
         let what = if self.emit == Some(Emit::Intensity) { "the intensity" } else { "the result" };
         let is_something = shown.is_some_and(|level| level > 0.0) && error < ONLY_ROUNDING;
         // Rounding to a multiple of the smallest number has an error of about a third of it.

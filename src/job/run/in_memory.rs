@@ -61,7 +61,7 @@ impl InMemory {
         }
 
         let operands: Vec<_> = kept.iter_mut().map(|(hook, reals, view)| (*hook, Block::new(reals, *view))).collect();
-        let mut sink = output.map(|output| Sink::new(compiled, output));
+        let mut sink = output.map(|output| Sink { output });
         transform(
             compiled,
             compiled.operands.len(),

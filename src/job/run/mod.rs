@@ -1,10 +1,54 @@
 //! Running a planned job: the values go from the inputs, past the hooks and the check, to the output.
 
-pub mod callbacks;
-pub mod convert;
+mod callbacks;
+mod convert;
 mod feed;
-pub mod finish;
+mod finish;
 mod in_memory;
+mod nufft;
 mod passes;
 mod sink;
 pub mod verdict;
+
+use self::callbacks::Callbacks;
+use self::verdict::Outcome;
+use crate::error::Result;
+use crate::job::checkpoint::journal::Journal;
+use crate::job::compile::CompiledJob;
+use crate::job::control::cache::Cache;
+use crate::job::control::monitor::{Account, Monitor};
+use crate::job::plan::{Plan, Route};
+use crate::memory::Real;
+use crate::store::Output;
+
+/// Collective. Goes on from the journal's position to the end, and leaves the job's sums in the journal.
+pub fn execute<T: Real>(
+    compiled: &CompiledJob,
+    plan: &Plan,
+    output: Option<&mut Output>,
+    journal: &mut Journal,
+    monitor: &mut Monitor<'_>,
+) -> Result<Outcome> {
+    let callbacks =
+        Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
+    let callbacks = monitor.together(callbacks)?;
+    monitor.book(Account::Transform);
+    match &plan.route {
+        Route::InMemory(route) => {
+            route.run(compiled, &callbacks, output, monitor)?;
+            journal.add(callbacks.drain());
+        }
+        Route::Passes(passes) => passes.run(compiled, &callbacks, output, journal, monitor)?,
+        Route::Convert(conversion) => {
+            let output = output.expect("a conversion writes an array");
+            convert::run(conversion, &compiled.array.source, &callbacks, output, journal, monitor)?;
+        }
+        Route::NonUniform(batches) => {
+            return nufft::run::<T>(compiled, batches, callbacks.pool, output.expect("it writes an array"), monitor);
+        }
+    }
+    let verdict = verdict::judge(compiled, &callbacks.split(&journal.sums));
+    monitor
+        .together(verdict.map_err(|error| error.about(compiled.array.source.name())))
+        .inspect_err(|_| journal.disown())
+}

@@ -39,7 +39,7 @@ impl Passes {
         let scratch = journal.scratch_arrays(self);
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
         let reader = Reader { compiled, callbacks, scratch: &scratch, staging: &staging };
-        let mut sink = output.map(|output| Sink::new(compiled, output));
+        let mut sink = output.map(|output| Sink { output });
         // A run that was killed may have left what it had used up.
         self.free(&scratch, journal.position(), comm);
 

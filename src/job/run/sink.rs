@@ -2,7 +2,6 @@
 
 use crate::error::Result;
 use crate::geometry::{Dims, Tiling};
-use crate::job::compile::CompiledJob;
 use crate::job::run::callbacks::Callbacks;
 use crate::memory::{Block, Real};
 use crate::store::{self, Output};
@@ -15,11 +14,7 @@ pub struct Sink<'a> {
     pub output: &'a mut Output,
 }
 
-impl<'a> Sink<'a> {
-    pub fn new(_: &CompiledJob, output: &'a mut Output) -> Self {
-        Self { output }
-    }
-
+impl Sink<'_> {
     /// Local. The block's values are spent. `progress` is told the fraction that is done.
     pub fn write<T: Real>(
         &mut self,

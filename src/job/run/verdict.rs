@@ -1,6 +1,6 @@
 //! Whether a job's result may be published, from the sums of the whole job.
 
-use super::callbacks::Sums;
+use super::callbacks::JobSums;
 use super::finish::out_of_range;
 use crate::check;
 use crate::check::rounding::{MOST_ROUNDING, Signal, epsilon, noise_gain, smallest};
@@ -8,19 +8,22 @@ use crate::error::Result;
 use crate::geometry::{Domain, Precision};
 use crate::job::Emit;
 use crate::job::compile::CompiledJob;
+use crate::nufft::Tolerance;
 use crate::program::Op;
 
 /// The share of a summary's weakest entry that may be rounding. Summaries are read on a logarithmic scale.
 const MOST_ROUNDING_IN_AN_ENTRY: f64 = 1e-2;
 
-pub enum Verdict {
+pub enum Outcome {
     /// With the estimate of its relative error.
     Sound(f64),
     /// Too much of it is rounding, so the work must be done again in double precision.
     NeedsDouble,
+    /// A non-uniform transform has missed its tolerance, since its input mostly cancels. It will keep to it with this.
+    NeedsFiner(Tolerance),
 }
 
-pub fn judge(compiled: &CompiledJob, sums: &Sums<'_>) -> Result<Verdict> {
+pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Outcome> {
     let (precision, program, finish) = (compiled.precision(), &compiled.array.program, sums.finish);
     if !sums.are_finite {
         return Err(out_of_range("the result", "overflows", precision));
@@ -47,15 +50,15 @@ pub fn judge(compiled: &CompiledJob, sums: &Sums<'_>) -> Result<Verdict> {
     let exceeds = |level: Option<f64>, share: f64| level.is_some_and(|level| noise > share * level);
     if precision == Precision::Single && (exceeds(shown, MOST_ROUNDING) || exceeds(weakest, MOST_ROUNDING_IN_AN_ENTRY))
     {
-        return Ok(Verdict::NeedsDouble);
+        return Ok(Outcome::NeedsDouble);
     }
     // What cancels to the last bit of a double is zero.
     let rounding = shown.filter(|&level| level > 0.0).map_or(0.0, |level| (noise / level).min(1.0));
-    finish.judge(shown, rounding.max(measured), &sums.written).map(Verdict::Sound)
+    finish.judge(shown, rounding.max(measured), &sums.written).map(Outcome::Sound)
 }
 
 /// A sequence's result, given those of the ones before it. None if an input's level is not known.
-fn signal(compiled: &CompiledJob, number: usize, sums: &Sums<'_>, operands: &[Option<Signal>]) -> Option<Signal> {
+fn signal(compiled: &CompiledJob, number: usize, sums: &JobSums<'_>, operands: &[Option<Signal>]) -> Option<Signal> {
     let (sequence, precision) = (compiled.sequence(number), compiled.precision());
     let checked = |place: usize| sums.checks.get(number).and_then(|findings| findings.level_at(place));
     let mut signal = Signal::exact(checked(0).or(sums.inputs[number].magnitude())?);
