@@ -13,6 +13,8 @@ const LONGEST_LINE: usize = 1 << 16;
 const FEWEST_LINES: usize = 64;
 /// The values in a strip, if its lines are short.
 const STRIP_VALUES: usize = 1 << 14;
+/// The values in the largest tile of two fused transforms.
+const TILE_VALUES: usize = 1 << 19;
 /// The lines that fill the widest vector.
 pub const LANES: usize = 16;
 
@@ -21,6 +23,14 @@ pub struct LastTransform {
     /// Counted from the last axis, which is 0.
     depth: usize,
     line: LineOp,
+    strip_lines: usize,
+    /// Each line of a strip is in one piece. Otherwise each row is.
+    is_dense: bool,
+}
+
+/// The lines that have about this many values, in whole vectors.
+fn lines_in(values: usize, line: &LineOp) -> usize {
+    (values / line.length).next_multiple_of(LANES).max(LANES)
 }
 
 impl LastTransform {
@@ -28,32 +38,33 @@ impl LastTransform {
     pub fn new(axis: usize, line: &LineOp, shape: &Dims, kernel: &Dims) -> Option<Self> {
         let (lines, is_short) = (kernel.with(axis, 1), line.input.len < line.output.len && line.length <= LONGEST_LINE);
         let pays = is_short && lines == shape.with(axis, 1) && lines.product() >= FEWEST_LINES;
-        pays.then(|| Self::along(axis, shape.len(), line.clone()))
+        pays.then(|| Self { strip_lines: lines_in(STRIP_VALUES, line), ..Self::along(axis, shape.len(), line.clone(), false) })
     }
 
-    /// `line` is to give no fewer values than it takes.
-    pub(super) fn along(axis: usize, ndim: usize, mut line: LineOp) -> Self {
+    /// For a `line` that gives as many values as it takes. Strips are as wide as the executor's tiles, whose rows
+    /// would otherwise be swept in pieces, too short for the processor to fetch them ahead.
+    pub(super) fn along(axis: usize, ndim: usize, mut line: LineOp, is_dense: bool) -> Self {
         // Strips are transformed in place.
         line.input.domain = Domain::Complex;
-        Self { depth: ndim - 1 - axis, line }
-    }
-
-    fn strip_lines(&self) -> usize {
-        (STRIP_VALUES / self.line.length).next_multiple_of(LANES).max(LANES)
+        let strip_lines = match is_dense {
+            true => STRIP_VALUES.div_ceil(line.length),
+            false => lines_in(STRIP_VALUES, &line).max(lines_in(TILE_VALUES, &line).min(4 * LANES)),
+        };
+        Self { depth: ndim - 1 - axis, line, strip_lines, is_dense }
     }
 
     /// In reals. A vector that starts at any value of a strip ends inside its buffer.
     fn buffer_len(&self) -> usize {
-        2 * (self.strip_lines() * self.line.output.len + LANES)
+        2 * (self.strip_lines * self.line.output.len + LANES)
     }
 
     pub fn bytes(&self, precision: Precision, threads: usize) -> usize {
-        let kernel = footprint(&self.line, false, precision);
+        let kernel = footprint(&self.line, self.is_dense, precision);
         kernel.table_bytes + threads * (kernel.scratch_bytes + self.buffer_len() * precision.bytes())
     }
 
     pub fn prepare<T: Real>(&self, threads: usize) -> Result<StripTransform<T>> {
-        let kernel = LineKernel::new(&self.line, false)?;
+        let kernel = LineKernel::new(&self.line, self.is_dense)?;
         let buffers = || Ok([Buffer::zeroed(self.buffer_len())?, Buffer::zeroed(kernel.scratch_len())?]);
         Ok(StripTransform { last: self.clone(), buffers: PerThread::new(threads, buffers)?, kernel })
     }
@@ -74,7 +85,7 @@ impl<T: Real> StripTransform<T> {
     }
 
     /// Multiplies the block by the transform of `lines`, which are broadcast along their axes of length 1. `fill`
-    /// makes a strip of them: complex and packed, with the transform's axis outermost.
+    /// makes a strip of them: complex and packed, with the transform's axis outermost unless it is dense.
     pub(super) fn multiply_by(
         &self,
         thread: usize,
@@ -84,9 +95,10 @@ impl<T: Real> StripTransform<T> {
     ) {
         let (View { region, order, .. }, line) = (*block.view(), &self.last.line);
         let axis = region.ndim() - 1 - self.last.depth;
-        let order: Dims = [axis].into_iter().chain(order.iter().copied().filter(|&other| other != axis)).collect();
-        let (mut tile, mut room) = (lines.shape, self.last.strip_lines());
-        for &other in order[1..].iter().rev() {
+        let others: Dims = order.iter().copied().filter(|&other| other != axis).collect();
+        let order = others.inserted(if self.last.is_dense { others.len() } else { 0 }, axis);
+        let (mut tile, mut room) = (lines.shape, self.last.strip_lines);
+        for &other in others.iter().rev() {
             tile[other] = tile[other].clamp(1, room);
             room /= tile[other];
         }

@@ -16,6 +16,10 @@ pub fn add(compiled: &mut CompiledJob, options: &PropagateOptions) -> Result<()>
         compiled.array.make_complex();
         return Ok(());
     };
+    if matches!(&multiplier, Multiplier::Kernel(kernel) if kernel.has_dense_columns()) {
+        // The axis along which reals become complex is stored innermost, and that is to be the last.
+        compiled.array.make_complex();
+    }
     for &(axis, frequencies) in &axes {
         compiled.array.line(axis, frequencies.forward(shape[axis], compiled.array.domain()))?;
     }
@@ -46,6 +50,10 @@ impl Hook for Transfer {
         "multiply by the transfer function".to_owned()
     }
 
+    fn gain(&self) -> f64 {
+        Transfer::gain(self)
+    }
+
     fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
         let transfer = *self;
         Ok(Box::new(move |visit| transfer.apply(visit.block)))
@@ -56,6 +64,10 @@ impl Hook for SampledKernel {
     fn describe(&self) -> String {
         let axes = if self.is_spherical() { "both axes" } else { "one axis" };
         format!("multiply by the spectrum of the kernel, sampled along {axes}")
+    }
+
+    fn gain(&self) -> f64 {
+        SampledKernel::gain(self)
     }
 
     fn bytes(&self, precision: Precision, threads: usize) -> usize {

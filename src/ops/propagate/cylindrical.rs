@@ -1,11 +1,8 @@
 //! The kernel with y in space and x in frequency: Δ iκz H₁⁽¹⁾(κρ) / 2ρ, where κ = √(k² − kx²) and ρ = √(y² + z²).
 //!
-//! With κ = 2πc, Hankel's expansion for a large a = κρ turns it into Δ z √c ρ^(−3/2) exp(2πi (cρ − 1/8)) S(1/a).
+//! With κ = 2πc, Hankel's expansion for a large κρ turns it into Δ z c² (cρ)^(−3/2) exp(2πi (cρ − 1/8)) S(1/κρ).
 
-use std::array::from_fn;
 use std::f64::consts::{PI, TAU};
-
-use num_complex::Complex64;
 
 use super::light::Light;
 use crate::kernel::{half_angle, phasor_of_half, times, vectorised};
@@ -14,77 +11,77 @@ use crate::ops::Frequencies;
 
 /// S(u) has these coefficients, times 1, i, 1, i, ...
 const SERIES: [f64; 6] = [1.0, 3.0 / 8.0, 15.0 / 128.0, -105.0 / 1024.0, -4725.0 / 32768.0, 72765.0 / 262144.0];
-/// From this argument on, they give 14 digits.
+/// From this κρ on, they give 14 digits.
 const SMALLEST_ARGUMENT: f64 = 200.0;
+/// Values that are computed together.
+const BATCH: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Cylindrical {
     light: Light,
     /// Along x. None is evanescent: with so fine a pitch, both axes have the same critical distance.
     pub frequencies: Frequencies,
+    /// Some values are too near for the expansion.
+    is_near: bool,
 }
 
 impl Cylindrical {
     pub fn new(light: Light, padded: usize) -> Self {
-        Self { light, frequencies: Frequencies::all(padded, false) }
+        let steepest = (padded / 2) as f64 / (padded as f64 * light.pitch);
+        let is_near = TAU * (1.0 - steepest * steepest).sqrt() * light.distance < SMALLEST_ARGUMENT;
+        Self { light, frequencies: Frequencies::all(padded, false), is_near }
     }
 
-    pub fn at(&self, column: usize, row: usize) -> Complex64 {
-        let mut value = Complex64::ZERO;
-        self.rows(column, row..row + 1, |_, &[[re, im]]| value = Complex64::new(re, im));
-        value
+    /// The norm of a column with `len` samples on each side, by ∫ z² / ρ³ dy = y / ρ.
+    pub fn norm(&self, len: usize) -> f64 {
+        let y = len as f64 * self.light.pitch;
+        (2.0 * self.light.pitch * y / y.hypot(self.light.distance)).sqrt()
     }
 
-    /// Shows `take` each of the `rows` samples of y, at `N` stored frequencies from `first` on.
+    /// Fills the values. `place` gives the column and the row of each, from its index.
     #[inline(always)]
-    pub fn rows<T: Real, const N: usize>(
-        &self,
-        first: usize,
-        rows: std::ops::Range<usize>,
-        mut take: impl FnMut(usize, &[[T; 2]; N]),
-    ) {
-        let Light { pitch, distance, direction } = self.light;
-        let frequency = |lane: usize| self.frequencies.at((first + lane).min(self.frequencies.stored - 1));
-        let squares: [f64; N] = from_fn(|lane| (frequency(lane) / (self.frequencies.length as f64 * pitch)).powi(2));
-        let cosines = squares.map(|square| (1.0 - square).sqrt());
-        let shortfalls: [f64; N] = from_fn(|lane| squares[lane] / (1.0 + cosines[lane]));
-        let (roots, reciprocals) =
-            (cosines.map(|c| T::nearest(c.sqrt())), cosines.map(|c| T::nearest(1.0 / (TAU * c))));
-        let (least, series) = (TAU * cosines.into_iter().fold(1.0, f64::min), SERIES.map(T::nearest));
-        let (turns_on_axis, sign) = (distance.fract() - 0.125, T::nearest(direction));
+    pub fn fill<T: Real>(&self, values: &mut [[T; 2]], place: impl Fn(f64) -> (f64, f64)) {
+        let (light @ Light { pitch, distance, direction }, length) = (self.light, self.frequencies.length as f64);
+        let (spacing, turns_on_axis) = ((length * pitch).recip(), distance.fract() - 0.125);
+        // c, ρ, and the turns of cρ − 1/8, as z + (ρ − z) − (1 − c)ρ.
+        let ray = |index: f64| {
+            let (column, row) = place(index);
+            let square = ((0.5 * length - (0.5 * length - column).abs()) * spacing).powi(2);
+            let (cosine, (path, lag)) = ((1.0 - square).sqrt(), light.path((row * pitch).powi(2)));
+            (cosine, path, turns_on_axis + lag - square / (1.0 + cosine) * path)
+        };
         vectorised(
             #[inline(always)]
             || {
-                let (mut halves, mut values) = ([T::zero(); N], [[T::zero(); 2]; N]);
-                for row in rows {
-                    let (path, lag) = self.light.path((row as f64 * pitch).powi(2));
-                    if least * path < SMALLEST_ARGUMENT {
-                        take(row, &cosines.map(|cosine| self.near(cosine, path)));
-                        continue;
+                let [mut halves, mut cosines, mut paths] = [[T::zero(); BATCH]; 3];
+                let ([area, sign, radian], series) =
+                    ([pitch * distance, direction, TAU.recip()].map(T::nearest), SERIES.map(T::nearest));
+                for (number, batch) in values.chunks_mut(BATCH).enumerate() {
+                    // Two loops, so that each has the vector width of its own precision.
+                    for ahead in 0..batch.len().min(BATCH) {
+                        let (cosine, path, turns) = ray((number * BATCH) as f64 + f64::from(ahead as i32));
+                        (halves[ahead], cosines[ahead]) = (half_angle(turns), T::nearest(cosine));
+                        paths[ahead] = T::nearest(path);
                     }
-                    // cρ = z + (ρ − z) − (1 − c)ρ. Two loops, so that each has the vector width of its own precision.
-                    for (half, shortfall) in halves.iter_mut().zip(shortfalls) {
-                        *half = half_angle(turns_on_axis + lag - shortfall * path);
-                    }
-                    let (size, nearness) =
-                        (T::nearest(pitch * distance / (path * path.sqrt())), T::nearest(1.0 / path));
-                    for (lane, value) in values.iter_mut().enumerate() {
-                        let (u, size) = (reciprocals[lane] * nearness, roots[lane] * size);
+                    for (ahead, [re, im]) in batch.iter_mut().enumerate().take(BATCH) {
+                        let nearness = (cosines[ahead] * paths[ahead]).recip();
+                        let (u, size) = (nearness * radian, area * nearness * cosines[ahead].powi(2) * nearness.sqrt());
                         let even = series[0] + u * u * (series[2] + u * u * series[4]);
                         let odd = series[1] + u * u * (series[3] + u * u * series[5]);
-                        let [re, im] = times([even * size, u * odd * size], phasor_of_half(halves[lane]));
-                        *value = [re, im * sign];
+                        let value = times([even * size, u * odd * size], phasor_of_half(halves[ahead]));
+                        (*re, *im) = (value[0], value[1] * sign);
                     }
-                    take(row, &values);
                 }
             },
         );
-    }
-
-    /// Within some thirty wavelengths, where the expansion falls short.
-    fn near<T: Real>(&self, cosine: f64, path: f64) -> [T; 2] {
-        let Light { pitch, distance, direction } = self.light;
-        let (argument, size) = (TAU * cosine * path, PI * cosine * pitch * distance / path);
-        [-size * libm::y1(argument), direction * size * libm::j1(argument)].map(T::nearest)
+        if self.is_near {
+            for (index, value) in values.iter_mut().enumerate() {
+                let (cosine, path, _) = ray(index as f64);
+                let (argument, size) = (TAU * cosine * path, PI * cosine * pitch * distance / path);
+                if argument < SMALLEST_ARGUMENT {
+                    *value = [-size * libm::y1(argument), direction * size * libm::j1(argument)].map(T::nearest);
+                }
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::spherical::Spherical;
-use crate::kernel::{phasor, times, vectorised};
+use crate::kernel::{phasor, vectorised};
 use crate::memory::Real;
 use crate::ops::last_transform::LANES;
 
@@ -101,33 +101,29 @@ impl Panels {
         weights
     }
 
-    /// Shows `take` each row of some neighbouring columns. Node n has their values from `stored[n * stride]` on.
-    #[inline(always)]
-    pub fn rows<T: Real>(
-        &self,
-        mut weights: &[T],
-        (stored, stride): (&[[T; 2]], usize),
-        mut take: impl FnMut(usize, &[[T; 2]; LANES]),
-    ) {
+    /// Makes the rows from the nodes. Each has `width` reals, and a vector's worth may be read past the last node.
+    pub fn interpolate<T: Real>(&self, mut weights: &[T], nodes: &[T], rows: &mut [T], width: usize) {
+        let mut rows = rows.chunks_exact_mut(width);
         vectorised(
             #[inline(always)]
             || {
-                let mut nodes = [[T::zero(); 2 * LANES]; MOST_NODES];
                 for panel in &self.panels {
-                    for (values, node) in nodes.iter_mut().zip(panel.nodes.clone()) {
-                        values.copy_from_slice(stored[node * stride..][..LANES].as_flattened());
-                    }
-                    for row in panel.rows.clone() {
+                    for row in rows.by_ref().take(panel.rows.len()) {
                         let own = weights.split_off(..2 + panel.nodes.len()).expect("each row has its weights");
-                        let mut sums = [T::zero(); 2 * LANES];
-                        for (values, &weight) in nodes.iter().zip(&own[2..]) {
-                            sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * value);
+                        for (piece, first) in row.chunks_mut(2 * LANES).zip((0..).step_by(2 * LANES)) {
+                            let mut sums = [T::zero(); 2 * LANES];
+                            for (node, &weight) in panel.nodes.clone().zip(&own[2..]) {
+                                let values = &nodes[node * width + first..][..2 * LANES];
+                                sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * value);
+                            }
+                            match piece.first_chunk_mut() {
+                                Some(whole) => *whole = sums,
+                                None => piece.copy_from_slice(&sums[..piece.len()]),
+                            }
                         }
-                        let mut values = [[T::zero(); 2]; LANES];
-                        for (value, &sum) in values.iter_mut().zip(sums.as_chunks().0) {
-                            *value = times(sum, (own[0], own[1]));
+                        for [re, im] in row.as_chunks_mut().0 {
+                            (*re, *im) = (*re * own[0] - *im * own[1], *re * own[1] + *im * own[0]);
                         }
-                        take(row, &values);
                     }
                 }
             },

@@ -34,6 +34,13 @@ impl Transfer {
         Self { frequencies, spacings, distance, turns_on_axis: distance.fract() }
     }
 
+    /// About the root mean square of H, from the share of the stored frequencies that do not decay much.
+    pub fn gain(&self) -> f64 {
+        let band = 2.0 * (TAU * self.distance).recip().hypot(1.0);
+        let share = |axis: usize| ((band / self.spacings[axis] + 1.0) / self.frequencies[axis].stored as f64).min(1.0);
+        (share(0) * share(1)).sqrt()
+    }
+
     /// Multiplies a block of the spectrum by H.
     pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) {
         debug_assert_eq!(block.view().domain, Domain::Complex);

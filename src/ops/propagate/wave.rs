@@ -73,6 +73,20 @@ impl SampledKernel {
         matches!(self.wave, Wave::Spherical(_))
     }
 
+    /// Whether strips are made a column at a time, since the array's blocks are best laid out that way.
+    pub fn has_dense_columns(&self) -> bool {
+        self.y > self.x && matches!(self.columns, Columns::ClosedForm(_))
+    }
+
+    /// About the root mean square of the spectrum, if that of the operand is 1.
+    pub fn gain(&self) -> f64 {
+        match &self.columns {
+            Columns::ClosedForm(wave) => wave.norm(self.len),
+            Columns::Interpolated(_) => (2.0 * self.len as f64).sqrt(),
+            Columns::Stored => 1.0,
+        }
+    }
+
     fn ndim(&self) -> usize {
         self.x.max(self.y) + 1
     }
@@ -97,7 +111,11 @@ impl SampledKernel {
             },
             (Columns::Stored, Wave::Cylindrical(wave)) => KernelOperand {
                 shape: shape(length),
-                value: Box::new(move |at| wave.at(at[x], offset(at))),
+                value: Box::new(move |at| {
+                    let mut value = [[0.0; 2]];
+                    wave.fill(&mut value, |_| (at[x] as f64, offset(at) as f64));
+                    Complex64::new(value[0][0], value[0][1])
+                }),
                 lines: vec![along_y],
             },
         })
@@ -105,7 +123,7 @@ impl SampledKernel {
 
     fn last_transform(&self) -> Option<LastTransform> {
         let line = self.along_y.forward(self.along_y.length, Domain::Complex);
-        (!matches!(self.columns, Columns::Stored)).then(|| LastTransform::along(self.y, self.ndim(), line))
+        (!matches!(self.columns, Columns::Stored)).then(|| LastTransform::along(self.y, self.ndim(), line, self.has_dense_columns()))
     }
 
     /// The memory of [`multiplication`](Self::multiplication).
@@ -131,33 +149,41 @@ impl SampledKernel {
         })
     }
 
-    /// Fills a strip, whose rows follow one another. The kernel is even in y, and offsets past the field's are zero.
+    /// Fills a strip with the kernel's columns.
     fn fill<T: Real>(&self, reals: &mut [T], view: View, weights: &[T], operand: Option<&Block<'_, T>>) {
         let (columns, length) = (view.region.range(self.x), self.along_y.length);
-        let width = columns.len();
-        let (rising, rest) = reals.split_at_mut(2 * self.len * width);
-        if let Some(operand) = operand {
-            // The nodes are no more than the rows, so they can wait where the mirror image will be.
-            let region = view.region.with(self.y, operand.region().range(self.y));
-            Block::new(rest, View { region, ..view }).copy_from(operand);
-        }
-        let (rising, rest) = (rising.as_chunks_mut::<2>().0, rest.as_chunks_mut::<2>().0);
-        for first in (0..width).step_by(LANES) {
-            let take = |row: usize, values: &[[T; 2]; LANES]| {
-                let target = &mut rising[row * width..][first..width];
-                match target.first_chunk_mut() {
-                    Some(vector) => *vector = *values,
-                    None => target.copy_from_slice(&values[..width - first]),
+        let (first, width) = (columns.start as f64, columns.len());
+        match &self.columns {
+            Columns::ClosedForm(wave) if self.has_dense_columns() => {
+                for (column, line) in columns.zip(reals.as_chunks_mut().0.chunks_exact_mut(length)) {
+                    wave.fill(&mut line[..self.len], |row| (column as f64, row));
+                    mirror(line, self.len, 1);
                 }
-            };
-            match &self.columns {
-                Columns::ClosedForm(wave) => wave.rows(columns.start + first, 0..self.len, take),
-                Columns::Interpolated(panels) => panels.rows(weights, (&rest[first..], width), take),
-                Columns::Stored => unreachable!("a stored spectrum has no strips"),
+                return;
             }
+            Columns::ClosedForm(wave) => {
+                for (row, values) in (0..self.len).zip(reals.as_chunks_mut().0.chunks_exact_mut(width)) {
+                    wave.fill(values, |ahead| (first + ahead, row as f64));
+                }
+            }
+            Columns::Interpolated(panels) => {
+                // The nodes are no more than the rows, so they can wait where the mirror image will be.
+                let (rows, nodes) = reals.split_at_mut(2 * self.len * width);
+                let region = view.region.with(self.y, 0..panels.nodes.len());
+                Block::new(nodes, View { region, ..view }).copy_from(operand.expect("the nodes are an operand"));
+                panels.interpolate(weights, nodes, rows, 2 * width);
+            }
+            Columns::Stored => unreachable!("a stored spectrum has no strips"),
         }
-        let (gap, mirror) = rest[..(length - self.len) * width].split_at_mut((length - 2 * self.len + 1) * width);
-        gap.fill([T::zero(); 2]);
-        mirror.chunks_exact_mut(width).zip(rising.rchunks_exact(width)).for_each(|(to, from)| to.copy_from_slice(from));
+        mirror(&mut reals.as_chunks_mut().0[..length * width], self.len, width);
     }
+}
+
+/// Completes an even kernel from its first `len` rows of `width` values. Offsets past them are zero.
+#[inline(always)]
+fn mirror<T: Real>(values: &mut [[T; 2]], len: usize, width: usize) {
+    let (rows, rest) = values.split_at_mut(len * width);
+    let (gap, image) = rest.split_at_mut(rest.len() - (len - 1) * width);
+    gap.fill([T::zero(); 2]);
+    image.chunks_exact_mut(width).zip(rows.rchunks_exact(width)).for_each(|(to, from)| to.copy_from_slice(from));
 }
