@@ -18,7 +18,7 @@ RANKS = 2
 SCRIPT = Path(__file__).parent / "peers" / "plain_script.py"
 LARGE = "noise:16384x16384:complex64"
 FIELD = "noise:8192x8192:complex64"
-# At this distance the band limit removes no frequency, so it spares neither side any work.
+# Short of the critical distance, so that both sides multiply by the transfer function.
 LIGHT = {"wavelength": 633e-9, "pitch": 8e-6, "distance": 0.02}
 BLOCK_BYTES = 8 << 20
 

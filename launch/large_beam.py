@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--memory", default="1GiB", help="each rank's cap")
     options = parser.parse_args()
-    # Just short of where the band limit would begin to spare work: every frequency is computed.
+    # Just short of the critical distance, past which the window would be narrower.
     distance = 0.015 * options.size
     program = os.environ.get("VASTFFT", Path(__file__).resolve().parent.parent / "target/release/vastfft")
     launcher = ["mpirun", "-n", str(options.ranks)] if options.ranks > 1 else []

@@ -93,6 +93,25 @@ def test_an_axis_of_length_one_is_no_dimension_of_the_box(vastfft, shape, box):
     assert_table(references.power(field.squeeze(), [20, 10, 40] if "," in box else 20, "cic"), field.dtype)
 
 
+@pytest.mark.parametrize("step", ['op = "power", box = 1', 'op = "propagate", wavelength = 1, pitch = 2, distance = 9'])
+def test_a_spectrum_or_uneven_steps_are_not_taken_for_a_field(vastfft, step):
+    def refusal(source, *before):
+        output = "out.csv" if "power" in step else "out.npy"
+        steps = ", ".join(f"{{{one}}}" for one in (*before, step))
+        Path("job.toml").write_text(f'input = "{source}"\noutput = "{output}"\nstep = [{steps}]\n')
+        return vastfft.error("run", "job.toml", code=None)
+
+    vastfft("rfft", "noise:16x16:float32", "spectrum.h5", "--axes", 1)
+    assert "axis 1 holds the half spectrum" in refusal("spectrum.h5")
+    assert "axis 0" in refusal("noise:16x16:float32", 'op = "fft"')
+    with h5py.File("uneven.h5", "w") as file:
+        file["u"], file["x"] = random_array((16, 16), "float64"), np.arange(16) ** 1.1
+        file["x"].make_scale("x")
+        file["u"].dims[1].attach_scale(file["x"])
+    assert "uneven" in refusal("uneven.h5:/u")
+    assert not list(Path().glob("out.*"))
+
+
 def test_multiply_broadcasts_as_numpy_does(vastfft):
     random = np.random.default_rng(5)
     for case in range(40):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import random_array, save
+from harness import load, random_array, save
 from PIL import Image
 
 
@@ -71,6 +71,16 @@ def test_axes_choose_what_runs_down_and_across(vastfft):
 def test_a_featureless_array_still_gives_a_picture(vastfft, array):
     vastfft("preview", save("in.npy", array), "out.png")
     assert min(pixels("out.png").shape[:2]) > 200
+
+
+def test_a_spectrum_is_labelled_as_one(vastfft):
+    """The same values under the same title: only the names of the axes can differ."""
+    vastfft("fft", "noise:32x32:complex64", "in.h5")
+    vastfft("preview", "in.h5", "recorded.png")
+    save("in.h5", load("in.h5"))
+    vastfft("preview", "in.h5", "plain.png")
+    np.testing.assert_array_equal(map_and_bar("recorded.png")[0], map_and_bar("plain.png")[0])
+    assert (pixels("recorded.png") < 128).sum() > (pixels("plain.png") < 128).sum() + 1000
 
 
 def test_one_axis_is_drawn_as_a_curve(vastfft):

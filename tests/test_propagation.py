@@ -174,3 +174,15 @@ def test_no_rank_holds_much_of_the_kernel(vastfft, ranks):
     near, margin = planned("0.8"), 70e6
     assert planned("0.83") < 1.03 * near + margin
     assert planned("10") < 0.52 * near + 2 * margin
+
+
+def test_a_small_cap_never_cuts_the_columns_of_a_kernel(vastfft):
+    """Each piece of a column would cost the transform of all of it."""
+    job = (
+        "propagate noise:100000x100000:complex64 out.npy --wavelength 633nm --pitch 2um --distance 2 --dry-run".split()
+    )
+    plans = [
+        vastfft(*job, "--ranks", 16, "--threads", 1, "--memory", f"{cap}MiB", code=None) for cap in range(100, 500, 40)
+    ]
+    assert plans[-1].code == 0
+    assert all("ifft of length 200000 along axis 0" in plan.stdout for plan in plans if plan.code == 0)

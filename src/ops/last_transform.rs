@@ -38,7 +38,10 @@ impl LastTransform {
     pub fn new(axis: usize, line: &LineOp, shape: &Dims, kernel: &Dims) -> Option<Self> {
         let (lines, is_short) = (kernel.with(axis, 1), line.input.len < line.output.len && line.length <= LONGEST_LINE);
         let pays = is_short && lines == shape.with(axis, 1) && lines.product() >= FEWEST_LINES;
-        pays.then(|| Self { strip_lines: lines_in(STRIP_VALUES, line), ..Self::along(axis, shape.len(), line.clone(), false) })
+        pays.then(|| Self {
+            strip_lines: lines_in(STRIP_VALUES, line),
+            ..Self::along(axis, shape.len(), line.clone(), false)
+        })
     }
 
     /// For a `line` that gives as many values as it takes. Strips are as wide as the executor's tiles, whose rows
@@ -48,14 +51,14 @@ impl LastTransform {
         line.input.domain = Domain::Complex;
         let strip_lines = match is_dense {
             true => STRIP_VALUES.div_ceil(line.length),
-            false => lines_in(STRIP_VALUES, &line).max(lines_in(TILE_VALUES, &line).min(4 * LANES)),
+            false => lines_in(STRIP_VALUES, &line).max((TILE_VALUES / line.length / LANES).min(4) * LANES),
         };
         Self { depth: ndim - 1 - axis, line, strip_lines, is_dense }
     }
 
-    /// In reals. A vector that starts at any value of a strip ends inside its buffer.
+    /// In reals.
     fn buffer_len(&self) -> usize {
-        2 * (self.strip_lines * self.line.output.len + LANES)
+        2 * self.strip_lines * self.line.output.len
     }
 
     pub fn bytes(&self, precision: Precision, threads: usize) -> usize {

@@ -20,5 +20,5 @@ pub use options::{
 pub use picture::DRAWING_BYTES;
 pub use power::Shells;
 pub use preview::Reduction;
-pub use propagate::{Multiplier, Propagation, SampledKernel, Transfer};
+pub use propagate::{Multiplier, Propagation, SampledKernel, TransferFunction};
 pub use resample::resampling;

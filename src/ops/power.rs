@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 use std::fmt::Write;
 
-use super::picture::{self, Axis, DRAWING_BYTES, Scale};
+use super::picture::{self, AxisScale, DRAWING_BYTES, PlotAxis};
 use super::{Frequencies, PowerOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
@@ -98,7 +98,7 @@ impl Shells {
     }
 
     pub fn binning_bytes(&self) -> usize {
-        self.frequencies.iter().map(|axis| axis.stored * size_of::<Mode>()).sum()
+        self.frequencies.iter().map(|axis| axis.stored * size_of::<AxisMode>()).sum()
     }
 
     pub fn rendering_bytes(&self) -> usize {
@@ -111,7 +111,7 @@ impl Shells {
                 let (n, angle) = (axis.at(index), PI * axis.at(index) / axis.length as f64);
                 let count = if axis.is_half && n > 0.0 { 2.0 } else { 1.0 };
                 let sharpening = if n == 0.0 { 1.0 } else { (angle / angle.sin()).powi(2 * self.window) };
-                Mode { square: (n * step).powi(2), weight: count * sharpening, count }
+                AxisMode { square: (n * step).powi(2), weight: count * sharpening, count }
             };
             (0..axis.stored).map(mode).collect()
         });
@@ -147,9 +147,9 @@ impl Shells {
     }
 
     pub fn plot(&self, title: &str, sums: &[f64]) -> Vec<u8> {
-        let axis = |name: &str, column: usize| Axis {
+        let axis = |name: &str, column: usize| PlotAxis {
             name: name.to_owned(),
-            scale: Scale::logarithmic(self.table(sums).map(|row| row[column]), 16).roomier(),
+            scale: AxisScale::logarithmic(self.table(sums).map(|row| row[column]), 16).roomier(),
         };
         picture::curve(title, &axis("k", 0), &axis("P(k)", 1), self.table(sums).map(|row| (row[0], row[1])))
     }
@@ -157,7 +157,7 @@ impl Shells {
 
 /// What one axis contributes to a stored value.
 #[derive(Clone, Copy)]
-struct Mode {
+struct AxisMode {
     square: f64,
     /// The count, over the window's square.
     weight: f64,
@@ -165,7 +165,7 @@ struct Mode {
     count: f64,
 }
 
-impl Mode {
+impl AxisMode {
     #[inline]
     fn and(self, other: Self) -> Self {
         Self { square: self.square + other.square, weight: self.weight * other.weight, count: self.count * other.count }
@@ -173,7 +173,7 @@ impl Mode {
 }
 
 pub struct Binning {
-    modes: Vec<Vec<Mode>>,
+    modes: Vec<Vec<AxisMode>>,
 }
 
 impl Binning {
@@ -182,7 +182,7 @@ impl Binning {
         let (dense, rows) = (block.view().dense_axis(), sums.as_chunks_mut::<SUMS_PER_ROW>().0);
         block.for_each_row(|at, values| {
             let others = (0..at.len()).filter(|&axis| axis != dense).map(|axis| self.modes[axis][at[axis]]);
-            let across = others.fold(Mode { square: 0.0, weight: 1.0, count: 1.0 }, Mode::and);
+            let across = others.fold(AxisMode { square: 0.0, weight: 1.0, count: 1.0 }, AxisMode::and);
             for (&[re, im], along) in values.as_chunks().0.iter().zip(&self.modes[dense][at[dense]..]) {
                 let mode = across.and(*along);
                 let (k, re, im): (f64, f64, f64) = (mode.square.sqrt(), re.into(), im.into());

@@ -1,7 +1,7 @@
 //! An array reduced to a picture: each pixel is the root mean square of the values that it covers.
 
 use super::PreviewOptions;
-use super::picture::{self, Axis, Scale};
+use super::picture::{self, AxisScale, PlotAxis};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::memory::{Block, Real};
@@ -89,26 +89,33 @@ impl Reduction {
         (sums[place] / count as f64).sqrt()
     }
 
-    pub fn png(&self, title: &str, sums: &[f64]) -> Result<Vec<u8>> {
+    /// `names` has one for each of the array's axes.
+    pub fn png(&self, title: &str, names: &[String], sums: &[f64]) -> Result<Vec<u8>> {
         if !sums.iter().all(|sum| sum.is_finite()) {
             return Err(Error::failed("the values are too large to draw: their squares overflow"));
         }
         let magnitude = |place: usize| self.magnitude(sums, place);
         let is_reduced = self.depth > 1 || self.shown.iter().any(|bins| bins.pixels < bins.len);
         let name = if is_reduced { "RMS magnitude" } else { "magnitude" }.to_owned();
-        let scale = Scale::logarithmic((0..sums.len()).map(magnitude), DECADES);
-        let name_of = |bins: Bins| format!("axis {}", bins.axis);
+        let scale = AxisScale::logarithmic((0..sums.len()).map(magnitude), DECADES);
+        let name_of = |bins: Bins| names[bins.axis].clone();
         Ok(match self.shown[..] {
             [down, across] => {
                 let value = |row, column| magnitude(down.pixel(row) * across.pixels + across.pixel(column));
-                picture::map(title, [down.len, across.len], [down, across].map(name_of), &Axis { name, scale }, value)
+                picture::map(
+                    title,
+                    [down.len, across.len],
+                    [down, across].map(name_of),
+                    &PlotAxis { name, scale },
+                    value,
+                )
             }
             _ => {
                 let bins = self.shown[0];
                 let point =
                     |pixel: usize| ((bins.start(pixel) + bins.start(pixel + 1) - 1) as f64 / 2.0, magnitude(pixel));
-                let indices = Axis { name: name_of(bins), scale: Scale::of_indices(bins.len) };
-                picture::curve(title, &indices, &Axis { name, scale: scale.roomier() }, (0..bins.pixels).map(point))
+                let indices = PlotAxis { name: name_of(bins), scale: AxisScale::of_indices(bins.len) };
+                picture::curve(title, &indices, &PlotAxis { name, scale: scale.roomier() }, (0..bins.pixels).map(point))
             }
         })
     }

@@ -43,6 +43,11 @@ pub trait Hook: 'static {
         1.0
     }
 
+    /// Whether it works on whole lines of the transform that follows it, however little of them a block holds.
+    fn needs_whole_lines(&self) -> bool {
+        false
+    }
+
     fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>>;
 }
 

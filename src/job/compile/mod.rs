@@ -81,6 +81,7 @@ pub(in crate::job) struct Attached {
     pub hook: Box<dyn AnyHook>,
     pub operand: Option<usize>,
     pub gain: f64,
+    pub needs_whole_lines: bool,
 }
 
 /// A job as its steps build it up.
@@ -122,7 +123,8 @@ impl CompiledJob {
     pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
         self.array.program.ops.push(Op::Hook(self.hooks.len()));
         let place = operand.is_some().then_some(self.operands.len());
-        self.hooks.push(Attached { gain: hook.gain(), hook: Box::new(hook), operand: place });
+        let (gain, needs_whole_lines) = (hook.gain(), hook.needs_whole_lines());
+        self.hooks.push(Attached { gain, needs_whole_lines, hook: Box::new(hook), operand: place });
         self.operands.extend(operand);
     }
 

@@ -2,12 +2,21 @@
 
 use super::CompiledJob;
 use super::hook::{Apply, Hook, Summary};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::Precision;
 use crate::memory::Real;
 use crate::ops::{PowerOptions, Shells};
 
 pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
+    for axis in 0..compiled.array.shape().len() {
+        compiled.metadata.require_samples(axis, "power")?;
+        if let Some(spectrum) = compiled.metadata.axis(axis).spectrum() {
+            return Err(Error::invalid(format!(
+                "power takes samples, and an earlier step leaves {spectrum} on axis {axis}"
+            ))
+            .with_help("drop that step or undo it: power makes its own transform"));
+        }
+    }
     let shells = Shells::new(options, &compiled.array.shape(), compiled.array.domain())?;
     shells.lines().try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
     compiled.hook(shells.clone(), None);

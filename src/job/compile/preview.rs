@@ -5,18 +5,27 @@ use super::hook::{Apply, Hook, Summary};
 use crate::error::Result;
 use crate::memory::Real;
 use crate::ops::{DRAWING_BYTES, PreviewOptions, Reduction};
+use crate::store::Order;
 
 pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
     let reduction = Reduction::new(options, &compiled.array.shape())?;
     compiled.hook(reduction.clone(), None);
     let title = format!("{} ({})", compiled.array.source().name(), compiled.array.shape());
     let count = compiled.array.shape().product() as f64;
+    let name = |axis: usize| match compiled.metadata.axis(axis).spectrum() {
+        None => format!("axis {axis}"),
+        Some(spectrum) => {
+            let zero = spectrum.order.places_of(Order::default(), spectrum.len()).first;
+            format!("axis {axis}: frequencies, lowest at {zero}")
+        }
+    };
+    let names: Vec<String> = (0..compiled.array.shape().len()).map(name).collect();
     compiled.summarize(Summary {
         shape: reduction.pixels(),
         extra_files: Vec::new(),
         bytes: DRAWING_BYTES,
         levels: Box::new(move |sums| [Some((sums.iter().sum::<f64>() / count).sqrt()), None]),
-        render: Box::new(move |sums| Ok(vec![reduction.png(&title, sums)?])),
+        render: Box::new(move |sums| Ok(vec![reduction.png(&title, &names, sums)?])),
     });
     Ok(())
 }

@@ -2,16 +2,24 @@
 
 use super::hook::{Apply, Hook};
 use super::{CompiledJob, StepSequence};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision, checked_shape};
 use crate::machine::Machine;
 use crate::memory::Real;
-use crate::ops::{Multiplier, PropagateOptions, Propagation, SampledKernel, Transfer};
+use crate::ops::{Multiplier, PropagateOptions, Propagation, SampledKernel, TransferFunction};
 use crate::program::Program;
 use crate::store::Source;
 
 pub fn add(compiled: &mut CompiledJob, options: &PropagateOptions) -> Result<()> {
     let (shape, longest_line) = (compiled.array.shape(), Machine::new(1, 1).longest_line);
+    for axis in shape.len().saturating_sub(2)..shape.len() {
+        compiled.metadata.require_samples(axis, "propagate")?;
+        // An earlier step's centred spectrum is a field too: that in the focal plane of a lens.
+        if shape[axis] > 1 && compiled.metadata.axis(axis).spectrum().is_some_and(|spectrum| !spectrum.is_centred()) {
+            return Err(Error::invalid(format!("axis {axis} holds frequencies that start at 0, which are no field"))
+                .with_help("transform it back first, or make the step before an fft with shift"));
+        }
+    }
     let Some(Propagation { axes, multiplier }) = Propagation::new(options, &shape, longest_line)? else {
         compiled.array.make_complex();
         return Ok(());
@@ -45,13 +53,13 @@ fn operand(kernel: &SampledKernel, precision: Precision) -> Result<Option<StepSe
     Ok(Some(sequence))
 }
 
-impl Hook for Transfer {
+impl Hook for TransferFunction {
     fn describe(&self) -> String {
         "multiply by the transfer function".to_owned()
     }
 
     fn gain(&self) -> f64 {
-        Transfer::gain(self)
+        TransferFunction::gain(self)
     }
 
     fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
@@ -68,6 +76,10 @@ impl Hook for SampledKernel {
 
     fn gain(&self) -> f64 {
         SampledKernel::gain(self)
+    }
+
+    fn needs_whole_lines(&self) -> bool {
+        self.has_strips()
     }
 
     fn bytes(&self, precision: Precision, threads: usize) -> usize {

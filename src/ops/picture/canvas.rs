@@ -9,7 +9,7 @@ pub const LETTER_WIDTH: f64 = get_raster_width(FontWeight::Regular, RasterHeight
 pub const LETTER_HEIGHT: f64 = RasterHeight::Size20.val() as f64;
 
 /// x to the right and y downwards, in pixels.
-pub type Point = (f64, f64);
+pub type Pixel = (f64, f64);
 
 /// Which part of a text lies at its anchor.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl Canvas {
     }
 
     /// Lays a colour over one pixel, unless that is off the canvas.
-    pub fn blend(&mut self, (x, y): Point, colour: Colour, opacity: f64) {
+    pub fn blend(&mut self, (x, y): Pixel, colour: Colour, opacity: f64) {
         if (0.0..self.width as f64).contains(&x) && (0.0..self.height as f64).contains(&y) {
             for (old, new) in self.pixels[y as usize * self.width + x as usize].iter_mut().zip(colour) {
                 *old = (f64::from(*old) * (1.0 - opacity) + f64::from(new) * opacity).round() as u8;
@@ -40,7 +40,7 @@ impl Canvas {
     }
 
     /// A stroke with round ends and smooth edges. Whole coordinates are the middles of pixels.
-    pub fn line(&mut self, from: Point, to: Point, thickness: f64, colour: Colour) {
+    pub fn line(&mut self, from: Pixel, to: Pixel, thickness: f64, colour: Colour) {
         let (dx, dy) = (to.0 - from.0, to.1 - from.1);
         let span = |a: f64, b: f64| (a.min(b) - thickness) as usize..=(a.max(b) + thickness) as usize;
         for y in span(from.1, to.1) {
@@ -54,16 +54,16 @@ impl Canvas {
     }
 
     /// Text that runs to the right, its height centred on the anchor.
-    pub fn text(&mut self, (x, y): Point, align: Align, text: &str) {
+    pub fn text(&mut self, (x, y): Pixel, align: Align, text: &str) {
         self.write(text, align, |along, down| (x.round() + along, y.round() + down));
     }
 
     /// Text that runs upwards, centred on the anchor.
-    pub fn upright_text(&mut self, (x, y): Point, text: &str) {
+    pub fn upright_text(&mut self, (x, y): Pixel, text: &str) {
         self.write(text, Align::Middle, |along, down| (x.round() + down, y.round() - along));
     }
 
-    fn write(&mut self, text: &str, align: Align, place: impl Fn(f64, f64) -> Point) {
+    fn write(&mut self, text: &str, align: Align, place: impl Fn(f64, f64) -> Pixel) {
         let start = -(text.chars().count() as f64 * LETTER_WIDTH * f64::from(align as u8) / 2.0).round();
         let raster = |letter| get_raster(letter, FontWeight::Regular, RasterHeight::Size20);
         for (count, glyph) in text.chars().filter_map(|letter| raster(letter).or(raster('?'))).enumerate() {

@@ -3,8 +3,8 @@
 mod canvas;
 mod scale;
 
-use canvas::{Align, Canvas, Colour, INK, LETTER_HEIGHT, LETTER_WIDTH, Point};
-pub use scale::Scale;
+use canvas::{Align, Canvas, Colour, INK, LETTER_HEIGHT, LETTER_WIDTH, Pixel};
+pub use scale::AxisScale;
 
 /// An upper bound on the memory that drawing takes.
 pub const DRAWING_BYTES: usize = 8 << 20;
@@ -20,12 +20,12 @@ const GRID: Colour = [228, 228, 228];
 const CURVE: Colour = [24, 88, 168];
 
 /// An axis with its name.
-pub struct Axis {
+pub struct PlotAxis {
     pub name: String,
-    pub scale: Scale,
+    pub scale: AxisScale,
 }
 
-impl Axis {
+impl PlotAxis {
     fn ticks_over(&self, height: f64) -> Vec<(f64, String)> {
         self.scale.ticks((height / (3.0 * LETTER_HEIGHT)) as usize)
     }
@@ -47,7 +47,7 @@ struct Frame {
 
 impl Frame {
     /// The point at these fractions of the width and the height, from the top left.
-    fn at(&self, across: f64, down: f64) -> Point {
+    fn at(&self, across: f64, down: f64) -> Pixel {
         (self.left - 0.5 + across * self.width, TOP - 0.5 + down * self.height)
     }
 
@@ -66,7 +66,7 @@ impl Frame {
     }
 
     /// Draws an axis under the frame, and gives the x of its ticks.
-    fn label_below(&self, canvas: &mut Canvas, axis: &Axis) -> Vec<f64> {
+    fn label_below(&self, canvas: &mut Canvas, axis: &PlotAxis) -> Vec<f64> {
         let bottom = TOP + self.height;
         canvas.text((self.left + self.width / 2.0, bottom + 2.1 * LETTER_HEIGHT), Align::Middle, &axis.name);
         let draw = |(value, label): (f64, String)| {
@@ -79,7 +79,7 @@ impl Frame {
     }
 
     /// Draws an axis on the left or the right of the frame, and gives the y of its ticks.
-    fn label_beside(&self, canvas: &mut Canvas, axis: &Axis, on_left: bool, rises: bool) -> Vec<f64> {
+    fn label_beside(&self, canvas: &mut Canvas, axis: &PlotAxis, on_left: bool, rises: bool) -> Vec<f64> {
         let (edge, outward, align) =
             if on_left { (self.left - 1.0, -1.0, Align::End) } else { (self.left + self.width, 1.0, Align::Start) };
         let name_at = edge + outward * (axis.margin(self.height) - LETTER_HEIGHT);
@@ -108,11 +108,12 @@ pub fn map(
     title: &str,
     shape: [usize; 2],
     axes: [String; 2],
-    bar: &Axis,
+    bar: &PlotAxis,
     value: impl Fn(usize, usize) -> f64,
 ) -> Vec<u8> {
     let [height, width] = shape.map(|len| side(len, shape[0].max(shape[1])) as f64);
-    let [rows, columns] = [0, 1].map(|axis| Axis { name: axes[axis].clone(), scale: Scale::of_indices(shape[axis]) });
+    let [rows, columns] =
+        [0, 1].map(|axis| PlotAxis { name: axes[axis].clone(), scale: AxisScale::of_indices(shape[axis]) });
     let frame = Frame { left: rows.margin(height), width, height };
     let strip = Frame { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
 
@@ -132,7 +133,7 @@ pub fn map(
 }
 
 /// A curve through points that are in order of x.
-pub fn curve(title: &str, x: &Axis, y: &Axis, points: impl ExactSizeIterator<Item = (f64, f64)>) -> Vec<u8> {
+pub fn curve(title: &str, x: &PlotAxis, y: &PlotAxis, points: impl ExactSizeIterator<Item = (f64, f64)>) -> Vec<u8> {
     let (width, height) = (SIDE as f64, (SIDE * 5 / 8) as f64);
     let frame = Frame { left: y.margin(height), width, height };
     let mut canvas = Canvas::new((frame.left + width + 4.0 * LETTER_WIDTH) as usize, (TOP + height + BOTTOM) as usize);

@@ -1,13 +1,13 @@
 //! A picture's axis: where a value lies along it, and which values get a label.
 
 #[derive(Clone, Copy, Debug)]
-pub struct Scale {
+pub struct AxisScale {
     low: f64,
     high: f64,
     is_log: bool,
 }
 
-impl Scale {
+impl AxisScale {
     /// Indices below `len`, each in the middle of its cell.
     pub fn of_indices(len: usize) -> Self {
         Self { low: -0.5, high: len as f64 - 0.5, is_log: false }
@@ -72,15 +72,15 @@ fn value_of(digits: i64, power: i32) -> f64 {
 mod tests {
     use super::*;
 
-    fn labels(scale: Scale, most: usize) -> String {
+    fn labels(scale: AxisScale, most: usize) -> String {
         scale.ticks(most).into_iter().map(|tick| tick.1).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn ticks_are_round_and_inside_the_scale() {
-        let log = |values: &[f64]| Scale::logarithmic(values.iter().copied(), 6);
-        assert_eq!(labels(Scale::of_indices(1000), 5), "0 200 400 600 800");
-        assert_eq!(labels(Scale::of_indices(3), 8), "0 1 2");
+        let log = |values: &[f64]| AxisScale::logarithmic(values.iter().copied(), 6);
+        assert_eq!(labels(AxisScale::of_indices(1000), 5), "0 200 400 600 800");
+        assert_eq!(labels(AxisScale::of_indices(3), 8), "0 1 2");
         assert_eq!(labels(log(&[0.0, 1e-30, 30.0, f64::INFINITY]), 8), "1e-4 1e-3 1e-2 1e-1 1e0 1e1");
         assert_eq!(labels(log(&[0.03, 0.9]), 8), "0.05 0.1 0.2 0.5");
         assert_eq!(labels(log(&[0.28, 0.61]), 4), "0.3 0.4 0.5 0.6");

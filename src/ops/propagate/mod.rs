@@ -13,16 +13,16 @@
 mod cylindrical;
 mod light;
 mod panels;
+mod sampled;
 mod spherical;
 mod transfer;
-mod wave;
 
 use self::cylindrical::Cylindrical;
 use self::light::Light;
+pub use self::sampled::SampledKernel;
+use self::sampled::Wavefront;
 use self::spherical::Spherical;
-pub use self::transfer::Transfer;
-pub use self::wave::SampledKernel;
-use self::wave::Wave;
+pub use self::transfer::TransferFunction;
 use super::{Frequencies, PropagateOptions};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, MAX_VALUES};
@@ -35,7 +35,7 @@ pub struct Propagation {
 }
 
 pub enum Multiplier {
-    Transfer(Transfer),
+    Transfer(TransferFunction),
     Kernel(SampledKernel),
 }
 
@@ -65,7 +65,7 @@ impl Propagation {
         let padded = |axis: usize| if shape[axis] == 1 { 1 } else { (shape[axis] as f64 * pad).round() as usize };
         let past = [down, across].map(|axis| !is_periodic && is_past(axis, pad));
         if past == [false, false] {
-            let transfer = Transfer::new(light, [padded(down), padded(across)]);
+            let transfer = TransferFunction::new(light, [padded(down), padded(across)]);
             let axes = [(across, transfer.frequencies[1]), (down, transfer.frequencies[0])];
             return Ok(Some(Self::of(axes, Multiplier::Transfer(transfer))));
         }
@@ -74,8 +74,8 @@ impl Propagation {
         let is_too_tall = 2 * shape[down] > longest_line && shape[down] > shape[across];
         let (y, x) = if !past[0] || (past[1] && is_too_tall) { (across, down) } else { (down, across) };
         let wave = match past {
-            [true, true] => Wave::Spherical(Spherical::new(light, shape[x])),
-            _ => Wave::Cylindrical(Cylindrical::new(light, padded(x))),
+            [true, true] => Wavefront::Spherical(Spherical::new(light, shape[x])),
+            _ => Wavefront::Cylindrical(Cylindrical::new(light, padded(x))),
         };
         let along_y = Frequencies::all(next_fast_length(2 * shape[y]), false);
         let axes = [(x, wave.frequencies()), (y, along_y)];

@@ -4,14 +4,14 @@
 //! panels. In each, only the rows at Chebyshev's nodes are transformed and stored, and a polynomial gives the others.
 
 use std::f64::consts::PI;
+use std::iter::zip;
 use std::ops::Range;
 
 use num_complex::Complex64;
 
 use super::spherical::Spherical;
-use crate::kernel::{phasor, vectorised};
+use crate::kernel::{phasor, times, vectorised};
 use crate::memory::Real;
-use crate::ops::last_transform::LANES;
 
 /// More nodes in a panel would need fewer in all, but each row costs a multiplication for each.
 const MOST_NODES: usize = 32;
@@ -101,29 +101,29 @@ impl Panels {
         weights
     }
 
-    /// Makes the rows from the nodes. Each has `width` reals, and a vector's worth may be read past the last node.
+    /// Makes the rows from the nodes. Each has `width` reals.
     pub fn interpolate<T: Real>(&self, mut weights: &[T], nodes: &[T], rows: &mut [T], width: usize) {
         let mut rows = rows.chunks_exact_mut(width);
+        let node = |number: usize| &nodes[number * width..][..width];
         vectorised(
             #[inline(always)]
             || {
                 for panel in &self.panels {
                     for row in rows.by_ref().take(panel.rows.len()) {
                         let own = weights.split_off(..2 + panel.nodes.len()).expect("each row has its weights");
-                        for (piece, first) in row.chunks_mut(2 * LANES).zip((0..).step_by(2 * LANES)) {
-                            let mut sums = [T::zero(); 2 * LANES];
-                            for (node, &weight) in panel.nodes.clone().zip(&own[2..]) {
-                                let values = &nodes[node * width + first..][..2 * LANES];
-                                sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * value);
-                            }
-                            match piece.first_chunk_mut() {
-                                Some(whole) => *whole = sums,
-                                None => piece.copy_from_slice(&sums[..piece.len()]),
-                            }
+                        let (fours, rest) = own[2..].as_chunks();
+                        row.fill(T::zero());
+                        // Four nodes at a time spare most loads and stores of the sums.
+                        for (first, &[a, b, c, d]) in panel.nodes.clone().step_by(4).zip(fours) {
+                            let values = zip(zip(node(first), node(first + 1)), zip(node(first + 2), node(first + 3)));
+                            zip(&mut *row, values)
+                                .for_each(|(sum, ((&p, &q), (&r, &s)))| *sum += a * p + b * q + (c * r + d * s));
                         }
-                        for [re, im] in row.as_chunks_mut().0 {
-                            (*re, *im) = (*re * own[0] - *im * own[1], *re * own[1] + *im * own[0]);
+                        for (number, &weight) in (panel.nodes.end - rest.len()..).zip(rest) {
+                            zip(&mut *row, node(number)).for_each(|(sum, &value)| *sum += weight * value);
                         }
+                        let carrier = (own[0], own[1]);
+                        row.as_chunks_mut().0.iter_mut().for_each(|[re, im]| [*re, *im] = times([*re, *im], carrier));
                     }
                 }
             },

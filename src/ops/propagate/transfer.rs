@@ -14,7 +14,7 @@ const FAINTEST: f64 = 1e-25;
 const BATCH: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Transfer {
+pub struct TransferFunction {
     /// Of the last axis but one, and of the last.
     pub frequencies: [Frequencies; 2],
     spacings: [f64; 2],
@@ -23,7 +23,7 @@ pub struct Transfer {
     turns_on_axis: f64,
 }
 
-impl Transfer {
+impl TransferFunction {
     /// On a window of these lengths. Evanescent waves that die out on the way are not stored.
     pub fn new(light: Light, padded: [usize; 2]) -> Self {
         let spacings = padded.map(|length| (length as f64 * light.pitch).recip());
@@ -80,8 +80,8 @@ impl Transfer {
                     for ahead in 0..len {
                         (cosines[ahead], sines[ahead]) = phasor_of_half(halves[ahead]);
                     }
-                    for ahead in 0..len {
-                        batch[ahead] = times(batch[ahead], (cosines[ahead], sines[ahead]));
+                    for (ahead, [re, im]) in batch[..len].iter_mut().enumerate() {
+                        [*re, *im] = times([*re, *im], (cosines[ahead], sines[ahead]));
                     }
                 }
             },

@@ -197,6 +197,13 @@ impl<'a> Cutter<'a> {
         Self { compiled, program, is_operand: sequence < compiled.operands.len(), shortest_map }
     }
 
+    /// Whether a hook just before this op needs its lines whole. Only a test's small lines may then be cut.
+    fn keeps_lines_whole(&self, op: usize) -> bool {
+        let mut hooks = self.program.ops[..op].iter().rev().take_while(|op| op.as_line().is_none());
+        let needs = |hook: &usize| self.compiled.hooks.get(*hook).is_some_and(|step| step.needs_whole_lines);
+        self.shortest_map > SHORTEST_FOLD && hooks.any(|op| matches!(op, Op::Hook(hook) if needs(hook)))
+    }
+
     /// Every cut, in order.
     pub fn cuts(&self) -> Vec<Cut> {
         let around = |op: usize| [Some(Cut::Before(op)), self.fold(op)];
@@ -210,7 +217,7 @@ impl<'a> Cutter<'a> {
             return None;
         }
         let FourStep { rows, columns, .. } = FourStep::new(line);
-        (rows > 1).then_some(Cut::Inside(op, [rows, columns]))
+        (rows > 1 && !self.keeps_lines_whole(op)).then_some(Cut::Inside(op, [rows, columns]))
     }
 
     fn matrix(&self, op: usize, sides: [usize; 2]) -> Option<Matrix> {

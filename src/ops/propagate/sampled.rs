@@ -16,12 +16,12 @@ use crate::ops::{Frequencies, LastTransform};
 use crate::program::LineOp;
 
 #[derive(Clone, Copy)]
-pub enum Wave {
+pub enum Wavefront {
     Cylindrical(Cylindrical),
     Spherical(Spherical),
 }
 
-impl Wave {
+impl Wavefront {
     /// Along x.
     pub fn frequencies(&self) -> Frequencies {
         match self {
@@ -32,7 +32,7 @@ impl Wave {
 }
 
 #[derive(Clone)]
-enum Columns {
+enum KernelColumns {
     ClosedForm(Cylindrical),
     Interpolated(Arc<Panels>),
     /// They are too few to fill a strip, or so long that a job cuts them. The operand is the whole spectrum.
@@ -48,8 +48,8 @@ pub struct KernelOperand {
 
 #[derive(Clone)]
 pub struct SampledKernel {
-    wave: Wave,
-    columns: Columns,
+    wave: Wavefront,
+    columns: KernelColumns,
     y: usize,
     x: usize,
     /// The field's samples along y.
@@ -59,31 +59,36 @@ pub struct SampledKernel {
 
 impl SampledKernel {
     /// For a field of `shape`, which is padded to `length` along y.
-    pub(super) fn new(wave: Wave, shape: &Dims, [y, x]: [usize; 2], length: usize, longest_line: usize) -> Self {
+    pub(super) fn new(wave: Wavefront, shape: &Dims, [y, x]: [usize; 2], length: usize, longest_line: usize) -> Self {
         let columns = match wave {
-            _ if length > longest_line || wave.frequencies().stored < LANES => Columns::Stored,
-            Wave::Cylindrical(wave) => Columns::ClosedForm(wave),
-            Wave::Spherical(wave) => Columns::Interpolated(Arc::new(Panels::new(wave, shape[y]))),
+            _ if length > longest_line || wave.frequencies().stored < LANES => KernelColumns::Stored,
+            Wavefront::Cylindrical(wave) => KernelColumns::ClosedForm(wave),
+            Wavefront::Spherical(wave) => KernelColumns::Interpolated(Arc::new(Panels::new(wave, shape[y]))),
         };
         Self { wave, columns, y, x, len: shape[y], along_y: Frequencies::all(length, false) }
     }
 
+    /// Whether each block of the spectrum takes the transforms of its whole columns.
+    pub fn has_strips(&self) -> bool {
+        !matches!(self.columns, KernelColumns::Stored)
+    }
+
     /// Whether the kernel is sampled along x too.
     pub fn is_spherical(&self) -> bool {
-        matches!(self.wave, Wave::Spherical(_))
+        matches!(self.wave, Wavefront::Spherical(_))
     }
 
     /// Whether strips are made a column at a time, since the array's blocks are best laid out that way.
     pub fn has_dense_columns(&self) -> bool {
-        self.y > self.x && matches!(self.columns, Columns::ClosedForm(_))
+        self.y > self.x && matches!(self.columns, KernelColumns::ClosedForm(_))
     }
 
     /// About the root mean square of the spectrum, if that of the operand is 1.
     pub fn gain(&self) -> f64 {
         match &self.columns {
-            Columns::ClosedForm(wave) => wave.norm(self.len),
-            Columns::Interpolated(_) => (2.0 * self.len as f64).sqrt(),
-            Columns::Stored => 1.0,
+            KernelColumns::ClosedForm(wave) => wave.norm(self.len),
+            KernelColumns::Interpolated(_) => (2.0 * self.len as f64).sqrt(),
+            KernelColumns::Stored => 1.0,
         }
     }
 
@@ -98,18 +103,18 @@ impl SampledKernel {
         let shape = |rows: usize| Dims::filled(self.ndim(), 1).with(y, rows).with(x, wave.frequencies().length);
         let offset = move |at: &Dims| at[y].min(length - at[y]);
         Some(match (self.columns.clone(), wave) {
-            (Columns::ClosedForm(_), _) => return None,
-            (Columns::Interpolated(panels), _) => KernelOperand {
+            (KernelColumns::ClosedForm(_), _) => return None,
+            (KernelColumns::Interpolated(panels), _) => KernelOperand {
                 shape: shape(panels.nodes.len()),
                 value: Box::new(move |at| panels.at(at[y], at[x])),
                 lines: vec![along_x],
             },
-            (Columns::Stored, Wave::Spherical(wave)) => KernelOperand {
+            (KernelColumns::Stored, Wavefront::Spherical(wave)) => KernelOperand {
                 shape: shape(length),
                 value: Box::new(move |at| wave.at(at[x], (offset(at) as f64).powi(2), 0.0)),
                 lines: vec![along_x, along_y],
             },
-            (Columns::Stored, Wave::Cylindrical(wave)) => KernelOperand {
+            (KernelColumns::Stored, Wavefront::Cylindrical(wave)) => KernelOperand {
                 shape: shape(length),
                 value: Box::new(move |at| {
                     let mut value = [[0.0; 2]];
@@ -123,12 +128,12 @@ impl SampledKernel {
 
     fn last_transform(&self) -> Option<LastTransform> {
         let line = self.along_y.forward(self.along_y.length, Domain::Complex);
-        (!matches!(self.columns, Columns::Stored)).then(|| LastTransform::along(self.y, self.ndim(), line, self.has_dense_columns()))
+        self.has_strips().then(|| LastTransform::along(self.y, self.ndim(), line, self.has_dense_columns()))
     }
 
     /// The memory of [`multiplication`](Self::multiplication).
     pub fn bytes(&self, precision: Precision, threads: usize) -> usize {
-        let weights = if let Columns::Interpolated(panels) = &self.columns { panels.weight_count() } else { 0 };
+        let weights = if let KernelColumns::Interpolated(panels) = &self.columns { panels.weight_count() } else { 0 };
         weights * precision.bytes() + self.last_transform().map_or(0, |last| last.bytes(precision, threads))
     }
 
@@ -138,7 +143,8 @@ impl SampledKernel {
         threads: usize,
     ) -> Result<impl Fn(usize, &mut Block<'_, T>, Option<&Block<'_, T>>) + Send + Sync + use<T>> {
         let strips = self.last_transform().map(|last| last.prepare::<T>(threads)).transpose()?;
-        let weights = if let Columns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() };
+        let weights =
+            if let KernelColumns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() };
         let kernel = self.clone();
         Ok(move |thread: usize, block: &mut Block<'_, T>, operand: Option<&Block<'_, T>>| {
             let Some(strips) = &strips else {
@@ -154,26 +160,26 @@ impl SampledKernel {
         let (columns, length) = (view.region.range(self.x), self.along_y.length);
         let (first, width) = (columns.start as f64, columns.len());
         match &self.columns {
-            Columns::ClosedForm(wave) if self.has_dense_columns() => {
+            KernelColumns::ClosedForm(wave) if self.has_dense_columns() => {
                 for (column, line) in columns.zip(reals.as_chunks_mut().0.chunks_exact_mut(length)) {
                     wave.fill(&mut line[..self.len], |row| (column as f64, row));
                     mirror(line, self.len, 1);
                 }
                 return;
             }
-            Columns::ClosedForm(wave) => {
+            KernelColumns::ClosedForm(wave) => {
                 for (row, values) in (0..self.len).zip(reals.as_chunks_mut().0.chunks_exact_mut(width)) {
                     wave.fill(values, |ahead| (first + ahead, row as f64));
                 }
             }
-            Columns::Interpolated(panels) => {
+            KernelColumns::Interpolated(panels) => {
                 // The nodes are no more than the rows, so they can wait where the mirror image will be.
                 let (rows, nodes) = reals.split_at_mut(2 * self.len * width);
                 let region = view.region.with(self.y, 0..panels.nodes.len());
                 Block::new(nodes, View { region, ..view }).copy_from(operand.expect("the nodes are an operand"));
                 panels.interpolate(weights, nodes, rows, 2 * width);
             }
-            Columns::Stored => unreachable!("a stored spectrum has no strips"),
+            KernelColumns::Stored => unreachable!("a stored spectrum has no strips"),
         }
         mirror(&mut reals.as_chunks_mut().0[..length * width], self.len, width);
     }
