@@ -226,7 +226,7 @@ def test_padding_is_neither_stored_nor_sent(vastfft):
         ("resample in.npy out.npy --shape 4,4,4", "3 lengths"),
         ("resample in.npy out.npy --shape 99999999999,99999999999", "limit"),
         ("propagate noise:8:complex64 out.npy --wavelength 1um --pitch 1um --distance 1", "last two axes"),
-        ("propagate in.npy out.npy --wavelength 1furlong --pitch 1um --distance 1", "such as 633nm"),
+        ("propagate in.npy out.npy --wavelength 1furlong --pitch 1um --distance 1", "633nm"),
         ("propagate in.npy out.npy --wavelength 0 --pitch 1um --distance 1", "wavelength must be a positive"),
         ("propagate in.npy out.npy --wavelength 1um --pitch -1um --distance 1", "pitch must be a positive"),
         ("propagate in.npy out.npy --wavelength 1um --pitch 1um --distance 1e30", "check the units"),

@@ -64,6 +64,7 @@ def bits(path):
         ("fft noise:10007:complex128 out.h5", 1),
         ("dct noise:50x60x70:float64 out.h5 --axes 1,2", 1),
         ("propagate noise:100x120:complex64 out.h5 --wavelength 633nm --pitch 2um --distance 0.1mm", 1),
+        ("propagate noise:100x120:complex64 out.h5 --wavelength 633nm --pitch 2um --distance -9mm", 2),
     ],
 )
 def test_a_job_killed_at_any_moment_resumes_to_the_same_bits(vastfft, fault, command, ranks):

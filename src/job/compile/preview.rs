@@ -16,7 +16,7 @@ pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
         None => format!("axis {axis}"),
         Some(spectrum) => {
             let zero = spectrum.order.places_of(Order::default(), spectrum.len()).first;
-            format!("axis {axis}: frequencies, lowest at {zero}")
+            format!("axis {axis} (spectrum, origin {zero})")
         }
     };
     let names: Vec<String> = (0..compiled.array.shape().len()).map(name).collect();

@@ -39,6 +39,9 @@ enum KernelColumns {
     Stored,
 }
 
+/// Multiplies a block of the spectrum, given a thread's number and the transformed operand.
+type Multiplication<T> = Box<dyn Fn(usize, &mut Block<'_, T>, Option<&Block<'_, T>>) + Send + Sync>;
+
 /// An array that the job computes, transforms, and lends to the multiplication.
 pub struct KernelOperand {
     pub shape: Dims,
@@ -137,22 +140,18 @@ impl SampledKernel {
         weights * precision.bytes() + self.last_transform().map_or(0, |last| last.bytes(precision, threads))
     }
 
-    /// What multiplies a block of the spectrum, given a thread's number and the transformed operand.
-    pub fn multiplication<T: Real>(
-        &self,
-        threads: usize,
-    ) -> Result<impl Fn(usize, &mut Block<'_, T>, Option<&Block<'_, T>>) + Send + Sync + use<T>> {
+    pub fn multiplication<T: Real>(&self, threads: usize) -> Result<Multiplication<T>> {
         let strips = self.last_transform().map(|last| last.prepare::<T>(threads)).transpose()?;
         let weights =
             if let KernelColumns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() };
         let kernel = self.clone();
-        Ok(move |thread: usize, block: &mut Block<'_, T>, operand: Option<&Block<'_, T>>| {
+        Ok(Box::new(move |thread, block, operand| {
             let Some(strips) = &strips else {
                 return crate::kernel::multiply(block, operand.expect("a stored spectrum is an operand"));
             };
             let lines = Region::whole(&Dims::filled(kernel.ndim(), 1)).with(kernel.x, block.region().range(kernel.x));
             strips.multiply_by(thread, block, &lines, |reals, view| kernel.fill(reals, view, &weights, operand));
-        })
+        }))
     }
 
     /// Fills a strip with the kernel's columns.

@@ -31,11 +31,13 @@ pub struct Spherical {
 impl Spherical {
     pub fn new(light: Light, len: usize) -> Self {
         // A fade of some √N samples adds as little to the window as it does to the band. Vectors divide the length.
-        let length = 32 * next_fast_length((2 * len + 8 * len.isqrt()).div_ceil(32));
-        let (fade, farthest) = ((length - 2 * len) as f64 * light.pitch, (length - len) as f64 * light.pitch);
-        // The steepest ray; the spectrum of the amplitude, which has poles at ±iz; and that of the fade, a Gaussian.
-        let highest =
-            farthest / farthest.hypot(light.distance) + E_FOLDS / (TAU * light.distance) + 2.0 * E_FOLDS / (PI * fade);
+        let length = 32 * next_fast_length((2 * len + 6 * len.isqrt()).div_ceil(32));
+        let (fade, middle) = ((length - 2 * len) as f64 * light.pitch, (length / 2) as f64 * light.pitch);
+        // The ray to the middle of the fade has the frequency sin θ. The fade's slope is a Gaussian, whose own spectrum
+        // and the rise of that frequency across it add as the sides of a triangle. The amplitude has poles at ±iz.
+        let path = middle.hypot(light.distance);
+        let rise = 0.5 * fade * light.distance.powi(2) / path.powi(3);
+        let highest = middle / path + rise.hypot(2.0 * E_FOLDS / (PI * fade)) + E_FOLDS / (TAU * light.distance);
         // With fewer columns than ranks, each column would be cut among them.
         let reach = ((highest * length as f64 * light.pitch).ceil() as usize).max(len / 16);
         let frequencies =
