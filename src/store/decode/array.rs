@@ -16,7 +16,7 @@ pub const TILE_BYTES: usize = 16 * TILE_VALUES;
 const DEFAULT_LIMIT: usize = 64 << 20;
 
 pub enum Access {
-    Flat(Flat),
+    Flat(Box<Flat>),
     /// Gives one whole chunk at a time, on any thread.
     Chunks(Box<dyn Fetcher>),
     /// Gives any box, on one thread at a time.

@@ -143,7 +143,7 @@ fn stored_array(dataset: &Dataset) -> Result<StoredArray> {
     let (segments, folder) = dataset.segments(dataset.stored_bytes()?)?;
     let storage = match (dataset.own_filters(is_paired)?, &dataset.chunk) {
         _ if reading.verbatim && !segments.is_empty() => {
-            Access::Flat(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes))
+            Access::Flat(Box::new(Flat::new(segments, &shape, &c_order(shape.len()), element.bytes)))
         }
         (Some(filters), Some(chunk)) if reading.verbatim => {
             let chunk = Dims::new(&chunk[..shape.len()]);

@@ -29,7 +29,7 @@ fn open(path: &Path) -> Result<Found> {
     let surplus = size.saturating_sub(header.offset + bytes);
     let note = (surplus > 0)
         .then(|| format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus)));
-    let arrays = vec![StoredArray::new(shape, Decoding::plain(element), Access::Flat(flat))];
+    let arrays = vec![StoredArray::new(shape, Decoding::plain(element), Access::Flat(Box::new(flat)))];
     Ok(Found { arrays, notes: Vec::from_iter(note), ..Found::default() })
 }
 
