@@ -178,9 +178,8 @@ def test_no_rank_holds_much_of_the_kernel(vastfft, ranks):
 
 def test_a_small_cap_never_cuts_the_columns_of_a_kernel(vastfft):
     """Each piece of a column would cost the transform of all of it."""
-    job = (
-        "propagate noise:100000x100000:complex64 out.npy --wavelength 633nm --pitch 2um --distance 2 --dry-run".split()
-    )
+    light = ["--wavelength", "633nm", "--pitch", "2um", "--distance", 2]
+    job = ["propagate", "noise:100000x100000:complex64", "out.npy", *light, "--dry-run"]
     plans = [
         vastfft(*job, "--ranks", 16, "--threads", 1, "--memory", f"{cap}MiB", code=None) for cap in range(100, 500, 40)
     ]
