@@ -1,5 +1,6 @@
-"""Groups of bars as SVG."""
+"""Bars and curves as SVG."""
 
+import math
 from collections.abc import Mapping
 
 COLOURS = ["#0b5cad", "#5ba3e0", "#c8553d", "#e3a23b", "#6a9a58", "#8a8a8a"]
@@ -8,7 +9,7 @@ LEFT, SPAN, BAR = 190, 480, 13
 
 def bars(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
     """Every group has the same series. Each is scaled to its own longest bar."""
-    parts, top = [f'<text x="10" y="20" font-size="14" font-weight="bold">{title}</text>'], 34
+    parts, top = [], 34
     for index, name in enumerate(next(iter(groups.values()))):
         x, y = 10 + index % 3 * 240, top + index // 3 * 18
         parts.append(f'<rect x="{x}" y="{y}" width="11" height="11" fill="{COLOURS[index]}"/>')
@@ -22,7 +23,32 @@ def bars(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
             parts.append(f'<text x="{LEFT + width + 5:.1f}" y="{top + BAR - 3}" font-size="11">{value:.3f}</text>')
             top += BAR
         top += 14
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="730" height="{top}" font-family="sans-serif" font-size="12">'
-    )
-    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+    return picture(title, parts, top)
+
+
+def lines(title: str, curves: Mapping[str, Mapping[int, float]]) -> str:
+    """Seconds over ranks, both on logarithmic axes."""
+    ranks = sorted({count for curve in curves.values() for count in curve})
+    times = [seconds for curve in curves.values() for seconds in curve.values()]
+    lowest, highest = math.floor(math.log2(min(times))), math.ceil(math.log2(max(times)))
+
+    def place(count: int, seconds: float) -> tuple[float, float]:
+        across = math.log(count / ranks[0]) / math.log(ranks[-1] / ranks[0])
+        return 70 + 380 * across, 300 - 260 * (math.log2(seconds) - lowest) / (highest - lowest)
+
+    parts = []
+    for seconds in (2.0**power for power in range(lowest, highest + 1)):
+        y = place(ranks[0], seconds)[1]
+        parts.append(f'<path d="M70 {y:.0f}H450" stroke="#ddd"/><text x="10" y="{y + 4:.0f}">{seconds:.3g} s</text>')
+    parts += [f'<text x="{place(count, 1)[0] - 30:.0f}" y="322">{count} ranks</text>' for count in ranks]
+    for index, (name, curve) in enumerate(curves.items()):
+        points = " ".join("{:.1f},{:.1f}".format(*place(*point)) for point in curve.items())
+        parts.append(f'<polyline points="{points}" fill="none" stroke="{COLOURS[index]}" stroke-width="2"/>')
+        parts.append(f'<text x="470" y="{60 + 18 * index}" fill="{COLOURS[index]}">{name}</text>')
+    return picture(title, parts, 335)
+
+
+def picture(title: str, parts: list[str], height: int) -> str:
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="730" height="{height}" font-family="sans-serif" font-size="12">'
+    heading = f'<text x="10" y="20" font-size="14" font-weight="bold">{title}</text>'
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', heading, *parts, "</svg>\n"])

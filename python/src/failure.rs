@@ -81,7 +81,8 @@ impl Group {
             return Ok(());
         };
         let kind = KINDS[comm.largest(raised.as_ref().map_or(Kind::Value, |raised| raised.kind) as usize)];
-        let text = error.to_string();
+        // An exception's text is ready to be shown, and has its help in it.
+        let text = if error.help().is_some() { error.to_string() } else { error.message().to_owned() };
         Err(match (raised, kind) {
             (Some(raised), _) => raised.exception,
             (None, Kind::Value) => PyValueError::new_err(text),

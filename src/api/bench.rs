@@ -11,6 +11,7 @@ use crate::check::{self, Check};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Domain, Precision};
+use crate::machine::Machine;
 use crate::memory::peak_resident_bytes;
 use crate::plan::{Direction, Schedule};
 use crate::store::Dtype;
@@ -35,9 +36,9 @@ impl Bench {
         self.grid.iter().fold(spec, |spec, grid| spec.grid(grid))
     }
 
-    /// The plan that would be timed on this many ranks, of one thread each unless told otherwise.
-    pub fn schedule(&self, ranks: usize) -> Result<Schedule> {
-        self.spec().schedule(self.domain, self.precision, ranks, self.threads.unwrap_or(1))
+    /// The plan that would be timed on this machine.
+    pub fn schedule(&self, machine: Machine) -> Result<Schedule> {
+        self.spec().schedule(self.domain, self.precision, machine)
     }
 }
 

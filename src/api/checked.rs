@@ -7,6 +7,7 @@ use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
 use crate::exec::{AnyPlan, Factors};
 use crate::geometry::{Domain, Precision};
+use crate::machine::Machine;
 use crate::memory::{Buffer, Pool};
 use crate::plan::{Direction, Schedule};
 use crate::program::resolve_axes;
@@ -24,10 +25,17 @@ pub struct CheckedPlan {
 }
 
 impl CheckedPlan {
-    /// Collective.
-    pub fn new(comm: &Comm, pool: &Arc<Pool>, spec: &Spec, domain: Domain, precision: Precision) -> Result<Self> {
+    /// Collective, on ranks in the order of [`Comm::by_node`].
+    pub fn new(
+        comm: &Comm,
+        pool: &Arc<Pool>,
+        machine: Machine,
+        spec: &Spec,
+        domain: Domain,
+        precision: Precision,
+    ) -> Result<Self> {
         let mark = fingerprint(&(spec, domain, precision, pool.threads()));
-        let schedule = comm.agree("plan", mark, spec.schedule(domain, precision, comm.size(), pool.threads()))?;
+        let schedule = comm.agree("plan", mark, spec.schedule(domain, precision, machine))?;
         let plan = AnyPlan::in_place(comm, pool, &schedule);
         let plan = comm.together(plan.and_then(|mut plan| plan.prepare(Direction::Inverse).map(|()| plan)))?;
         let transform = spec.transform(domain);

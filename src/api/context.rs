@@ -9,6 +9,7 @@ use super::{CheckedPlan, Plan, Spec};
 use crate::comm::{Comm, Communicator, World, fingerprint};
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
+use crate::machine::Machine;
 use crate::memory::{Limits, Pool, Real};
 
 /// A group of ranks that make plans together.
@@ -19,6 +20,9 @@ use crate::memory::{Limits, Pool, Real};
 pub struct Context {
     comm: Comm,
     pool: Arc<Pool>,
+    /// The same ranks node by node, as plans take them.
+    by_node: Comm,
+    machine: Machine,
 }
 
 /// Runs `work` on all ranks of this job: those that `mpirun` or `srun` started, or else this process alone.
@@ -66,7 +70,8 @@ impl Context {
             0 => Err(Error::invalid("a rank needs one thread or more")),
             threads => Pool::new(threads),
         };
-        Ok(Self { pool: Arc::new(comm.together(pool)?), comm })
+        let (pool, (by_node, nodes)) = (Arc::new(comm.together(pool)?), comm.by_node());
+        Ok(Self { machine: Machine { nodes, ..Machine::new(comm.size(), pool.threads()) }, comm, pool, by_node })
     }
 
     /// The same ranks with this many threads each. By default a rank has one for each core that is its alone.
@@ -101,7 +106,7 @@ impl Context {
 
     #[doc(hidden)]
     pub fn plan_untyped(&self, spec: &Spec, domain: Domain, precision: Precision) -> Result<CheckedPlan> {
-        CheckedPlan::new(&self.comm, &self.pool, spec, domain, precision)
+        CheckedPlan::new(&self.by_node, &self.pool, self.machine, spec, domain, precision)
     }
 
     /// The sum of the ranks' values.

@@ -5,6 +5,7 @@ use std::fmt;
 use super::Spec;
 use crate::error::Result;
 use crate::geometry::{Bytes, Domain, Precision};
+use crate::machine::Machine;
 use crate::memory::Real;
 use crate::plan::Direction;
 
@@ -44,7 +45,7 @@ impl Spec {
     }
 
     pub(crate) fn estimate_for(&self, domain: Domain, precision: Precision, ranks: usize) -> Result<Estimate> {
-        let forward = self.schedule(domain, precision, ranks, 1)?;
+        let forward = self.schedule(domain, precision, Machine::new(ranks, 1))?;
         Ok(Estimate {
             grid: forward.grid(),
             array_bytes_per_rank: forward.array_bytes(),

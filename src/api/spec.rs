@@ -95,15 +95,9 @@ impl Spec {
         Ok(Program::of_lines(shape, domain, precision, lines))
     }
 
-    pub(super) fn schedule(
-        &self,
-        domain: Domain,
-        precision: Precision,
-        ranks: usize,
-        threads: usize,
-    ) -> Result<Schedule> {
+    pub(super) fn schedule(&self, domain: Domain, precision: Precision, machine: Machine) -> Result<Schedule> {
         let layout = if self.transposed { Layouts::Transposed } else { Layouts::Natural };
-        let request = PlanRequest { grid: self.grid.clone(), layout, ..PlanRequest::new(Machine::new(ranks, threads)) };
+        let request = PlanRequest { grid: self.grid.clone(), layout, ..PlanRequest::new(machine) };
         schedule(&self.program(domain, precision)?, &request)
     }
 }

@@ -1,5 +1,8 @@
 //! `bench`: the time of a transform in memory, measured or forecast.
 
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -8,8 +11,11 @@ use super::Answer;
 use super::summary::Time;
 use crate::api;
 use crate::comm::Comm;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::exchange::trace;
 use crate::geometry::Bytes;
+use crate::machine::Machine;
+use crate::plan::Schedule;
 use crate::store::Dtype;
 use crate::values::{Axes, Lengths, axes, count, lengths};
 
@@ -48,6 +54,9 @@ pub struct Bench {
     /// Plan for this many ranks
     #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
     ranks: Option<usize>,
+    /// Write the plan to this new folder as a trace for each rank, which SimGrid replays
+    #[arg(long, value_name = "FOLDER", requires = "dry_run", help_heading = "Planning")]
+    trace: Option<PathBuf>,
 }
 
 fn dtype() -> impl TypedValueParser<Value = Dtype> {
@@ -69,14 +78,36 @@ impl Bench {
         if !self.dry_run {
             return api::bench(comm, &bench).map(|report| Answer::new(&report, &report));
         }
-        let schedule = bench.schedule(self.ranks.unwrap_or(comm.size()))?;
+        let schedule = bench.schedule(Machine::new(self.ranks.unwrap_or(comm.size()), self.threads.unwrap_or(1)))?;
+        if let Some(folder) = &self.trace {
+            let unwritten = |cause| Error::invalid(format!("cannot write the traces to {}: {cause}", folder.display()));
+            comm.on_first(|| write_traces(&schedule, folder).map_err(unwritten))?;
+        }
         let (sent, seconds) = (schedule.bytes_sent(), schedule.seconds());
         let report = json!({
             "grid": schedule.grid(),
             "exchanges": schedule.exchanges(),
             "exchanged_bytes": sent,
             "model_seconds": seconds,
+            "stages": stages(&schedule),
         });
         Ok(Answer::new(&report, format!("{schedule}\n{} sent; by a model, {}", Bytes(sent), Time(seconds))))
     }
+}
+
+fn write_traces(schedule: &Schedule, folder: &Path) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    (0..schedule.machine().ranks)
+        .try_for_each(|rank| fs::write(folder.join(format!("{rank}.txt")), trace(schedule, rank)))
+}
+
+/// From these a simulation can lay out the same work with other exchanges.
+fn stages(schedule: &Schedule) -> Vec<serde_json::Value> {
+    let stages = schedule.stages().iter().zip(schedule.costs()).map(|(stage, cost)| {
+        let bytes: Vec<_> =
+            stage.exchanged_reals().iter().map(|reals| reals * schedule.precision().bytes() as f64).collect();
+        let (group, seconds) = (stage.subgroup(0), cost.transforming + cost.copying);
+        json!({ "ways": group.size, "step": group.step, "exchanged_bytes": bytes, "compute_seconds": seconds })
+    });
+    stages.collect()
 }

@@ -143,7 +143,6 @@ impl Batches {
         let per_round = count * per_point / (ranks * budget.threads) as f64 + fft.seconds();
         let stored = outline.output_bytes + input.shape().product() * input.dtype().bytes();
         outline.exchanged_bytes = sent as usize;
-        outline.seconds =
-            *rounds as f64 * per_round + budget.machine().rates.read_seconds(1, stored / (groups * ranks));
+        outline.seconds = *rounds as f64 * per_round + budget.machine().read_seconds(1, stored / (groups * ranks));
     }
 }

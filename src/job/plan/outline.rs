@@ -41,7 +41,7 @@ impl Outline {
         match &plan.route {
             Route::Convert(_) => {
                 outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
-                outline.seconds = machine.rates.read_seconds(2, output_bytes / ranks);
+                outline.seconds = machine.read_seconds(2, output_bytes / ranks);
             }
             Route::InMemory(route) => outline.add_schedules(compiled, route),
             Route::NonUniform(batches) => batches.describe(compiled, &plan.budget, &mut outline),

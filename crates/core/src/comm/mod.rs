@@ -6,6 +6,7 @@ mod agree;
 pub mod guest;
 mod launch;
 mod launcher;
+mod nodes;
 mod over_mpi;
 mod over_threads;
 mod roll;
@@ -48,10 +49,23 @@ trait Transport {
     /// Whether `wait` would return at once.
     fn is_done(&self, channel: usize) -> bool;
     fn arrival(&self) -> Option<(usize, usize)>;
+    /// # Safety
+    /// As [`Comm::all_to_all`].
+    unsafe fn all_to_all(&self, sends: &[*mut [u8]], receives: &[*mut [u8]]) {
+        for (peer, (&send, &receive)) in sends.iter().zip(receives).enumerate() {
+            // SAFETY: the caller's promise, which holds until the wait has returned.
+            unsafe {
+                self.post(0, peer, Transfer::Receive(receive.cast()), receive.len());
+                self.post(0, peer, Transfer::Send(send.cast()), send.len());
+            }
+        }
+        self.wait(0);
+    }
     fn max(&self, values: &mut [u64]);
     fn sum(&self, values: &mut [f64]);
     fn broadcast(&self, root: usize, bytes: &mut [u8]);
-    fn split(&self, colour: usize) -> Comm;
+    /// Ranks are ordered by their keys, and then as they are now.
+    fn split(&self, colour: usize, key: usize) -> Comm;
     fn node(&self) -> Comm;
 }
 
@@ -90,6 +104,15 @@ impl Comm {
             // SAFETY: the caller's promise.
             unsafe { self.0.post(channel, peer, Transfer::Receive(piece.as_mut_ptr()), piece.len()) };
         }
+    }
+
+    /// Sends to each rank and receives from each, and returns when that is done.
+    ///
+    /// # Safety
+    /// All are live, disjoint runs of whole, aligned words. Those of either list that are not empty lie in one buffer.
+    pub(crate) unsafe fn all_to_all(&self, sends: &[*mut [u8]], receives: &[*mut [u8]]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.all_to_all(sends, receives) }
     }
 
     pub(crate) fn poll_transfers(&self) {
@@ -145,7 +168,7 @@ impl Comm {
 
     /// The ranks that give the same colour, in their present order.
     pub fn split(&self, colour: usize) -> Self {
-        self.0.split(colour)
+        self.0.split(colour, 0)
     }
 
     /// The ranks that share this one's memory.

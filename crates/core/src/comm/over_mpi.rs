@@ -21,6 +21,8 @@ struct MpiRank {
     /// Taken only when dropped.
     communicator: Option<SimpleCommunicator>,
     requests: RefCell<[Vec<ffi::MPI_Request>; CHANNELS]>,
+    /// The counts and displacements of an all-to-all, each way.
+    layouts: RefCell<[[Vec<c_int>; 2]; 2]>,
 }
 
 impl Comm {
@@ -66,7 +68,11 @@ pub(super) fn must(code: c_int) {
 }
 
 fn over(communicator: SimpleCommunicator) -> Comm {
-    Comm(Rc::new(MpiRank { communicator: Some(communicator), requests: RefCell::default() }))
+    Comm(Rc::new(MpiRank {
+        communicator: Some(communicator),
+        requests: RefCell::default(),
+        layouts: RefCell::default(),
+    }))
 }
 
 impl MpiRank {
@@ -159,6 +165,25 @@ impl Transport for MpiRank {
         Some((status.source_rank() as usize, status.count(u8::equivalent_datatype()) as usize))
     }
 
+    unsafe fn all_to_all(&self, sends: &[*mut [u8]], receives: &[*mut [u8]]) {
+        let words = |bytes: usize| c_int::try_from(bytes / 4).expect("a round is smaller than 8 GiB");
+        let lay_out = |runs: &[*mut [u8]], [counts, displacements]: &mut [Vec<c_int>; 2], unused: *mut u8| {
+            let first = runs.iter().filter(|run| !run.is_empty()).map(|run| run.cast::<u8>()).min().unwrap_or(unused);
+            counts.splice(.., runs.iter().map(|run| words(run.len())));
+            displacements
+                .splice(.., runs.iter().map(|run| if run.is_empty() { 0 } else { words(run.addr() - first.addr()) }));
+            (first.cast::<std::ffi::c_void>(), counts.as_ptr(), displacements.as_ptr())
+        };
+        // Some MPIs want two different buffers, even for no values at all.
+        let ([out, back], mut unused) = (&mut *self.layouts.borrow_mut(), [0u8; 2]);
+        let (from, to) = (lay_out(sends, out, &raw mut unused[0]), lay_out(receives, back, &raw mut unused[1]));
+        // SAFETY: the caller's promise, and each list has an entry for each rank.
+        unsafe {
+            let (word, ranks) = (ffi::RSMPI_UINT32_T, self.communicator().as_raw());
+            must(ffi::MPI_Alltoallv(from.0, from.1, from.2, word, to.0, to.1, to.2, word, ranks));
+        }
+    }
+
     fn max(&self, values: &mut [u64]) {
         // Some MPIs compare unsigned numbers as signed ones. With the top bit flipped, signed order is ours.
         let flip = |values: &mut [u64]| values.iter_mut().for_each(|value| *value ^= 1 << 63);
@@ -175,9 +200,13 @@ impl Transport for MpiRank {
         self.communicator().process_at_rank(root as c_int).broadcast_into(bytes);
     }
 
-    fn split(&self, colour: usize) -> Comm {
+    fn split(&self, colour: usize, key: usize) -> Comm {
         let colour = c_int::try_from(colour).expect("a colour is a small number");
-        over(self.communicator().split_by_color(Color::with_value(colour)).expect("every rank gave a colour"))
+        over(
+            self.communicator()
+                .split_by_color_with_key(Color::with_value(colour), key as c_int)
+                .expect("every rank gave a colour"),
+        )
     }
 
     fn node(&self) -> Comm {

@@ -200,11 +200,12 @@ impl Transport for ThreadRank {
         self.wait(COLLECTIVE);
     }
 
-    fn split(&self, colour: usize) -> Comm {
-        let mut colours = vec![0; self.size()];
-        colours[self.rank] = colour as u64;
-        self.max(&mut colours);
-        let members: Vec<usize> = (0..self.size()).filter(|&rank| colours[rank] == colour as u64).collect();
+    fn split(&self, colour: usize, key: usize) -> Comm {
+        let mut all = vec![[0; 2]; self.size()];
+        all[self.rank] = [colour as u64, key as u64];
+        self.max(all.as_flattened_mut());
+        let mut members: Vec<usize> = (0..self.size()).filter(|&rank| all[rank][0] == colour as u64).collect();
+        members.sort_by_key(|&rank| all[rank][1]);
         if members[0] == self.rank {
             let group = ThreadRanks::new(members.len(), self.group.largest_message);
             let mut inboxes = self.group.lock();
@@ -212,11 +213,11 @@ impl Transport for ThreadRank {
         }
         self.max(&mut [0]);
         let group = self.group.lock()[self.rank].invitation.take().expect("the first member invited the others");
-        join(group, members.partition_point(|&member| member < self.rank))
+        join(group, members.iter().position(|&member| member == self.rank).expect("it has its own colour"))
     }
 
     fn node(&self) -> Comm {
-        self.split(0)
+        self.split(0, 0)
     }
 }
 

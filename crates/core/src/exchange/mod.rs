@@ -2,7 +2,11 @@
 
 mod mailbox;
 pub mod pipeline;
+mod probe;
 mod reshape;
+mod trace;
 
 pub use mailbox::Mailbox;
+pub use probe::measure_link;
 pub use reshape::Reshaper;
+pub use trace::trace;

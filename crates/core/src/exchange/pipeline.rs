@@ -9,33 +9,105 @@
 //! Two ranks' messages are matched in the order in which they were posted. So each pair must agree on that order, but
 //! need not agree on which of their messages make up a round.
 
+use std::cell::RefCell;
+
 use bytemuck::Pod;
 
 use crate::comm::{CHANNELS, Comm};
+use crate::plan::{MOST_OPEN_STEPS, Subgroup};
 
 /// One that has data to move. It has a *slot* of its buffer for each round that is open.
 pub trait Client {
     type Round;
-    /// Whether a round's messages are answered by a second set, as in a round trip.
-    const RELAYS: bool = false;
+
+    /// Whether a round's messages are followed by a second set, as in a round trip.
+    fn relays(&self) -> bool {
+        false
+    }
 
     /// Fills the slot, and posts the round's sends and receives.
     fn pack(&mut self, round: &Self::Round, slot: usize, channel: &Channel<'_>);
-    /// Works on what has arrived, and posts the answers.
+    /// Works on what has arrived, and posts the second set.
     fn relay(&mut self, _round: &Self::Round, _slot: usize, _channel: &Channel<'_>) {}
     /// Empties the slot, once all of the round's transfers have ended. Posts nothing.
     fn unpack(&mut self, round: &Self::Round, slot: usize, channel: &Channel<'_>);
+}
+
+/// One message each way, each with its peer.
+pub struct Step<'a, T> {
+    pub send: Option<(usize, &'a [T])>,
+    pub receive: Option<(usize, &'a mut [T])>,
+}
+
+/// A subgroup whose rounds go through `MPI_Alltoallv`. All its ranks make the same rounds.
+pub struct Collective {
+    comm: Comm,
+    pub group: Subgroup,
+    /// A round's sends and receives, by place.
+    runs: RefCell<[Vec<*mut [u8]>; 2]>,
+}
+
+impl Collective {
+    /// Collective over all of `comm`, of which each rank gives its own subgroup.
+    pub fn new(comm: &Comm, group: Subgroup) -> Self {
+        let nothing = std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0);
+        Self { comm: comm.split(group.rank(0)), group, runs: RefCell::new([0, 1].map(|_| vec![nothing; group.size])) }
+    }
+
+    /// # Safety
+    /// As [`Comm::all_to_all`].
+    unsafe fn exchange<'a, T: Pod>(&self, steps: impl Iterator<Item = Step<'a, T>>) {
+        let [sends, receives] = &mut *self.runs.borrow_mut();
+        for Step { send, receive } in steps {
+            if let Some((peer, values)) = send {
+                sends[self.group.place(peer)] = std::ptr::from_ref(bytemuck::cast_slice(values)).cast_mut();
+            }
+            if let Some((peer, values)) = receive {
+                receives[self.group.place(peer)] = bytemuck::cast_slice_mut(values);
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.comm.all_to_all(sends, receives) };
+        sends.iter_mut().chain(receives).for_each(|run| *run = std::ptr::slice_from_raw_parts_mut(run.cast(), 0));
+    }
 }
 
 /// The transfers of one round, which are awaited together.
 pub struct Channel<'a> {
     comm: &'a Comm,
     number: usize,
+    collective: Option<&'a Collective>,
 }
 
 impl<'a> Channel<'a> {
     pub(super) fn new(comm: &'a Comm, number: usize) -> Self {
-        Self { comm, number }
+        Self { comm, number, collective: None }
+    }
+
+    /// Whether all that a round sends must lie in one buffer, and all that it receives too.
+    pub fn needs_one_buffer(&self) -> bool {
+        self.collective.is_some()
+    }
+
+    /// Starts a round's transfers. Where there are very many steps, it waits for the earlier ones, so each message
+    /// must have the same step's number at both its ends.
+    ///
+    /// # Safety
+    /// As [`send`](Self::send) and [`receive`](Self::receive), and see [`needs_one_buffer`](Self::needs_one_buffer).
+    pub unsafe fn post<'b, T: Pod>(&self, steps: impl Iterator<Item = Step<'b, T>>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(collective) = self.collective {
+                return collective.exchange(steps);
+            }
+            for (number, Step { send, receive }) in steps.enumerate() {
+                if number > 0 && number % MOST_OPEN_STEPS == 0 {
+                    self.wait();
+                }
+                receive.into_iter().for_each(|(peer, values)| self.receive(peer, values));
+                send.into_iter().for_each(|(peer, values)| self.send(peer, values));
+            }
+        }
     }
 
     /// Starts sending. The peer receives exactly as many values; none at all need no message.
@@ -72,10 +144,16 @@ impl<'a> Channel<'a> {
 
 /// Runs the rounds in order, with at most `depth` of them open: 1 to [`CHANNELS`], and 2 or more if the client relays.
 /// Allocates nothing, if [`Comm::reserve`] has made room.
-pub fn run<C: Client>(comm: &Comm, client: &mut C, rounds: impl Iterator<Item = C::Round>, depth: usize) {
+pub fn run<C: Client>(
+    comm: &Comm,
+    collective: Option<&Collective>,
+    client: &mut C,
+    rounds: impl Iterator<Item = C::Round>,
+    depth: usize,
+) {
     // Round r has channel r mod depth, and is kept under that number with its slot.
     let mut open: [Option<(C::Round, usize)>; CHANNELS] = [const { None }; CHANNELS];
-    let channel = |round: usize| Channel::new(comm, round % depth);
+    let channel = |round: usize| Channel { comm, number: round % depth, collective };
     let (mut rounds, mut packed, mut relayed, mut unpacked) = (rounds.fuse(), 0, 0, 0);
     loop {
         let next = rounds.next();
@@ -89,7 +167,7 @@ pub fn run<C: Client>(comm: &Comm, client: &mut C, rounds: impl Iterator<Item = 
             packed += 1;
         }
         // The newest round is left to travel. Ranks relay at the same moments, which keeps their messages in order.
-        if !C::RELAYS {
+        if !client.relays() {
             relayed = packed;
         } else if relayed + usize::from(!is_draining) < packed {
             let (round, slot) = open[relayed % depth].as_ref().expect("it was packed");

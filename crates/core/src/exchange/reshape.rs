@@ -61,7 +61,7 @@ impl<T: Real> Reshaper<T> {
                 moving.deliver(&source.part(piece).moved(*start));
             }
         }
-        pipeline::run(comm, &mut moving, reshape.rounds.iter(), Reshape::DEPTH);
+        pipeline::run(comm, None, &mut moving, reshape.rounds.iter(), Reshape::DEPTH);
     }
 }
 

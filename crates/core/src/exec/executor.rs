@@ -9,8 +9,10 @@ use super::team::ThreadTeam;
 use super::{round_trip, transpose};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
+use crate::exchange::pipeline::Collective;
 use crate::geometry::{Region, View};
 use crate::kernel::LineKernel;
+use crate::machine::ExchangeMethod;
 use crate::memory::{Arena, Borrowed, Buffer, PerThread, Pool, Real, Stores, Strided};
 use crate::plan::{Direction, Distribution, Schedule, Stage, StageKind};
 
@@ -53,13 +55,23 @@ pub struct Executor<T: Real> {
     threads: PerThread<Buffer<T>>,
     /// Out of place, this has the planner's strides, for the states that do not fit in the output.
     work: Buffer<T>,
+    /// For `MPI_Alltoallv`, one for each dimension of the grid. Making them is collective, so the first run does.
+    collectives: Vec<Collective>,
 }
 
 impl<T: Real> Executor<T> {
     pub fn new(comm: &Comm, pool: &Arc<Pool>) -> Result<Self> {
         let (threads, exchange, work) =
             (PerThread::new(pool.threads(), || Buffer::zeroed(0))?, Buffer::zeroed(0)?, Buffer::zeroed(0)?);
-        Ok(Self { comm: comm.clone(), pool: Arc::clone(pool), prepared: Vec::new(), exchange, threads, work })
+        Ok(Self {
+            comm: comm.clone(),
+            pool: Arc::clone(pool),
+            prepared: Vec::new(),
+            exchange,
+            threads,
+            work,
+            collectives: Vec::new(),
+        })
     }
 
     fn number_of(&self, way: Way) -> Option<usize> {
@@ -74,10 +86,10 @@ impl<T: Real> Executor<T> {
             let schedule = if ends.is_some() { schedule.out_of_place() } else { schedule };
             let total = schedule.seconds();
             let mut tables = Vec::new();
-            for (stage, seconds) in schedule.stages().iter().zip(schedule.stage_seconds()) {
+            for (stage, cost) in schedule.stages().iter().zip(schedule.costs()) {
                 let (peers, message_len) = stage.open_messages();
                 self.comm.reserve(peers, message_len * size_of::<T>());
-                tables.push(StageTables::new(stage, seconds / total)?);
+                tables.push(StageTables::new(stage, cost.seconds / total)?);
             }
             self.prepared.push(Prepared { way, schedule, tables });
         }
@@ -142,7 +154,12 @@ impl<T: Real> Executor<T> {
             }
         };
         let Prepared { schedule, tables, .. } = &mut self.prepared[number];
-        if self.comm.rank() >= schedule.input().active_ranks() {
+        let (rank, grid) = (self.comm.rank(), schedule.input());
+        if schedule.machine().exchange == ExchangeMethod::Alltoallv && self.collectives.is_empty() {
+            self.collectives
+                .extend(grid.splits.iter().map(|split| Collective::new(&self.comm, grid.group(split.axis, rank))));
+        }
+        if rank >= grid.active_ranks() {
             return progress(1.0);
         }
         let (array, exchange) = (Arena::new(array), Arena::new(&mut self.exchange));
@@ -175,8 +192,10 @@ impl<T: Real> Executor<T> {
             let StageTables { kernels, scratch_len, four_step, weight } = tables;
             let team =
                 ThreadTeam { pool: &self.pool, buffers: &self.threads, scratch_len: *scratch_len, kernels, hooks };
+            let collective = self.collectives.iter().find(|it| it.group == stage.subgroup(rank));
             let running = RunningStage {
                 comm: &self.comm,
+                collective,
                 team,
                 stage,
                 source,

@@ -4,6 +4,7 @@ mod executor;
 mod four_step;
 mod hooks;
 mod plan;
+mod relay;
 mod roots;
 mod round_trip;
 mod stage;

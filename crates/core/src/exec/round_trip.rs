@@ -1,7 +1,7 @@
 //! The round trip as a client of the pipeline: while one round is transformed, the next arrives and the last goes home.
 
 use super::stage::RunningStage;
-use crate::exchange::pipeline::{self, Channel, Client};
+use crate::exchange::pipeline::{self, Channel, Client, Step};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores};
 use crate::plan::{Distribution, RoundTrip, Subgroup, TRIP_SLOTS, TripSlot};
@@ -35,7 +35,7 @@ impl Hop<'_> {
     /// themselves if it is that owner, else in a message.
     fn staged(&self, ahead: usize) -> Option<(usize, View)> {
         let Some(peer) = ahead.checked_sub(1) else { return self.rows_of(0) };
-        let rows = self.plan.lines(self.distribution, self.rank(ahead), self.round)?.intersection(self.held);
+        let rows = self.plan.lines(self.distribution, self.group.ahead(ahead), self.round)?.intersection(self.held);
         let view = View::packed_in_order(&rows, self.distribution.domain, &self.plan.order(self.distribution));
         (!rows.is_empty()).then_some((self.messages + peer * self.message_len, view))
     }
@@ -43,12 +43,8 @@ impl Hop<'_> {
     /// Where the rows of the holder `ahead` places on lie among this rank's lines. They are one piece.
     fn rows_of(&self, ahead: usize) -> Option<(usize, View)> {
         let (start, lines) = self.lines?;
-        let region = self.plan.message(self.distribution, self.rank(ahead), self.rank(0), self.round)?;
+        let region = self.plan.message(self.distribution, self.group.ahead(ahead), self.group.ahead(0), self.round)?;
         Some((start + lines.offset(&region.start), View { region, ..lines }))
-    }
-
-    fn rank(&self, ahead: usize) -> usize {
-        self.group.rank((self.group.me + ahead) % self.group.size)
     }
 
     /// Moves this rank's rows of the round's lines from the source to the round's slot, or from there to the target.
@@ -68,17 +64,15 @@ impl Hop<'_> {
         let end = |ahead: usize, is_owner: bool| {
             let (offset, view) = if is_owner { self.rows_of(ahead) } else { self.staged(ahead) }?;
             // SAFETY: the pieces are disjoint, and the slot is left alone until its channel has been awaited.
-            Some((self.rank(ahead), unsafe { running.exchange.reals(offset, view.span()) }))
+            Some((self.group.ahead(ahead), unsafe { running.exchange.reals(offset, view.span()) }))
         };
         // Each rank starts at its neighbour, so that none is everyone's first.
-        for (peer, reals) in (1..self.group.size).rev().filter_map(|ahead| end(ahead, !self.is_back)) {
-            // SAFETY: as above.
-            unsafe { channel.receive(peer, reals) };
-        }
-        for (peer, reals) in (1..self.group.size).filter_map(|ahead| end(ahead, self.is_back)) {
-            // SAFETY: as above.
-            unsafe { channel.send(peer, reals) };
-        }
+        let steps = (1..self.group.size).map(|ahead| Step {
+            send: end(ahead, self.is_back).map(|(peer, reals)| (peer, &*reals)),
+            receive: end(self.group.size - ahead, !self.is_back),
+        });
+        // SAFETY: as above.
+        unsafe { channel.post(steps) };
     }
 }
 
@@ -88,7 +82,7 @@ pub fn run<T: Real>(running: &RunningStage<'_, T>, plan: &RoundTrip, progress: &
         (before.group(plan.axis, rank), plan.slot(before, &running.stage.after), plan.rounds(before, rank));
     let progress = &mut |done: usize| progress(done as f64 / rounds as f64);
     let mut trip = Trip { running, plan, group, slot, race: StoreRace::for_later(), progress };
-    pipeline::run(running.comm, &mut trip, 0..rounds, TRIP_SLOTS);
+    pipeline::run(running.comm, running.collective, &mut trip, 0..rounds, TRIP_SLOTS);
 }
 
 impl<'a, T: Real> Trip<'a, T> {
@@ -111,7 +105,10 @@ impl<'a, T: Real> Trip<'a, T> {
 
 impl<T: Real> Client for Trip<'_, T> {
     type Round = usize;
-    const RELAYS: bool = true;
+
+    fn relays(&self) -> bool {
+        true
+    }
 
     fn pack(&mut self, &round: &usize, slot: usize, channel: &Channel<'_>) {
         let out = self.hop(round, slot, false);

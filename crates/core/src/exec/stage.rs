@@ -2,6 +2,7 @@
 
 use super::team::ThreadTeam;
 use crate::comm::Comm;
+use crate::exchange::pipeline::Collective;
 use crate::geometry::View;
 use crate::memory::{Arena, Block, Real, Strided};
 use crate::plan::Stage;
@@ -9,6 +10,7 @@ use crate::plan::Stage;
 /// The stage has all of this memory to itself.
 pub struct RunningStage<'a, T: Real> {
     pub comm: &'a Comm,
+    pub collective: Option<&'a Collective>,
     pub team: ThreadTeam<'a, T>,
     pub stage: &'a Stage,
     /// Where the values are, and where they go. These are apart, or each line of the one overlaps only itself.

@@ -9,7 +9,7 @@ use num_complex::Complex64;
 use super::{AnyPlan, Hooks, NoHooks};
 use crate::comm::on_threads;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
-use crate::machine::Machine;
+use crate::machine::{ExchangeMethod, Machine, Nodes, Rates};
 use crate::memory::{Block, Borrowed, Buffer, Pool, Real, Stores, Strided};
 use crate::plan::{Direction, Distribution, Layouts, PlanRequest, Schedule, StageKind, schedule};
 use crate::program::definition;
@@ -171,6 +171,11 @@ fn random_request(rng: &mut Rng, ndim: usize) -> PlanRequest {
     let layout = if rng.bool() { Layouts::Natural } else { Layouts::Transposed };
     let threads = if ranks < 5 { rng.usize(1..=3) } else { 1 };
     let machine = if rng.u8(..4) > 0 { Machine::tiny(ranks, threads) } else { Machine::new(ranks, threads) };
+    // A slow link makes the planner pool messages and take the split there and back.
+    let (nodes, rates) =
+        (Nodes::filled(ranks, rng.usize(1..=ranks.min(6))), Rates { link: 1e7, latency: 1e-2, ..Rates::ASSUMED });
+    let exchange = if rng.u8(..5) == 0 { ExchangeMethod::Alltoallv } else { ExchangeMethod::Pairwise };
+    let machine = if rng.u8(..3) > 0 { Machine { nodes, rates, exchange, ..machine } } else { machine };
     PlanRequest { grid, layout, ..PlanRequest::new(machine) }
 }
 
@@ -201,7 +206,7 @@ fn cases(count: u64, mut case: impl FnMut(&str, &mut Rng)) {
 
 #[test]
 fn transforms_equal_the_direct_dft_on_any_grid() {
-    let (mut kinds, mut most_ranks) = ([0; 5], 0);
+    let (mut kinds, mut most_ranks) = ([0; 7], 0);
     cases(600, |case, rng| {
         let program = random_program(rng, true);
         let request = random_request(rng, program.shape.len());
@@ -212,6 +217,8 @@ fn transforms_equal_the_direct_dft_on_any_grid() {
             kinds[match &stage.kind {
                 StageKind::Local => 0,
                 StageKind::RoundTrip(_) => 1,
+                StageKind::Transpose(transpose) if transpose.relay > 1 => 5,
+                StageKind::Transpose(transpose) if transpose.backward => 6,
                 StageKind::Transpose(_) => 2,
                 StageKind::FourStep { four_step, .. } => 2 + four_step.method.dfts(),
             }] += 1;

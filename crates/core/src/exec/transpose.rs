@@ -1,8 +1,9 @@
 //! The transpose as a client of the pipeline: rounds travel while the next band is transformed.
 
+use super::relay::RelayedRound;
 use super::stage::RunningStage;
 use crate::comm::CHANNELS;
-use crate::exchange::pipeline::{self, Channel, Client};
+use crate::exchange::pipeline::{self, Channel, Client, Step};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores, Strided};
 use crate::plan::{MOST_TRANSPOSE_SLOTS, Subgroup, Transpose, TransposeRound};
@@ -26,6 +27,8 @@ struct OpenRound<'a> {
     group: Subgroup,
     round: &'a TransposeRound,
     slot: usize,
+    /// Whether a parcel that lies in the array as it travels is received there.
+    lands_at_home: bool,
 }
 
 /// What goes to one peer or comes from it.
@@ -36,13 +39,6 @@ struct Parcel {
     staged: (usize, View),
 }
 
-impl Parcel {
-    /// Whether it lies in the array as it travels, so that it can be received there.
-    fn is_packed_at_home(&self) -> bool {
-        self.home.1.span() == self.staged.1.span()
-    }
-}
-
 impl OpenRound<'_> {
     /// The parcel of the round's pairing `number`, unless this rank meets itself then or there is nothing to say.
     ///
@@ -50,7 +46,7 @@ impl OpenRound<'_> {
     /// Pairing s joins the places p and s − p, so p meets itself where s = 2p, modulo the group's size. That pairing
     /// has no room, and those after it in the round move down by one.
     fn parcel(&self, number: usize, is_incoming: bool) -> Option<Parcel> {
-        let Self { plan, group, round, slot } = self;
+        let Self { plan, group, round, slot, .. } = self;
         let pairing = round.pairings.start + number;
         let place = group.partner(pairing);
         let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
@@ -60,7 +56,7 @@ impl OpenRound<'_> {
         }
         let has_met_itself = (round.pairings.start..pairing).contains(&(2 * group.me % group.size));
         let (half, room) = (2 * slot + usize::from(is_incoming), number - usize::from(has_met_itself));
-        let offset = (half * plan.peers() + room) * plan.message_len();
+        let offset = half * plan.half_len() + room * plan.message_len();
         Some(Parcel {
             peer: group.rank(place),
             home: plan.in_slot(group.rank(group.me), place, &round.piece, values),
@@ -68,8 +64,24 @@ impl OpenRound<'_> {
         })
     }
 
-    fn parcels(&self, is_incoming: bool) -> impl Iterator<Item = Parcel> {
-        (0..self.round.pairings.len()).filter_map(move |number| self.parcel(number, is_incoming))
+    fn is_received_at_home(&self, parcel: &Parcel) -> bool {
+        self.lands_at_home && parcel.home.1.span() == parcel.staged.1.span()
+    }
+
+    /// Starts the transfers of a round that has been packed.
+    fn post<T: Real>(&self, running: &RunningStage<'_, T>, channel: &Channel<'_>) {
+        let end = |number: usize, is_incoming: bool| {
+            let parcel = self.parcel(number, is_incoming)?;
+            let is_at_home = is_incoming && self.is_received_at_home(&parcel);
+            let (arena, (offset, view)) =
+                if is_at_home { (running.array, parcel.home) } else { (running.exchange, parcel.staged) };
+            // SAFETY: what was at home has been packed, and both places are left alone until the round is unpacked.
+            Some((parcel.peer, unsafe { arena.reals(offset, view.span()) }))
+        };
+        let step =
+            |number| Step { send: end(number, false).map(|(peer, reals)| (peer, &*reals)), receive: end(number, true) };
+        // SAFETY: as above.
+        unsafe { channel.post((0..self.round.pairings.len()).map(step)) };
     }
 
     /// Packs the outgoing parcels, or unpacks those that came to the exchange buffer.
@@ -77,7 +89,7 @@ impl OpenRound<'_> {
         let (array, exchange) = (running.array, running.exchange);
         let pair = |number: usize| {
             let parcel = self.parcel(number, is_incoming)?;
-            if is_incoming && parcel.is_packed_at_home() {
+            if is_incoming && self.is_received_at_home(&parcel) {
                 return None;
             }
             let Parcel { home, staged, .. } = parcel;
@@ -100,11 +112,15 @@ pub fn run<T: Real>(running: &RunningStage<'_, T>, plan: &Transpose, progress: &
     };
     let (group, rows, race) = (plan.rows.group(plan.from, rank), plan.rows.view(rank), StoreRace::for_a_peer());
     let mut transposing = Transposing { running, plan, group, rows, race, progress };
-    pipeline::run(running.comm, &mut transposing, plan.rounds(rank), plan.depth);
+    pipeline::run(running.comm, running.collective, &mut transposing, plan.rounds(rank), plan.depth);
 }
 
 impl<T: Real> Client for Transposing<'_, T> {
     type Round = TransposeRound;
+
+    fn relays(&self) -> bool {
+        self.plan.relay > 1
+    }
 
     fn pack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
         let Self { running, plan, group, .. } = *self;
@@ -115,26 +131,29 @@ impl<T: Real> Client for Transposing<'_, T> {
                 self.shift_slots(&round.band);
             }
         }
-        let open = OpenRound { plan, group, round, slot };
+        if self.relays() {
+            return RelayedRound::new(running, plan, round, slot).pack(channel);
+        }
+        let open = OpenRound { plan, group, round, slot, lands_at_home: !channel.needs_one_buffer() };
         self.race.run(|stores| open.copy(running, false, stores));
-        for parcel in open.parcels(true) {
-            let (arena, (offset, view)) = if parcel.is_packed_at_home() {
-                (running.array, parcel.home)
-            } else {
-                (running.exchange, parcel.staged)
-            };
-            // SAFETY: what was at home has been packed, and both places are left alone until the round is unpacked.
-            unsafe { channel.receive(parcel.peer, arena.reals(offset, view.span())) };
-        }
-        for Parcel { peer, staged: (offset, view), .. } in open.parcels(false) {
-            // SAFETY: the parcel is left alone until then too.
-            unsafe { channel.send(peer, running.exchange.reals(offset, view.span())) };
-        }
+        open.post(running, channel);
+    }
+
+    fn relay(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
+        RelayedRound::new(self.running, self.plan, round, slot).relay(channel);
     }
 
     fn unpack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
         let Self { running, plan, group, .. } = *self;
-        OpenRound { plan, group, round, slot }.copy(running, true, Stores::Cached);
+        if self.relays() {
+            RelayedRound::new(running, plan, round, slot).unpack();
+        } else {
+            OpenRound { plan, group, round, slot, lands_at_home: !channel.needs_one_buffer() }.copy(
+                running,
+                true,
+                Stores::Cached,
+            );
+        }
         if plan.backward && round.closes_band {
             self.shift_slots(&round.band);
             // SAFETY: only its address is taken.

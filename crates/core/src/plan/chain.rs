@@ -84,3 +84,15 @@ pub fn fill(shape: &Dims, order: &Dims, mut count: usize, whole: impl Fn(usize) 
     }
     tile
 }
+
+/// As [`fill`], but with `count` indices or more where there are so many, and with no thin tile left at the end.
+pub fn fill_evenly(shape: &Dims, order: &Dims, mut count: usize, whole: impl Fn(usize) -> bool) -> Dims {
+    let mut tile = Dims::filled(shape.len(), MAX_VALUES);
+    for (depth, &axis) in order.iter().rev().enumerate().filter(|&(_, &axis)| !whole(axis)) {
+        let (len, tiles) = (shape[axis].max(1), (shape[axis] / count).max(1));
+        let is_aligned = depth == 0 && count >= LANES && tiles >= LANES;
+        tile[axis] = len.div_ceil(tiles).next_multiple_of(if is_aligned { LANES } else { 1 });
+        count = count.div_ceil(tile[axis]);
+    }
+    tile
+}

@@ -27,12 +27,35 @@ pub struct Subgroup {
     /// The place in the group of the rank that asked.
     pub me: usize,
     first: usize,
-    step: usize,
+    /// Ranks from one place to the next.
+    pub step: usize,
 }
 
 impl Subgroup {
+    pub fn alone(rank: usize) -> Self {
+        Self { size: 1, me: 0, first: rank, step: 1 }
+    }
+
     pub fn rank(&self, place: usize) -> usize {
         self.first + place * self.step
+    }
+
+    pub fn place(&self, rank: usize) -> usize {
+        (rank - self.first) / self.step
+    }
+
+    /// The rank that many places on, around the ring.
+    pub fn ahead(&self, places: usize) -> usize {
+        self.rank((self.me + places) % self.size)
+    }
+
+    /// The group cut in runs of `len` places: this rank's run, and those that have its place in every run.
+    pub fn by_runs(&self, len: usize) -> [Self; 2] {
+        let (run, within) = (self.me / len, self.me % len);
+        [
+            Self { size: len, me: within, first: self.rank(run * len), step: self.step },
+            Self { size: self.size / len, me: run, first: self.rank(within), step: self.step * len },
+        ]
     }
 
     /// The place that this one meets in a pairing. Over `size` of them everyone meets everyone, itself too.
@@ -51,7 +74,7 @@ impl Distribution {
         self.splits.iter().find(|split| split.axis == axis).map_or(1, |split| split.parts)
     }
 
-    /// The ranks that hold the same lines along `axis` as `rank`, which is not idle.
+    /// The ranks that hold the same lines along `axis` as `rank`.
     pub fn group(&self, axis: usize, rank: usize) -> Subgroup {
         let mut step = 1;
         for split in self.splits.iter().rev() {
@@ -61,7 +84,7 @@ impl Distribution {
             }
             step *= split.parts;
         }
-        Subgroup { size: 1, me: 0, first: rank, step }
+        Subgroup::alone(rank)
     }
 
     /// What a rank holds. Rank 0 holds the most along every axis.

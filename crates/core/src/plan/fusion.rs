@@ -93,34 +93,53 @@ fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], in_p
     }
 }
 
+/// How the lines along a split axis come together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exchanges {
+    RoundTrips,
+    /// The split moves on to the next axis wherever it can stay there.
+    Transposes,
+    /// It moves there and back. That takes more sweeps than a round trip, but its messages are large on any ranks.
+    TransposesAndBack,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Strategy {
+    pub exchanges: Exchanges,
+    /// Whether transposes pool the messages of a node's ranks.
+    pub relays: bool,
+    pub in_place: bool,
+}
+
 struct StageList<'a> {
     stages: Vec<Stage>,
     now: Distribution,
     extents: LargestExtents,
-    in_place: bool,
+    strategy: Strategy,
     sizes: &'a Sizes,
 }
 
 /// The stages, of which there is at least one, and the reals in each rank's array.
-pub fn stages(
-    program: &Program,
-    splits: &[Split],
-    may_transpose: bool,
-    in_place: bool,
-    sizes: &Sizes,
-) -> (Vec<Stage>, usize) {
+pub fn stages(program: &Program, splits: &[Split], strategy: Strategy, sizes: &Sizes) -> (Vec<Stage>, usize) {
     let mut works = by_axis(program, splits, sizes);
-    let now = first_state(program, splits, &mut works, in_place);
-    let mut list = StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, in_place, sizes };
+    let now = first_state(program, splits, &mut works, strategy.in_place);
+    let mut list = StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, strategy, sizes };
     if works.is_empty() {
         works.push(AxisWork::default());
     }
-    while !works.is_empty() {
-        let mut work = works.remove(0);
-        if may_transpose && let Some((a, b)) = list.transposable(&work, &works) {
-            list.transpose(a, b, &mut work);
+    let mut works = works.into_iter();
+    while let Some(mut work) = works.next() {
+        // A hook cannot be shown interleaved rows.
+        let may_stay =
+            |b: usize| work.links[0].op.as_line().is_some() && works.as_slice().iter().all(|it| it.axis != Some(b));
+        match (strategy.exchanges, list.transposable(&work)) {
+            (Exchanges::Transposes, Some((a, b))) if may_stay(b) => {
+                list.transpose(a, b, &mut work);
+                list.add(work);
+            }
+            (Exchanges::TransposesAndBack, Some((a, b))) => list.add_between_transposes(a, b, work),
+            _ => list.add(work),
         }
-        list.add(work);
     }
     let StageList { mut stages, extents, .. } = list;
     let len = extents.set_strides(&mut stages, sizes);
@@ -129,24 +148,30 @@ pub fn stages(
 }
 
 impl StageList<'_> {
-    /// The work's axis and the next in memory, if the split can move from the one to the other and stay there.
-    fn transposable(&self, work: &AxisWork, later: &[AxisWork]) -> Option<(usize, usize)> {
+    /// The work's axis and the next in memory, if the split can move from the one to the other.
+    fn transposable(&self, work: &AxisWork) -> Option<(usize, usize)> {
         let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && !work.is_huge && work.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
-        let is_free =
-            self.now.splits.iter().all(|split| split.axis != b) && later.iter().all(|work| work.axis != Some(b));
-        // A hook cannot be shown the interleaved rows.
-        (is_free && work.links[0].op.as_line().is_some()).then_some((a, b))
+        self.now.splits.iter().all(|split| split.axis != b).then_some((a, b))
+    }
+
+    /// Whether a stage's work can be done band by band, beside a transpose to or from the axis `b`.
+    fn can_ride(&self, stage: &Stage, b: usize) -> bool {
+        let is_inner = |axis: usize| self.now.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
+        stage.kind == StageKind::Local && stage.chain.lines().all(|line| is_inner(line.0))
+    }
+
+    fn move_split(&mut self, from: usize, to: usize) {
+        self.now.splits.iter_mut().filter(|split| split.axis == from).for_each(|split| split.axis = to);
     }
 
     fn transpose(&mut self, a: usize, b: usize, work: &mut AxisWork) {
-        let is_inner = |axis: usize| self.now.order.iter().skip_while(|&&outer| outer != b).any(|&inner| inner == axis);
-        let rides =
-            |stage: &mut Stage| stage.kind == StageKind::Local && stage.chain.lines().all(|line| is_inner(line.0));
-        let mut stage =
-            self.stages.pop_if(rides).unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
+        let has_rider = self.stages.last().is_some_and(|last| self.can_ride(last, b));
+        let rider = self.stages.pop_if(|_| has_rider);
+        let mut stage = rider.unwrap_or_else(|| Stage::local(self.now.clone(), self.now.clone(), Vec::new()));
         let bundle = if b == self.now.dense_axis() { stage.chain.lanes(b, self.sizes) } else { 1 };
-        stage.kind = StageKind::Transpose(Box::new(Transpose::new(a, b, &self.now, bundle, self.sizes)));
+        stage.kind =
+            StageKind::Transpose(Box::new(Transpose::new(a, b, &self.now, bundle, self.strategy.relays, self.sizes)));
 
         let ways = self.now.parts(a);
         let rows = self.now.shape[a].div_ceil(ways);
@@ -155,19 +180,47 @@ impl StageList<'_> {
         }
         self.extents.transpose(a, b, &self.now);
         self.now.shape[a] = rows * ways;
-        self.now.splits.iter_mut().filter(|split| split.axis == a).for_each(|split| split.axis = b);
+        self.move_split(a, b);
         self.extents.hold(&self.now);
         stage.after = self.now.clone();
         self.stages.push(stage);
     }
 
+    /// The hooks at either end of the work stay outside, where the rows are in order.
+    fn add_between_transposes(&mut self, a: usize, b: usize, mut work: AxisWork) {
+        let is_line = |link: &Link| link.op.as_line().is_some();
+        let (first, last) = (work.links.iter().position(is_line), work.links.iter().rposition(is_line));
+        let trailing = work.links.split_off(last.map_or(0, |last| last + 1));
+        let leading: Vec<_> = work.links.drain(..first.unwrap_or(0)).collect();
+        if !leading.is_empty() {
+            self.add(AxisWork { links: leading, ..AxisWork::default() });
+        }
+        let (ways, mut len) = (self.now.parts(a), 0);
+        self.transpose(a, b, &mut work);
+        if let Some(Link { op: Op::Line(_, line), .. }) = work.last_line() {
+            len = line.output.len;
+            line.output.interleave = Some(Interleave { rows: len.div_ceil(ways), ways });
+        }
+        self.add(work);
+
+        let interleaved = self.now.clone();
+        self.now.shape[a] = len;
+        self.move_split(b, a);
+        self.extents.transpose(a, b, &self.now);
+        self.extents.hold(&self.now);
+        let mut back = Transpose::new(a, b, &self.now, 1, self.strategy.relays, self.sizes);
+        back.backward = true;
+        let kind = StageKind::Transpose(Box::new(back));
+        self.stages.push(Stage { kind, ..Stage::local(interleaved, self.now.clone(), trailing) });
+    }
+
     fn add(&mut self, work: AxisWork) {
         let before = self.now.clone();
         if let Some((axis, line)) = work.axis.zip(work.stored()) {
-            (self.now.shape[axis], self.now.domain) = (line.output.len, line.output.domain);
+            (self.now.shape[axis], self.now.domain) = (line.output.slots(), line.output.domain);
         }
         // Out of place, real values lie in the input or the output.
-        if self.in_place || self.now.domain == Domain::Complex {
+        if self.strategy.in_place || self.now.domain == Domain::Complex {
             self.extents.hold(&self.now);
         }
         let kind = match work.axis.zip(work.lines().next()) {
@@ -178,6 +231,16 @@ impl StageList<'_> {
             _ => StageKind::Local,
         };
         let stage = Stage { kind, ..Stage::local(before, self.now.clone(), work.links) };
+        if let Some(Stage { kind: StageKind::Transpose(transpose), chain, .. }) = self.stages.last()
+            && transpose.backward
+            && chain.lines().next().is_none()
+            && self.can_ride(&stage, transpose.to)
+        {
+            let last = self.stages.last_mut().expect("it is a transpose");
+            last.chain.links.extend(stage.chain.links);
+            last.after = stage.after;
+            return;
+        }
         match self.stages.last().and_then(|last| joined(last, &stage, self.sizes)) {
             Some(both) => *self.stages.last_mut().expect("it was joined") = both,
             None => self.stages.push(stage),

@@ -1,9 +1,10 @@
 //! Choosing the process grid: of those that share the array out evenly, the one that the cost model likes best.
 
+use super::fusion::{Exchanges, Strategy};
 use super::{Schedule, Split};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, checked_shape};
-use crate::machine::Machine;
+use crate::machine::{ExchangeMethod, Machine, Nodes};
 use crate::program::Program;
 
 /// How the result may be split.
@@ -42,8 +43,10 @@ const UNEVENNESS: f64 = 1.12;
 const SLACK_BYTES: f64 = (56 << 20) as f64;
 /// Pencils are taken only for a clear gain, since they make files and exchanges more intricate.
 const PENCIL_HANDICAP: f64 = 1.1;
-/// Only the most even pencils are planned in full.
-const MOST_PENCILS: usize = 256;
+/// Real networks lose more on small messages than the model says: to congestion, to matching and to their own memory.
+const SMALL_MESSAGE_HANDICAP: f64 = 2.5;
+/// Only the most even pencils are planned in full: this many that line up with the nodes, and this many others.
+const MOST_PENCILS: usize = 32;
 /// MPI counts ranks in 32 bits.
 const MOST_RANKS: usize = i32::MAX as usize;
 
@@ -58,17 +61,11 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     let widest: Dims =
         (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
     checked_shape(&widest)?;
-    let choices: &[bool] = match request.layout {
-        Layouts::Natural => &[false],
-        Layouts::Transposed => &[true],
-        Layouts::Either => &[false, true],
-    };
-    let plan = |splits: Vec<Split>| {
-        choices.iter().map(move |&may_transpose| {
-            Schedule::on_grid(program, &request.machine, &splits, may_transpose, request.in_place)
-        })
-    };
-    let mut schedules: Vec<Schedule> = candidates(program, request, &widest)?.into_iter().flat_map(plan).collect();
+    let (strategies, mut schedules) = (strategies(request), Vec::new());
+    for splits in candidates(program, request, &widest)? {
+        schedules
+            .extend(strategies.iter().map(|&strategy| Schedule::on_grid(program, &request.machine, &splits, strategy)));
+    }
 
     let stored = |schedule: &Schedule| {
         schedule.stages().iter().map(|stage| stage.before.reals().max(stage.after.reals())).max().unwrap_or(0)
@@ -84,6 +81,23 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     let ranked = schedules.into_iter().map(|schedule| (merit(program, request, &schedule), schedule));
     let best = ranked.min_by(|(first, _), (second, _)| first.0.cmp(&second.0).then(first.1.total_cmp(&second.1)));
     Ok(best.expect("the leanest schedule is kept").1)
+}
+
+fn strategies(request: &PlanRequest) -> Vec<Strategy> {
+    let Machine { nodes, exchange, .. } = request.machine;
+    let mut all = match request.layout {
+        Layouts::Natural => vec![Exchanges::RoundTrips],
+        Layouts::Transposed => vec![Exchanges::Transposes],
+        Layouts::Either => vec![Exchanges::RoundTrips, Exchanges::Transposes],
+    };
+    // Given splits come with strides that their caller has allowed for.
+    if nodes.count > 1 && request.layout != Layouts::Transposed && request.splits.is_none() {
+        all.push(Exchanges::TransposesAndBack);
+    }
+    let may_relay = nodes.count > 1 && nodes.group > 1 && exchange == ExchangeMethod::Pairwise;
+    let direct = all.iter().map(|&exchanges| Strategy { exchanges, relays: false, in_place: request.in_place });
+    let relayed = direct.clone().filter(|it| may_relay && it.exchanges != Exchanges::RoundTrips);
+    direct.chain(relayed.map(|it| Strategy { relays: true, ..it })).collect()
 }
 
 /// Grids are compared by this first, and then by time.
@@ -110,7 +124,11 @@ fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Clas
     let depth = input.order.iter().position(|&axis| axis == input.splits[0].axis).unwrap_or(0);
     let is_dense = input.splits.iter().any(|split| split.axis == input.dense_axis());
     let handicap = 1.0 + 0.03 * depth as f64 + if is_dense { 0.3 } else { 0.0 };
-    (class, seconds * handicap * if input.splits.len() > 1 { PENCIL_HANDICAP } else { 1.0 })
+    let handicap = handicap * if input.splits.len() > 1 { PENCIL_HANDICAP } else { 1.0 };
+    let is_small = |bytes: usize| bytes < request.machine.smallest_message;
+    let small: f64 =
+        schedule.costs().filter(|cost| cost.message_bytes.is_some_and(is_small)).map(|cost| cost.sending).sum();
+    (class, (seconds + SMALL_MESSAGE_HANDICAP * small) * handicap)
 }
 
 fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result<Vec<Vec<Split>>> {
@@ -147,7 +165,7 @@ fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result
         return Ok(slabs(1).take(1).collect());
     }
     // Every grid that no other contains: p rows with as many columns as fit, which may leave a few ranks idle.
-    let grids = (2..=ranks.isqrt()).flat_map(|p| [(p, ranks / p), (ranks / p, p)]);
+    let mut grids = (2..=ranks.isqrt()).flat_map(|p| [(p, ranks / p), (ranks / p, p)]);
     let fullness = |splits: &Vec<Split>| -> f64 {
         let of = |shape: &Dims| {
             splits
@@ -157,7 +175,18 @@ fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result
         };
         of(&program.shape).max(of(widest))
     };
-    let mut pencils: Vec<_> = grids.flat_map(pencils).map(|splits| (fullness(&splits), splits)).collect();
-    pencils.sort_by(|first, second| first.0.total_cmp(&second.0));
-    Ok(slabs(ranks).chain(pencils.into_iter().take(MOST_PENCILS).map(|pencil| pencil.1)).collect())
+    let most_even = |grids: &mut dyn Iterator<Item = (usize, usize)>| {
+        let mut ranked: Vec<_> = grids.flat_map(pencils).map(|splits| (fullness(&splits), splits)).collect();
+        ranked.sort_by(|first, second| first.0.total_cmp(&second.0));
+        ranked.into_iter().take(MOST_PENCILS).map(|pencil| pencil.1)
+    };
+    let mut found: Vec<_> = slabs(ranks).chain(most_even(&mut grids)).collect();
+    let Nodes { count, group, grouped, .. } = request.machine.nodes;
+    if count > 1 {
+        // A row of the grid is a part of a node, with whole nodes down each column; or it is whole nodes.
+        let in_node = (2..group).filter(|&q| group.is_multiple_of(q));
+        let mut lined_up = in_node.chain((group.max(2)..=grouped / 2).step_by(group)).map(|q| (grouped / q, q));
+        found.extend(slabs(grouped).take(if grouped < ranks { ndim } else { 0 }).chain(most_even(&mut lined_up)));
+    }
+    Ok(found)
 }

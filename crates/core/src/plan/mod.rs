@@ -14,15 +14,19 @@ mod stage;
 mod strides;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod transpose;
 
 pub use chain::{Chain, Link};
+pub use cost::StageCost;
 pub use distribution::{Distribution, Split, Subgroup};
 pub use four_step::{FourStep, Method, Phase, Segment, segments};
 pub use grid::{Layouts, PlanRequest, schedule};
 pub use reshape::{Message, Reshape, ReshapeRound};
 pub use round_trip::{RoundTrip, TRIP_SLOTS, TripSlot};
 pub use schedule::{Direction, Schedule};
+pub use sizes::MOST_OPEN_STEPS;
 use sizes::Sizes;
 pub use stage::{Stage, StageKind};
+pub use traffic::{PlannedRound, PlannedStep, Traffic};
 pub use transpose::{MOST_TRANSPOSE_SLOTS, Transpose, TransposeRound};

@@ -9,7 +9,7 @@
 //!           +--+--+--+----+--+--+--+----+
 //! ```
 
-use super::chain::fill;
+use super::chain::{fill, fill_evenly};
 use super::{Distribution, Sizes};
 use crate::geometry::{Dims, Region, Tiling};
 
@@ -47,7 +47,22 @@ impl RoundTrip {
         };
 
         let mut trip = Self { axis, across, tile: local, returns };
-        trip.tile = fill(&trip.owned(before, 0).shape, &before.order, lines, |other| other == axis);
+        let (owned, is_line) = (trip.owned(before, 0).shape, |other: usize| other == axis);
+        trip.tile = fill(&owned, &before.order, lines, is_line);
+        if sizes.nodes.run_of_neighbours(ways, before.group(axis, 0).step) < ways {
+            // Messages cross the network. A round takes up to twice its usual room to make them large.
+            let for_messages =
+                (ways * sizes.smallest_message).min(2 * sizes.round).div_ceil(reals(before).min(reals(after)));
+            let filled = trip.tile.with(axis, 1).product();
+            if filled < 2 * for_messages {
+                trip.tile = fill_evenly(
+                    &owned,
+                    &before.order,
+                    for_messages.min((2 * sizes.round).div_ceil(line)).max(filled),
+                    is_line,
+                );
+            }
+        }
         trip
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Distribution, Link, Sizes, Split, Stage, StageKind, cost, fusion};
+use super::{Distribution, Link, Sizes, Split, Stage, StageCost, StageKind, fusion};
 use crate::geometry::{Precision, Region};
 use crate::machine::Machine;
 use crate::program::{LineOp, Op, Program};
@@ -43,17 +43,17 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn on_grid(
-        program: &Program,
-        machine: &Machine,
-        splits: &[Split],
-        may_transpose: bool,
-        in_place: bool,
-    ) -> Self {
+    pub(super) fn on_grid(program: &Program, machine: &Machine, splits: &[Split], strategy: fusion::Strategy) -> Self {
         let (precision, machine) = (program.precision, *machine);
-        let (stages, array_len) =
-            fusion::stages(program, splits, may_transpose, in_place, &Sizes::new(&machine, precision));
-        Self { stages_in_place: stages.len(), stages, array_len, can_run_in_place: in_place, precision, machine }
+        let (stages, array_len) = fusion::stages(program, splits, strategy, &Sizes::new(&machine, precision));
+        Self {
+            stages_in_place: stages.len(),
+            stages,
+            array_len,
+            can_run_in_place: strategy.in_place,
+            precision,
+            machine,
+        }
     }
 
     fn sizes(&self) -> Sizes {
@@ -158,19 +158,19 @@ impl Schedule {
 
     /// The time with that of reading the input from a contiguous file and, if it `writes`, of writing the result.
     pub fn seconds_with_files(&self, writes: bool) -> f64 {
-        let (rates, (runs, bytes)) = (&self.machine.rates, self.input().file_runs(self.precision));
-        let reading = rates.read_seconds(runs, bytes);
+        let (machine, (runs, bytes)) = (&self.machine, self.input().file_runs(self.precision));
+        let reading = machine.read_seconds(runs, bytes);
         let (runs, bytes) = self.output().file_runs(self.precision);
-        reading + self.seconds() + if writes { rates.write_seconds(runs, bytes) } else { 0.0 }
+        reading + self.seconds() + if writes { machine.write_seconds(runs, bytes) } else { 0.0 }
     }
 
     /// The cost model's time for the slowest rank.
     pub fn seconds(&self) -> f64 {
-        self.stage_seconds().sum()
+        self.costs().map(|cost| cost.seconds).sum()
     }
 
-    pub fn stage_seconds(&self) -> impl Iterator<Item = f64> {
-        self.stages.iter().map(|stage| cost::stage_seconds(stage, self.precision, &self.machine))
+    pub fn costs(&self) -> impl Iterator<Item = StageCost> {
+        self.stages.iter().map(|stage| StageCost::of(stage, self.precision, &self.machine))
     }
 
     /// The schedule of a direction, given that this is the forward one.
@@ -208,7 +208,15 @@ impl Schedule {
 
     /// The last pass out and the first pass back are one.
     fn filtering(&self) -> Self {
-        let (mut stages, mut back) = (self.stages.clone(), self.mirrored(LineOp::inverse).stages);
+        let mut stages = self.stages.clone();
+        // A last transpose would only take the split back, to be undone at once.
+        if stages.pop_if(|last| matches!(last.kind, StageKind::Transpose(_))).is_some()
+            && let Some(Stage { chain, after, .. }) = stages.last_mut()
+            && let Some(Link { op: Op::Line(axis, line), .. }) = chain.links.last_mut()
+        {
+            (line.output.interleave, after.shape[*axis]) = (None, line.output.len);
+        }
+        let mut back = Self { stages: stages.clone(), ..*self }.mirrored(LineOp::inverse).stages;
         let is_huge = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });
         let (mut middle, undone) = match stages.pop_if(|stage| !is_huge(stage)) {
             Some(last) => (last, back.remove(0).chain.links),

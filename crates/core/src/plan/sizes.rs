@@ -1,14 +1,17 @@
 //! The sizes of tiles, bands and messages, as they follow from the machine.
 
 use crate::geometry::Precision;
-use crate::machine::Machine;
+use crate::machine::{Machine, Nodes};
 
+/// No channel has more than this many steps open, so no rank has over 512 transfers open in three rounds.
+pub const MOST_OPEN_STEPS: usize = 85;
 const ROUNDS_PER_SHARE: usize = 160;
 
 /// In reals, unless said otherwise.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
     pub threads: usize,
+    pub nodes: Nodes,
     pub cache_line: usize,
     /// A thread's task, where the lines allow one so small.
     pub tile: usize,
@@ -39,6 +42,7 @@ impl Sizes {
         let reals = |bytes: usize| (bytes / precision.bytes()).max(2);
         Self {
             threads,
+            nodes: machine.nodes,
             cache_line: reals(vector_bytes),
             tile: reals(core_cache / 4),
             plane: reals(shared_cache),

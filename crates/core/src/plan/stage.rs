@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, TRIP_SLOTS, Transpose};
+use super::{Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, Subgroup, TRIP_SLOTS, Transpose};
 use crate::geometry::{Domain, Precision, Region};
 use crate::kernel::footprint;
 use crate::program::{Core, LineOp, Op};
@@ -109,13 +109,20 @@ impl Stage {
         }
     }
 
-    /// The ranks in each group that exchanges.
-    pub fn ways(&self) -> usize {
+    /// The ranks with which `rank` exchanges.
+    pub fn subgroup(&self, rank: usize) -> Subgroup {
         match &self.kind {
-            StageKind::Local => 1,
-            StageKind::RoundTrip(RoundTrip { axis, .. }) | StageKind::FourStep { axis, .. } => self.before.parts(*axis),
-            StageKind::Transpose(transpose) => transpose.rows.parts(transpose.from),
+            StageKind::Local => Subgroup::alone(rank),
+            StageKind::RoundTrip(RoundTrip { axis, .. }) | StageKind::FourStep { axis, .. } => {
+                self.before.group(*axis, rank)
+            }
+            StageKind::Transpose(transpose) => transpose.rows.group(transpose.from, rank),
         }
+    }
+
+    /// Their number.
+    pub fn ways(&self) -> usize {
+        self.subgroup(0).size
     }
 
     /// For each all-to-all exchange, the reals that all ranks put into it, what they keep included.
@@ -145,7 +152,7 @@ impl Stage {
             StageKind::RoundTrip(trip) => {
                 TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
             }
-            StageKind::Transpose(transpose) => transpose.depth * 2 * transpose.peers() * transpose.message_len(),
+            StageKind::Transpose(transpose) => transpose.depth * 2 * transpose.half_len(),
             StageKind::FourStep { four_step, strip, .. } => {
                 let strips = if self.ways() > 1 { 3 } else { 1 };
                 four_step.work_len(self.ways()) + strips * four_step.strip_len(*strip)
@@ -158,7 +165,10 @@ impl Stage {
         match &self.kind {
             StageKind::Local => (0, 0),
             StageKind::RoundTrip(trip) => (self.ways() - 1, trip.slot(&self.before, &self.after).message),
-            StageKind::Transpose(transpose) => (transpose.peers(), transpose.message_len()),
+            StageKind::Transpose(transpose) => {
+                let pieces = if transpose.relay > 1 { transpose.relay.max(transpose.peers()) } else { 1 };
+                (transpose.peers().max(transpose.relay - 1), pieces * transpose.message_len())
+            }
             StageKind::FourStep { four_step, strip, .. } => (1, four_step.strip_len(*strip)),
         }
     }
@@ -253,11 +263,11 @@ impl fmt::Display for Stage {
             StageKind::Transpose(transpose) => {
                 let (from, to) =
                     if transpose.backward { (transpose.to, transpose.from) } else { (transpose.from, transpose.to) };
-                write!(
-                    f,
-                    "{work}, with a transpose of the split from axis {from} to {to} among {ways} ranks, {} at a time",
-                    transpose.peers()
-                )
+                write!(f, "{work}, with a transpose of the split from axis {from} to {to} among {ways} ranks")?;
+                match transpose.relay {
+                    1 => write!(f, ", {} at a time", transpose.peers()),
+                    relay => write!(f, ", relayed by {relay} in each node"),
+                }
             }
             StageKind::FourStep { four_step, .. } => {
                 let chirp = if four_step.method == Method::Chirp { " by Bluestein's method" } else { "" };

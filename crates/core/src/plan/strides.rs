@@ -6,10 +6,10 @@
 //! A transpose among w ranks cuts each row of axis a in w slots, which afterwards are rows themselves. So a has an
 //! early stride and a late one, and the early is w times the late. A slot must hold ⌈n / w⌉ columns of the next axis
 //! b, and w slots must hold a whole row as it was: late = max(⌈n / w⌉ × stride of b, ⌈span / w⌉). The axis then spans
-//! as many slots as it ever has rows, or as w times its rows before, whichever is more.
+//! as many slots as it ever has rows, or as w times its rows at the early stride, whichever is more.
 
 use super::{Distribution, Sizes, Stage, StageKind};
-use crate::geometry::{Dims, Domain};
+use crate::geometry::{Dims, Domain, MAX_DIMS};
 
 /// A transpose, as far as it bears on strides.
 #[derive(Clone, Copy)]
@@ -19,21 +19,23 @@ struct Slots {
     ways: usize,
     /// The extent of a slot along `to`.
     columns: usize,
-    /// The most rows that a rank had before.
-    rows: usize,
 }
 
 /// The largest local extent of each axis; of the dense axis in reals.
 pub struct LargestExtents {
     extents: Dims,
+    /// The same, of the states in which the axis has its early stride.
+    early_extents: Dims,
+    is_late: [bool; MAX_DIMS],
     transposes: Vec<Slots>,
     is_ever_complex: bool,
 }
 
 impl LargestExtents {
     pub fn new(first: &Distribution) -> Self {
+        let (extents, is_late) = (Dims::filled(first.shape.len(), 1), [false; MAX_DIMS]);
         let mut largest =
-            Self { extents: Dims::filled(first.shape.len(), 1), transposes: Vec::new(), is_ever_complex: false };
+            Self { extents, early_extents: extents, is_late, transposes: Vec::new(), is_ever_complex: false };
         largest.hold(first);
         largest
     }
@@ -42,13 +44,18 @@ impl LargestExtents {
         let mut local = state.region(0).shape;
         local[state.dense_axis()] *= state.domain.width();
         self.extents.iter_mut().zip(&*local).for_each(|(most, now)| *most = (*most).max(*now));
+        for axis in (0..local.len()).filter(|&axis| !self.is_late[axis]) {
+            self.early_extents[axis] = self.early_extents[axis].max(local[axis]);
+        }
         self.is_ever_complex |= state.domain == Domain::Complex;
     }
 
+    /// A transpose either way. `state` is the one that is split on `from`.
     pub fn transpose(&mut self, from: usize, to: usize, state: &Distribution) {
         let ways = state.parts(from);
         let columns = state.shape[to].div_ceil(ways) * if to == state.dense_axis() { state.domain.width() } else { 1 };
-        self.transposes.push(Slots { from, to, ways, columns, rows: self.extents[from] });
+        self.transposes.push(Slots { from, to, ways, columns });
+        self.is_late[from] ^= true;
     }
 
     /// Fills in the strides of every state, and returns the reals that a rank's array needs.
@@ -60,11 +67,13 @@ impl LargestExtents {
         let mut span = self.extents[dense].next_multiple_of(if self.is_ever_complex { 2 } else { 1 });
         for &axis in order.iter().rev().skip(1) {
             let is_transformed = stages.iter().any(|stage| stage.chain.transforms(axis));
-            if let Some(slots) = self.transposes.iter().find(|slots| slots.from == axis) {
+            if let Some(slots) =
+                self.transposes.iter().filter(|slots| slots.from == axis).max_by_key(|slots| slots.columns)
+            {
                 let slot = (slots.columns * late[slots.to]).max(span.div_ceil(slots.ways));
                 late[axis] = sizes.pitch(slot.next_multiple_of(2), is_transformed);
                 early[axis] = slots.ways * late[axis];
-                span = late[axis] * self.extents[axis].max(slots.ways * slots.rows);
+                span = late[axis] * self.extents[axis].max(slots.ways * self.early_extents[axis]);
             } else {
                 late[axis] = if self.extents[axis] > 1 { sizes.pitch(span, is_transformed) } else { span };
                 early[axis] = late[axis];
@@ -76,8 +85,9 @@ impl LargestExtents {
         for stage in stages {
             set(&mut stage.before, &strides);
             if let StageKind::Transpose(transpose) = &mut stage.kind {
-                set(&mut transpose.rows, &strides);
-                strides[transpose.from] = late[transpose.from];
+                let from = transpose.from;
+                set(&mut transpose.rows, &strides.with(from, early[from]));
+                strides[from] = if transpose.backward { early[from] } else { late[from] };
             }
             set(&mut stage.after, &strides);
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Distribution, Layouts, PlanRequest, Schedule, StageKind, schedule};
 use crate::geometry::{Dims, Domain, Precision, Region};
-use crate::machine::Machine;
+use crate::machine::{Machine, Nodes};
 use crate::program::{Family, Op, Program, Transform};
 
 const MIB: usize = 1 << 20;
@@ -94,7 +94,7 @@ fn traffic(stage: &super::Stage, rank: usize, peer: usize, sends: bool) -> Vec<O
                 })
                 .collect()
         }
-        StageKind::Transpose(transpose) => {
+        StageKind::Transpose(transpose) if transpose.relay == 1 => {
             let group = transpose.rows.group(transpose.from, rank);
             let place = (0..group.size).find(|&place| group.rank(place) == peer).unwrap();
             let pairing = (0..group.size).find(|&pairing| group.partner(pairing) == place).unwrap();
@@ -191,7 +191,7 @@ fn a_round_trip_of_a_large_share_fills_its_vectors() {
         let request = PlanRequest {
             layout: Layouts::Natural,
             grid: Some(vec![ranks]),
-            ..PlanRequest::new(Machine::new(ranks, 1))
+            ..PlanRequest::new(Machine { nodes: Nodes::of(&[ranks]), ..Machine::new(ranks, 1) })
         };
         let plan = schedule(&program, &request).unwrap();
         let StageKind::RoundTrip(trip) = &plan.stages()[1].kind else { panic!("{plan}") };
@@ -215,10 +215,37 @@ fn a_second_exchange_is_chosen_over_writing_short_runs() {
 #[test]
 fn thin_bands_queue_deeply_and_thick_ones_take_no_more_room() {
     let depth = |shape: &[usize], ranks: usize| {
-        let request = PlanRequest { layout: Layouts::Transposed, ..PlanRequest::new(Machine::new(ranks, 1)) };
+        let machine = Machine { nodes: Nodes::of(&[ranks]), ..Machine::new(ranks, 1) };
+        let request = PlanRequest { layout: Layouts::Transposed, ..PlanRequest::new(machine) };
         let plan = schedule(&program(shape, Domain::Complex, Precision::Single, None), &request).unwrap();
         let StageKind::Transpose(transpose) = &plan.stages()[0].kind else { panic!("{plan}") };
         transpose.depth
     };
     assert_eq!((depth(&[8192, 8192], 2), depth(&[100_000, 100_000], 1024)), (super::MOST_TRANSPOSE_SLOTS, 3));
+}
+
+#[test]
+fn messages_between_nodes_are_large_and_few_are_open() {
+    let (image, cube) =
+        ((&[100_000; 2][..], Domain::Complex, Precision::Single), (&[2048; 3][..], Domain::Real, Precision::Double));
+    let others = [
+        (&[60_000, 150_000][..], Domain::Real, Precision::Double),
+        (&[3000, 2500, 1800], Domain::Complex, Precision::Single),
+    ];
+    let mut failures = String::new();
+    let machines = [(256, 32), (1000, 40), (1024, 64), (1536, 48), (2000, 56), (4096, 64), (8192, 128)];
+    for ((shape, domain, precision), (ranks, per_node)) in
+        [image, cube].into_iter().chain(others).flat_map(|it| machines.map(|on| (it, on)))
+    {
+        for layout in [Layouts::Natural, Layouts::Transposed] {
+            let machine = Machine { nodes: Nodes::filled(ranks, per_node), ..Machine::new(ranks, 1) };
+            let request = PlanRequest { layout, ..PlanRequest::new(machine) };
+            let plan = schedule(&program(shape, domain, precision, None), &request).unwrap();
+            let traffic = plan.traffic();
+            if traffic.message_bytes.is_none_or(|bytes| bytes < 64 << 10) || traffic.open_requests > 512 {
+                failures += &format!("{traffic:?} on {ranks} ranks, {per_node} to a node: {plan}\n");
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
 }

@@ -14,7 +14,8 @@
 
 use std::ops::Range;
 
-use super::chain::fill;
+use super::chain::{fill, fill_evenly};
+use super::sizes::MOST_OPEN_STEPS;
 use super::{Distribution, Sizes};
 use crate::geometry::{Dims, Region, Tiling, View};
 
@@ -22,6 +23,9 @@ use crate::geometry::{Dims, Region, Tiling, View};
 /// and only a queue behind those keeps a slow link busy.
 const FEWEST_SLOTS: usize = 3;
 pub const MOST_TRANSPOSE_SLOTS: usize = 7;
+/// Between nodes, messages grow to this many times the smallest while that leaves this many bands to overlap.
+const GROWTH: usize = 4;
+const FEWEST_BANDS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transpose {
@@ -32,6 +36,9 @@ pub struct Transpose {
     pub rows: Distribution,
     /// The split moves from b back to a, and the stage's transforms follow the exchange.
     pub backward: bool,
+    /// The ranks in a row that share a node and pool their messages to each other node, or 1. A pairing is then one of
+    /// such runs, and a message holds a piece for each rank of one.
+    pub relay: usize,
     band: Dims,
     /// What one message holds of one slot of a band.
     piece: Dims,
@@ -55,29 +62,48 @@ impl Transpose {
     /// A band has a multiple of `bundle` rows for each thread. With s reals in one slot of one row, among w ranks:
     ///
     /// - A band of h rows has h·s reals for each peer, and h·s·w in all. It is as high as makes the first a message
-    ///   worth sending, or the second the threads' share of the cache, whichever is higher.
+    ///   worth sending, or the second the threads' share of the cache, whichever is higher. Where messages cross the
+    ///   network, bands are all of about one height, since a last thin one would send small messages.
     /// - A round may send R reals. If a band has more than R / (w − 1) for a peer, and more than the largest message,
     ///   it goes in pieces of that size.
     /// - A round then serves as many peers as have room in R. If that is all w − 1, it covers all w pairings, in one of
     ///   which the rank meets itself.
-    /// - The buffer holds three rounds of R each way. Smaller rounds get more slots in the same room.
-    pub fn new(from: usize, to: usize, rows: &Distribution, bundle: usize, sizes: &Sizes) -> Self {
-        let (band, piece) = (rows.shape, rows.shape);
-        let mut plan = Self { from, to, rows: rows.clone(), backward: false, band, piece, pairings: 1, depth: 1 };
-        let (ways, shape, width) = (rows.parts(from), plan.slots(0).shape, rows.domain.width());
+    /// - The buffer holds three rounds of R each way. Smaller rounds get more slots in the same room, as far as
+    ///   the open requests allow.
+    ///
+    /// A relay among g ranks makes this a transpose among w / g nodes, with g·s reals in a slot.
+    pub fn new(from: usize, to: usize, rows: &Distribution, bundle: usize, relays: bool, sizes: &Sizes) -> Self {
+        let (group, band, piece) = (rows.group(from, 0), rows.shape, rows.shape);
+        let neighbours = sizes.nodes.run_of_neighbours(group.size, group.step);
+        let relay = if relays && neighbours < group.size { neighbours } else { 1 };
+        let mut plan =
+            Self { from, to, rows: rows.clone(), backward: false, relay, band, piece, pairings: 1, depth: 1 };
+        let (ways, shape, width) = (group.size / relay, plan.slots(0).shape, rows.domain.width());
         let is_inner = |axis: usize| rows.order.iter().skip_while(|&&outer| outer != to).any(|&inner| inner == axis);
-        let slot = width * (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product::<usize>();
-        let (for_message, for_cache) = (sizes.smallest_message.div_ceil(slot), (sizes.band / (ways * slot)).max(1));
-        let height = for_message.max(sizes.threads * for_cache).next_multiple_of(sizes.threads * bundle);
-        plan.band = fill(&shape, &rows.order, height, is_inner);
+        let inner: usize = (0..shape.len()).filter(|&axis| is_inner(axis)).map(|axis| shape[axis]).product();
+        let (slot, all_rows) = (relay * inner * width, shape.product() / inner);
+        let for_message = |least: usize| (least * sizes.smallest_message).div_ceil(slot);
+        let for_cache = sizes.threads * (sizes.band / (ways * slot)).max(1);
+        let height = |for_message: usize| for_message.max(for_cache).next_multiple_of(sizes.threads * bundle);
+        plan.band = if neighbours < group.size {
+            fill_evenly(
+                &shape,
+                &rows.order,
+                height((all_rows / FEWEST_BANDS).clamp(for_message(1), for_message(GROWTH))),
+                is_inner,
+            )
+        } else {
+            fill(&shape, &rows.order, height(for_message(1)), is_inner)
+        };
 
         let round = sizes.round_for(rows.local_reals());
         let message = (round / (ways - 1)).max(sizes.largest_message);
-        plan.piece = fill(&plan.band_shape(), &rows.order, message / width, |_| false);
-        let peers = (round / plan.message_len()).max(1);
-        plan.pairings = if peers + 1 >= ways { ways } else { peers };
-        let slots = FEWEST_SLOTS * round / (plan.peers() * plan.message_len());
-        plan.depth = slots.clamp(FEWEST_SLOTS, MOST_TRANSPOSE_SLOTS);
+        plan.piece = fill(&plan.band_shape(), &rows.order, message / (relay * width), |_| false);
+        let peers = (round / (relay * plan.message_len())).clamp(1, MOST_OPEN_STEPS - 1);
+        plan.pairings = if peers + 1 >= ways { ways } else { ways.div_ceil(ways.div_ceil(peers)) };
+        let for_requests = FEWEST_SLOTS * MOST_OPEN_STEPS / plan.peers().max(relay);
+        plan.depth =
+            (FEWEST_SLOTS * round / plan.half_len()).min(for_requests).clamp(FEWEST_SLOTS, MOST_TRANSPOSE_SLOTS);
         plan
     }
 
@@ -92,14 +118,19 @@ impl Transpose {
         self.slots(0).shape.iter().zip(&*self.band).map(|(len, band)| *len.min(band)).collect()
     }
 
-    /// The room for one message, in reals.
+    /// The room for one piece, in reals.
     pub fn message_len(&self) -> usize {
         (self.piece.product() * self.rows.domain.width()).next_multiple_of(16)
     }
 
     /// The most peers in one round.
     pub fn peers(&self) -> usize {
-        self.pairings.min(self.rows.parts(self.from) - 1)
+        self.pairings.min(self.rows.parts(self.from) / self.relay - 1)
+    }
+
+    /// The room for all that a round sends, in reals.
+    pub fn half_len(&self) -> usize {
+        self.message_len() * if self.relay > 1 { self.relay * self.pairings } else { self.peers() }
     }
 
     pub fn bands(&self, rank: usize) -> Tiling {
@@ -108,7 +139,7 @@ impl Transpose {
 
     /// The rounds of a rank, which are the same for its whole group.
     pub fn rounds(&self, rank: usize) -> impl Iterator<Item = TransposeRound> {
-        let ways = self.rows.parts(self.from);
+        let ways = self.rows.parts(self.from) / self.relay;
         self.bands(rank).tiles().flat_map(move |band| {
             let pieces = Tiling::new(&band, &self.piece);
             let count = pieces.count() * ways.div_ceil(self.pairings);
@@ -120,10 +151,10 @@ impl Transpose {
         })
     }
 
-    /// The messages that the fullest rank sends.
-    pub fn messages(&self) -> usize {
+    /// The messages that the fullest rank sends to each peer.
+    pub fn messages_to_each(&self) -> usize {
         let pieces = Tiling::new(&Region::whole(&self.band_shape()), &self.piece).count();
-        self.bands(0).count() * pieces * (self.rows.parts(self.from) - 1)
+        self.bands(0).count() * pieces
     }
 
     /// The values of the array that `piece` names in the rows of one place and the columns of another.

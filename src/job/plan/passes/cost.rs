@@ -23,16 +23,16 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(sequence: &StepSequence, candidate: &PassCandidate, unit: &Unit, machine: &Machine) -> Self {
-        let mut rates = machine.rates;
+        let mut machine = *machine;
         if machine.largest_array.is_some() {
             // Such units stand in for large ones, whose runs are long.
-            rates.file_run_seconds *= 1e-6;
+            machine.rates.file_run_seconds *= 1e-6;
         }
         let (program, source) = (&candidate.program, &sequence.source);
         let (input, output) = (unit.schedule.input(), unit.schedule.output());
         let [input_bytes, output_bytes] = [input, output].map(|layout| layout.reals() * program.precision.bytes());
 
-        let (mut reading, mut repeats) = (rates.read_seconds(1, input_bytes), 0.0);
+        let (mut reading, mut repeats) = (machine.read_seconds(1, input_bytes), 0.0);
         if candidate.reads_input {
             let piece = candidate.maps.iter().rev().fold(input.shape, |piece, map| match *map {
                 Map::Fold { axis, .. } => piece.without(axis),
@@ -49,24 +49,27 @@ impl Cost {
             };
             repeats = (0..piece.len()).map(decoded).product::<f64>() - 1.0;
             let run = run_len(source.shape(), &source.order(), &piece);
-            reading = rates.read_seconds(input.shape.product() / run, run * source.dtype().bytes())
-                + repeats * DECODING_SLOWDOWN * input_bytes as f64 / rates.file;
+            reading = machine.read_seconds(input.shape.product() / run, run * source.dtype().bytes())
+                + repeats * DECODING_SLOWDOWN * input_bytes as f64 / machine.file_rate();
         }
 
         let (writing, output_runs) = match &candidate.end {
-            End::Scratch { .. } => (rates.write_seconds(1, output_bytes), 0),
+            End::Scratch { .. } => (machine.write_seconds(1, output_bytes), 0),
             End::Output(unfolding) => {
                 let (shape, domain) = sequence.program.output();
                 let piece = unfolding.as_ref().map_or(output.shape, |unfolding| output.shape.without(unfolding.axis));
                 let run = run_len(&shape, &(0..shape.len()).collect(), &piece);
                 let (runs, bytes) = (output.shape.product() / run, run * domain.width() * program.precision.bytes());
                 let is_contended = bytes < UNCONTENDED_RUN_BYTES;
-                (if is_contended { rates.write_seconds(runs, bytes) } else { rates.read_seconds(runs, bytes) }, runs)
+                (
+                    if is_contended { machine.write_seconds(runs, bytes) } else { machine.read_seconds(runs, bytes) },
+                    runs,
+                )
             }
             End::Nowhere => (0.0, 0),
         };
 
-        let multiplying = (candidate.factors.len() * input_bytes) as f64 / rates.sweep;
+        let multiplying = (candidate.factors.len() * input_bytes) as f64 / machine.rates.memory;
         let units = Tiling::new(&Region::whole(&program.shape), &unit.tile);
         let pieces = Tiling::new(&Region::whole(&clipped(&unit.tile, &program.shape)), &unit.piece).count();
         let turns = units.count().div_ceil(machine.ranks) * pieces;

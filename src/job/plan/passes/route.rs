@@ -44,7 +44,7 @@ fn quickest(sequence: &StepSequence, cutter: &Cutter<'_>, room: &Room) -> Option
     let (program, machine, cuts) = (&cutter.program, &room.machine, cutter.cuts());
     let reals = [program.state_after(0), program.output()].map(|(shape, domain)| shape.product() * domain.width());
     let bytes_per_rank = (reals[0].max(reals[1]) * program.precision.bytes()) as f64 / machine.ranks as f64;
-    let toll = TOLL_IN_READS * bytes_per_rank / machine.rates.file;
+    let toll = TOLL_IN_READS * bytes_per_rank / machine.file_rate();
     let extended = |path: &Path, from: Cut, to: Cut| {
         let mut path = path.clone();
         path.cuts.push(to);
