@@ -133,6 +133,7 @@ def main() -> None:
     parser.add_argument("--case", action="append", metavar="'SHAPE DTYPE'", help=f"default: {', '.join(CASES)}")
     parser.add_argument("--ranks", action="append", type=int, choices=RANKS, help="default: all")
     parser.add_argument("--record", action="store_true", help="write the results into docs/performance.md")
+    parser.add_argument("--check", action="store_true", help="fail if a plan is the slower, or its forecast 20%% off")
     options = parser.parse_args()
     bench = Bench(Path(os.environ["VASTFFT"]).resolve(), options.record, None, options.case or CASES)
     runs = [(case, network, ranks) for case in bench.cases for network in NETWORKS for ranks in options.ranks or RANKS]
@@ -151,6 +152,8 @@ def main() -> None:
         for it in results:
             curves.setdefault(f"{it.case}, {it.network}", {})[it.ranks] = it.ours
         PAGE.with_name("scaling.svg").write_text(chart.lines("Simulated seconds for a forward transform", curves))
+    if options.check and any(it.ours > it.blocking or abs(it.forecast / it.ours - 1) > 0.2 for it in results):
+        sys.exit("error: a plan is slower than blocking all-to-alls, or its forecast is over 20% off")
 
 
 if __name__ == "__main__":
