@@ -16,7 +16,7 @@ struct Orphan(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Any>);
 unsafe impl Send for Orphan {}
 
 #[derive(Default)]
-struct State {
+struct LockState {
     holder: Option<ThreadId>,
     /// What was let go of while the lock was held. Waiting for it could hold the GIL against its holder.
     orphans: Vec<Orphan>,
@@ -24,7 +24,7 @@ struct State {
 
 #[derive(Default)]
 pub struct CommLock {
-    state: Mutex<State>,
+    state: Mutex<LockState>,
     freed: Condvar,
 }
 

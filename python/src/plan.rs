@@ -71,9 +71,9 @@ pub fn estimate(py: Python<'_>, request: PlanArguments, ranks: usize) -> PyResul
 }
 
 /// The whole shape, this rank's start and shape, its strides in bytes, and NumPy's letter for the type.
-type Part = (Vec<usize>, Vec<usize>, Vec<usize>, Vec<usize>, char);
+type LocalPart = (Vec<usize>, Vec<usize>, Vec<usize>, Vec<usize>, char);
 
-fn part(layout: &Layout, precision: Precision) -> Part {
+fn part(layout: &Layout, precision: Precision) -> LocalPart {
     let (strides, domain) = foreign::strides(layout, precision);
     let code = "fdFD".chars().find(|&code| number_type(code) == (domain, precision)).expect("there are four types");
     (layout.shape().to_vec(), layout.start().to_vec(), layout.local_shape().to_vec(), strides, code)
@@ -90,7 +90,7 @@ pub struct Array {
 
 #[pymethods]
 impl Array {
-    fn part(&self, py: Python<'_>) -> Part {
+    fn part(&self, py: Python<'_>) -> LocalPart {
         py.detach(|| part(foreign::layout(&lock(&self.storage)), self.precision))
     }
 }
@@ -102,7 +102,7 @@ pub struct Plan {
     precision: Precision,
     /// Of the signal, and of the spectrum.
     #[pyo3(get)]
-    parts: [Part; 2],
+    parts: [LocalPart; 2],
     #[pyo3(get)]
     steps: String,
 }

@@ -47,7 +47,7 @@ pub struct LocalPlan {
 }
 
 #[derive(FromPyObject)]
-struct Call {
+struct ScipyCall {
     family: String,
     kind: u8,
     inverse: bool,
@@ -60,8 +60,8 @@ struct Call {
 #[pymethods]
 impl LocalPlan {
     #[new]
-    fn new(shape: Vec<usize>, dtype: char, call: Call, threads: &Threads) -> PyResult<Self> {
-        let Call { inverse, axes, lengths, .. } = call;
+    fn new(shape: Vec<usize>, dtype: char, call: ScipyCall, threads: &Threads) -> PyResult<Self> {
+        let ScipyCall { inverse, axes, lengths, .. } = call;
         let (family, norm) = (family(&call.family, call.kind), call.norm.parse().expect(CHECKED));
         let transform = Transform { family, inverse, axes: Some(axes), lengths: Some(lengths), norm, shift: false };
         let (shape, (domain, precision)) = (checked_shape(&shape).map_err(exception)?, number_type(dtype));

@@ -34,7 +34,7 @@ pub trait Client {
 }
 
 /// One message each way, each with its peer.
-pub struct Step<'a, T> {
+pub struct MessagePair<'a, T> {
     pub send: Option<(usize, &'a [T])>,
     pub receive: Option<(usize, &'a mut [T])>,
 }
@@ -56,9 +56,9 @@ impl Collective {
 
     /// # Safety
     /// As [`Comm::all_to_all`].
-    unsafe fn exchange<'a, T: Pod>(&self, steps: impl Iterator<Item = Step<'a, T>>) {
+    unsafe fn exchange<'a, T: Pod>(&self, steps: impl Iterator<Item = MessagePair<'a, T>>) {
         let [sends, receives] = &mut *self.runs.borrow_mut();
-        for Step { send, receive } in steps {
+        for MessagePair { send, receive } in steps {
             if let Some((peer, values)) = send {
                 sends[self.group.place(peer)] = std::ptr::from_ref(bytemuck::cast_slice(values)).cast_mut();
             }
@@ -94,13 +94,13 @@ impl<'a> Channel<'a> {
     ///
     /// # Safety
     /// As [`send`](Self::send) and [`receive`](Self::receive), and see [`needs_one_buffer`](Self::needs_one_buffer).
-    pub unsafe fn post<'b, T: Pod>(&self, steps: impl Iterator<Item = Step<'b, T>>) {
+    pub unsafe fn post<'b, T: Pod>(&self, steps: impl Iterator<Item = MessagePair<'b, T>>) {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(collective) = self.collective {
                 return collective.exchange(steps);
             }
-            for (number, Step { send, receive }) in steps.enumerate() {
+            for (number, MessagePair { send, receive }) in steps.enumerate() {
                 if number > 0 && number % MOST_OPEN_STEPS == 0 {
                     self.wait();
                 }

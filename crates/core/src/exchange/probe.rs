@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::pipeline::{self, Channel, Step};
+use super::pipeline::{self, Channel, MessagePair};
 use crate::comm::Comm;
 use crate::machine::Nodes;
 
@@ -39,7 +39,7 @@ pub fn measure_link(comm: &Comm, nodes: &Nodes) -> Option<(f64, f64)> {
             let channel = Channel::new(comm, 0);
             let steps = incoming.chunks_mut(MESSAGE_BYTES).enumerate().map(|(peer, room)| {
                 let (to, from) = ends(peer);
-                Step { send: Some((to, &outgoing[..])), receive: Some((from, room)) }
+                MessagePair { send: Some((to, &outgoing[..])), receive: Some((from, room)) }
             });
             // SAFETY: both buffers are left alone until the wait has returned.
             unsafe { channel.post(steps) };

@@ -12,7 +12,7 @@
 //! ```
 
 use super::stage::RunningStage;
-use crate::exchange::pipeline::{Channel, Step};
+use crate::exchange::pipeline::{Channel, MessagePair};
 use crate::geometry::View;
 use crate::memory::{Real, Stores};
 use crate::plan::{Subgroup, Transpose, TransposeRound};
@@ -91,7 +91,7 @@ impl<'a, T: Real> RelayedRound<'a, T> {
                 let end = |half: usize| {
                     (place != group.me).then(|| (group.rank(place), self.pieces(half, number * count, count)))
                 };
-                Step { send: end(0).map(|(peer, reals)| (peer, &*reals)), receive: end(1) }
+                MessagePair { send: end(0).map(|(peer, reals)| (peer, &*reals)), receive: end(1) }
             }));
         }
     }

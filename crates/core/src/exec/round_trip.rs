@@ -1,7 +1,7 @@
 //! The round trip as a client of the pipeline: while one round is transformed, the next arrives and the last goes home.
 
 use super::stage::RunningStage;
-use crate::exchange::pipeline::{self, Channel, Client, Step};
+use crate::exchange::pipeline::{self, Channel, Client, MessagePair};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores};
 use crate::plan::{Distribution, RoundTrip, Subgroup, TRIP_SLOTS, TripSlot};
@@ -67,7 +67,7 @@ impl Hop<'_> {
             Some((self.group.ahead(ahead), unsafe { running.exchange.reals(offset, view.span()) }))
         };
         // Each rank starts at its neighbour, so that none is everyone's first.
-        let steps = (1..self.group.size).map(|ahead| Step {
+        let steps = (1..self.group.size).map(|ahead| MessagePair {
             send: end(ahead, self.is_back).map(|(peer, reals)| (peer, &*reals)),
             receive: end(self.group.size - ahead, !self.is_back),
         });

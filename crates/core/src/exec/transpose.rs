@@ -3,7 +3,7 @@
 use super::relay::RelayedRound;
 use super::stage::RunningStage;
 use crate::comm::CHANNELS;
-use crate::exchange::pipeline::{self, Channel, Client, Step};
+use crate::exchange::pipeline::{self, Channel, Client, MessagePair};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores, Strided};
 use crate::plan::{MOST_TRANSPOSE_SLOTS, Subgroup, Transpose, TransposeRound};
@@ -78,8 +78,10 @@ impl OpenRound<'_> {
             // SAFETY: what was at home has been packed, and both places are left alone until the round is unpacked.
             Some((parcel.peer, unsafe { arena.reals(offset, view.span()) }))
         };
-        let step =
-            |number| Step { send: end(number, false).map(|(peer, reals)| (peer, &*reals)), receive: end(number, true) };
+        let step = |number| MessagePair {
+            send: end(number, false).map(|(peer, reals)| (peer, &*reals)),
+            receive: end(number, true),
+        };
         // SAFETY: as above.
         unsafe { channel.post((0..self.round.pairings.len()).map(step)) };
     }

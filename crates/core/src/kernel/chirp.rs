@@ -2,7 +2,7 @@
 
 use num_complex::{Complex, Complex64};
 
-use super::dft::{Dft, Source};
+use super::dft::{Dft, DftInput};
 use super::general::reference_dft;
 use super::prefetcher::Prefetcher;
 use super::roots::{next_fast_length, root_of_unity, rounded};
@@ -65,7 +65,7 @@ impl<T: Real> Chirp<T> {
         prefetcher: &mut Prefetcher,
     ) {
         let source = |tile: *mut Pair<V>, slots: &[u32]| {
-            Source::Tile(Rows {
+            DftInput::Tile(Rows {
                 first: tile.cast(),
                 slots: slots.as_ptr(),
                 stride: 2 * V::LANES,

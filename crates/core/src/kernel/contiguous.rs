@@ -11,7 +11,7 @@ use num_complex::Complex;
 use super::batch::Footprint;
 use super::batch::Lines;
 use super::butterfly::butterfly;
-use super::dft::{Dft, Source, factors};
+use super::dft::{Dft, DftInput, factors};
 use super::embed::{dft_length, is_backward, unfold, unfolding_twiddle};
 use super::moves::Moves;
 use super::prefetcher::{LEAD_ROWS, Prefetcher};
@@ -151,7 +151,8 @@ impl<T: Real> ContiguousFft<T> {
                     let span = if self.leading() > 0 { 0 } else { span };
                     let mut prefetcher =
                         Prefetcher::dense(next, span, (self.dft.work() + 2 * self.order.len()) << shift);
-                    let (from, to) = (Group::new(from, source.1, row.from), Group::new(to, target.1, row.to));
+                    let (from, to) =
+                        (ColumnGroup::new(from, source.1, row.from), ColumnGroup::new(to, target.1, row.to));
                     self.transform::<V>(from, to, shift, scratch, &mut prefetcher);
                 }
             }
@@ -161,8 +162,8 @@ impl<T: Real> ContiguousFft<T> {
     /// Transforms `1 << shift` lines.
     unsafe fn transform<V: Vector<Scalar = T>>(
         &self,
-        mut from: Group<T>,
-        target: Group<T>,
+        mut from: ColumnGroup<T>,
+        target: ColumnGroup<T>,
         shift: u32,
         scratch: *mut T,
         prefetcher: &mut Prefetcher,
@@ -173,8 +174,8 @@ impl<T: Real> ContiguousFft<T> {
         // that it writes.
         unsafe {
             let tile = scratch.cast::<Pair<V>>();
-            let staged = Group::new(scratch.add(pitch << shift), 2, pitch);
-            let packed = Group::new(scratch.add((2 * pitch) << shift), 2, pitch);
+            let staged = ColumnGroup::new(scratch.add(pitch << shift), 2, pitch);
+            let packed = ColumnGroup::new(scratch.add((2 * pitch) << shift), 2, pitch);
             if let Some(moves) = &self.input {
                 columns.clone().for_each(|line| gather(moves, from.line(line), from.stride, staged.line(line), inward));
                 from = staged;
@@ -190,7 +191,7 @@ impl<T: Real> ContiguousFft<T> {
             let (slots, stride) = (self.order.as_ptr(), 2 * V::LANES);
             let rows =
                 Rows { first: from.first, slots, stride, gap: from.gap, spare: scratch, leading: self.leading() };
-            self.dft.run(&Source::Array(rows), (tile, shift), None, prefetcher);
+            self.dft.run(&DftInput::Array(rows), (tile, shift), None, prefetcher);
 
             let to = if self.output.is_some() { staged } else { target };
             let finished = if self.core == Core::RealToHalf { packed } else { to };
@@ -231,13 +232,13 @@ impl<T: Real> ContiguousFft<T> {
 
 /// Lines `gap` reals apart, whose slots are `stride` reals apart.
 #[derive(Clone, Copy)]
-struct Group<T> {
+struct ColumnGroup<T> {
     first: *mut T,
     stride: usize,
     gap: usize,
 }
 
-impl<T> Group<T> {
+impl<T> ColumnGroup<T> {
     fn new(first: *mut T, stride: usize, gap: usize) -> Self {
         Self { first, stride, gap }
     }
@@ -253,7 +254,7 @@ unsafe fn finish<V: Vector, const L: usize>(
     along: &ContiguousFft<V::Scalar>,
     tile: *const Pair<V>,
     shift: u32,
-    target: Group<V::Scalar>,
+    target: ColumnGroup<V::Scalar>,
     prefetcher: &mut Prefetcher,
 ) {
     let (rows, twiddles, backward) =

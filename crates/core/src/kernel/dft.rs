@@ -8,7 +8,7 @@ use num_complex::Complex;
 
 use super::prefetcher::Prefetcher;
 use super::roots::{root_of_unity, rounded};
-use super::stages::{self, LARGEST_PRIME, Part, Rows};
+use super::stages::{self, LARGEST_PRIME, Rows, StagePart};
 use crate::memory::Real;
 use crate::simd::{Pair, Vector};
 
@@ -64,7 +64,7 @@ fn cheapest(len: usize, radices: &[(usize, usize)]) -> Option<(usize, Vec<usize>
     .min()
 }
 
-struct Stage<T> {
+struct RadixStage<T> {
     radix: usize,
     /// The length of the transforms that it joins.
     span: usize,
@@ -75,12 +75,12 @@ struct Stage<T> {
 
 pub struct Dft<T> {
     len: usize,
-    stages: Vec<Stage<T>>,
+    stages: Vec<RadixStage<T>>,
 }
 
 /// Rows of complex values as an array holds them, or of pairs as a tile does.
 #[derive(Clone, Copy)]
-pub enum Source<T> {
+pub enum DftInput<T> {
     Array(Rows<T>),
     Tile(Rows<T>),
 }
@@ -109,7 +109,7 @@ impl<T: Real> Dft<T> {
             let roots = if RADICES.iter().any(|known| known.0 == radix) { 0 } else { radix };
             let circle = (0..roots).map(|k| rounded(root_of_unity(k, radix))).collect();
             span *= radix;
-            Stage { radix, span: span / radix, twiddles, circle }
+            RadixStage { radix, span: span / radix, twiddles, circle }
         };
         Self { len, stages: radices.into_iter().map(stage).collect() }
     }
@@ -122,7 +122,7 @@ impl<T: Real> Dft<T> {
     /// The index of the input that each row of the tile starts from.
     pub fn order(&self, backward: bool) -> Vec<u32> {
         let mut order = vec![0; self.len];
-        for &Stage { radix, span, .. } in &self.stages {
+        for &RadixStage { radix, span, .. } in &self.stages {
             for row in (0..span * radix).rev() {
                 order[row] = order[row % span] * radix as u32 + (row / span) as u32;
             }
@@ -149,7 +149,7 @@ impl<T: Real> Dft<T> {
     /// The processor has `V`. The tile and the rows cover those columns, and the tile overlaps no row.
     pub unsafe fn run<V: Vector<Scalar = T>>(
         &self,
-        source: &Source<T>,
+        source: &DftInput<T>,
         (tile, shift): (*mut Pair<V>, u32),
         target: Option<(Rows<T>, T)>,
         prefetcher: &mut Prefetcher,
@@ -160,7 +160,7 @@ impl<T: Real> Dft<T> {
             self.fill(inner, 0..self.len, source, (tile, shift), prefetcher);
             if let Some(target) = target {
                 let stage = &self.stages[inner];
-                let part = Part { tile, shift, span: stage.span, groups: 1 };
+                let part = StagePart { tile, shift, span: stage.span, groups: 1 };
                 with_radix!(stage.radix,
                     R => stages::last::<V, R>(part, stage.twiddles.as_ptr(), target, prefetcher),
                     _ => unreachable!("the last stage has a butterfly"));
@@ -173,7 +173,7 @@ impl<T: Real> Dft<T> {
         &self,
         count: usize,
         rows: std::ops::Range<usize>,
-        source: &Source<T>,
+        source: &DftInput<T>,
         (tile, shift): (*mut Pair<V>, u32),
         prefetcher: &mut Prefetcher,
     ) {
@@ -186,7 +186,7 @@ impl<T: Real> Dft<T> {
             let groups = ((end - start) as u32 / group as u32) as usize;
             // SAFETY: these rows are within the caller's.
             unsafe {
-                let part = Part { tile: tile.add(start << shift), shift, span: stage.span, groups };
+                let part = StagePart { tile: tile.add(start << shift), shift, span: stage.span, groups };
                 let from = |rows: &Rows<T>| Rows {
                     slots: rows.slots.add(start),
                     leading: rows.leading.saturating_sub(start),
@@ -199,13 +199,13 @@ impl<T: Real> Dft<T> {
                             R => stages::middle::<V, R>(part, stage.twiddles.as_ptr(), prefetcher),
                             _ => stages::prime(part, stage.twiddles.as_ptr(), &stage.circle, prefetcher));
                     }
-                    Source::Array(rows) if stage.radix == 16 => {
+                    DftInput::Array(rows) if stage.radix == 16 => {
                         stages::first::<V, 16, false>(part, from(rows), prefetcher)
                     }
-                    Source::Array(rows) => with_radix!(stage.radix,
+                    DftInput::Array(rows) => with_radix!(stage.radix,
                         R => stages::first::<V, R, false>(part, from(rows), prefetcher),
                         _ => stages::first::<V, 1, false>(part, from(rows), prefetcher)),
-                    Source::Tile(rows) => with_radix!(stage.radix,
+                    DftInput::Tile(rows) => with_radix!(stage.radix,
                         R => stages::first::<V, R, true>(part, from(rows), prefetcher),
                         _ => stages::first::<V, 1, true>(part, from(rows), prefetcher)),
                 }

@@ -22,17 +22,17 @@ pub struct General<T> {
     op: LineOp,
     embedding: Embedding<T>,
     dft: Arc<dyn Fft<T>>,
-    room: Room,
+    room: ScratchSizes,
 }
 
 /// The scratch, in complex values: `lines` lines at `pitch`, the embedding's work, and then rustfft's own.
-struct Room {
+struct ScratchSizes {
     lines: usize,
     pitch: usize,
     work: usize,
 }
 
-impl Room {
+impl ScratchSizes {
     fn new(op: &LineOp, dense: bool, precision: Precision) -> Self {
         let value = 2 * precision.bytes();
         // The odd cache line keeps the lines of a group out of each other's cache sets.
@@ -53,7 +53,7 @@ pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
     let (tables, scratch) = if is_smooth(length) { (3, 2) } else { (16, 10) };
     Footprint {
         table_bytes: (tables * length + twiddle_count(op.core, op.length) + 1024) * value,
-        scratch_bytes: (Room::new(op, dense, precision).len() + scratch * length + 64) * value,
+        scratch_bytes: (ScratchSizes::new(op, dense, precision).len() + scratch * length + 64) * value,
     }
 }
 
@@ -64,7 +64,7 @@ impl<T: Real> General<T> {
             op: op.clone(),
             embedding: Embedding::new(op.core, op.length),
             dft: FftPlanner::new().plan_fft(dft_length(op.core, op.length), direction),
-            room: Room::new(op, dense, T::PRECISION),
+            room: ScratchSizes::new(op, dense, T::PRECISION),
         }
     }
 
@@ -75,7 +75,7 @@ impl<T: Real> General<T> {
     /// # Safety
     /// The lines have the op's slots.
     pub unsafe fn run(&self, &Lines { ref batch, source, target }: &Lines<T>, scratch: &mut [T]) {
-        let Room { lines, pitch, work } = self.room;
+        let ScratchSizes { lines, pitch, work } = self.room;
         let scratch: &mut [Complex<T>] = bytemuck::cast_slice_mut(&mut scratch[..self.scratch_len()]);
         let (group, rest) = scratch.split_at_mut(lines * pitch);
         let (work, inner) = rest.split_at_mut(work);

@@ -48,7 +48,7 @@ pub fn simd_name() -> &'static str {
 /// Transforms lines that have the op's slots, with scratch that is aligned and long enough.
 type Routine<T> = Box<dyn Fn(&Lines<T>, &mut [T]) + Send + Sync>;
 
-struct Path<T> {
+struct KernelPath<T> {
     run: Routine<T>,
     scratch_len: usize,
 }
@@ -72,7 +72,7 @@ impl<T: Real> Width<T> {
     }
 
     /// `widths` holds the one to use, and then any narrower one, for a line that only that divides or has room for.
-    fn path(widths: &[Self], op: &LineOp, dense: bool) -> Result<Path<T>> {
+    fn path(widths: &[Self], op: &LineOp, dense: bool) -> Result<KernelPath<T>> {
         if let Some(&Self { lanes, segment, contiguous: run, .. }) =
             widths.iter().find(|width| dense && contiguous::takes(op, width.lanes))
         {
@@ -81,7 +81,7 @@ impl<T: Real> Width<T> {
             // SAFETY: it was made for this width, and `LineKernel::run` checks the lines and the scratch.
             let run: Routine<T> =
                 Box::new(move |lines, scratch| unsafe { run(&contiguous, lines, scratch.as_mut_ptr()) });
-            return Ok(Path { run, scratch_len });
+            return Ok(KernelPath { run, scratch_len });
         }
         if let Some(strided) = StridedFft::new(op, dense)
             && let Some(width) = widths.iter().find(|width| strided.takes(width.lanes * size_of::<T>()))
@@ -89,16 +89,16 @@ impl<T: Real> Width<T> {
             let (run, scratch_len) = (width.strided, strided.scratch_len(width.lanes * size_of::<T>()));
             // SAFETY: it takes this width, and `LineKernel::run` checks the lines and the scratch.
             let run: Routine<T> = Box::new(move |lines, scratch| unsafe { run(&strided, lines, scratch.as_mut_ptr()) });
-            return Ok(Path { run, scratch_len });
+            return Ok(KernelPath { run, scratch_len });
         }
         let general = General::new(op, dense);
         let scratch_len = general.scratch_len();
         // SAFETY: `LineKernel::run` checks the lines.
-        Ok(Path { run: Box::new(move |lines, scratch| unsafe { general.run(lines, scratch) }), scratch_len })
+        Ok(KernelPath { run: Box::new(move |lines, scratch| unsafe { general.run(lines, scratch) }), scratch_len })
     }
 }
 
-/// The [`Path`] of that precision. This is not generic, so that other crates do not compile the paths again.
+/// The [`KernelPath`] of that precision. This is not generic, so that other crates do not compile the paths again.
 #[inline(never)]
 fn path(op: &LineOp, dense: bool, precision: Precision, isa: Isa) -> Result<Box<dyn Any>> {
     assert!(Isa::available().any(|available| available == isa), "the processor has {isa:?}");
@@ -128,7 +128,7 @@ fn path(op: &LineOp, dense: bool, precision: Precision, isa: Isa) -> Result<Box<
 pub struct LineKernel<T: Real> {
     op: LineOp,
     dense: bool,
-    path: Path<T>,
+    path: KernelPath<T>,
 }
 
 impl<T: Real> LineKernel<T> {

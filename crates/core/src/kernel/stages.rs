@@ -41,7 +41,7 @@ impl<T> Rows<T> {
 
 /// `groups` groups of rows, in each of which transforms of `span` rows are joined into one.
 #[derive(Clone, Copy)]
-pub struct Part<V> {
+pub struct StagePart<V> {
     pub tile: *mut Pair<V>,
     pub shift: u32,
     pub span: usize,
@@ -53,7 +53,7 @@ pub struct Part<V> {
 /// # Safety
 /// For all stages: the processor has `V`; the tile, the rows and the twiddles cover the part.
 pub unsafe fn first<V: Vector, const R: usize, const SPLIT: bool>(
-    part: Part<V>,
+    part: StagePart<V>,
     source: Rows<V::Scalar>,
     prefetcher: &mut Prefetcher,
 ) {
@@ -118,7 +118,7 @@ unsafe fn joined<V: Vector, const R: usize>(
 
 /// Joins transforms R at a time, in place. Each row of a span has R − 1 twiddles.
 pub unsafe fn middle<V: Vector, const R: usize>(
-    part: Part<V>,
+    part: StagePart<V>,
     twiddles: *const Complex<V::Scalar>,
     prefetcher: &mut Prefetcher,
 ) {
@@ -146,7 +146,7 @@ pub unsafe fn middle<V: Vector, const R: usize>(
 
 /// As [`middle`] on one group, but the results are scaled and go to rows of complex values.
 pub unsafe fn last<V: Vector, const R: usize>(
-    part: Part<V>,
+    part: StagePart<V>,
     twiddles: *const Complex<V::Scalar>,
     (target, scale): (Rows<V::Scalar>, V::Scalar),
     prefetcher: &mut Prefetcher,
@@ -179,7 +179,7 @@ pub unsafe fn last<V: Vector, const R: usize>(
 
 /// As [`middle`], for an odd radix that has no butterfly. `circle` holds its roots of unity.
 pub unsafe fn prime<V: Vector>(
-    part: Part<V>,
+    part: StagePart<V>,
     twiddles: *const Complex<V::Scalar>,
     circle: &[Complex<V::Scalar>],
     prefetcher: &mut Prefetcher,

@@ -1,4 +1,4 @@
-//! One line in each lane of a vector: the path for strided lines, and for the dense ones that `along` leaves.
+//! One line in each lane of a vector: the path for strided lines, and for the dense ones that `contiguous` leaves.
 //!
 //! Where lines are neighbours and a table of rows says all that the runs do, the DFT's first stage reads the array
 //! and its last writes it. Otherwise a bundle of lines is gathered into a tile, and scattered from one.
@@ -12,7 +12,7 @@ use super::batch::Footprint;
 use super::batch::Lines;
 use super::bundle::Bundle;
 use super::chirp::{Chirp, padded_length};
-use super::dft::{Dft, Source, factors};
+use super::dft::{Dft, DftInput, factors};
 use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
 use super::moves::Moves;
 use super::prefetcher::{LEAD_ROWS, PIECE_BYTES, Prefetcher};
@@ -31,7 +31,7 @@ const MOST_DENSE_ROWS: usize = 1 << 15;
 /// The most rows at which a panel and the next one stay in the second level of cache.
 const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
-enum Method<T> {
+enum LaneMethod<T> {
     Identity,
     /// With the order in which it reads a tile.
     Stages(Dft<T>, Vec<u32>),
@@ -52,7 +52,7 @@ pub struct StridedFft<T> {
     input: Moves,
     output: Moves,
     embedding: Embedding<T>,
-    method: Method<T>,
+    method: LaneMethod<T>,
     direct: Option<Direct<T>>,
 }
 
@@ -93,16 +93,16 @@ impl<T: Real> StridedFft<T> {
         let input = Moves::inward(&op.input, op.core.logical_lengths(op.length).0);
         let output = Moves::outward(&op.output, op.scale);
         let method = if op.core == Core::Copy {
-            Method::Identity
+            LaneMethod::Identity
         } else if factors(len).is_some() {
             let dft = Dft::new(len);
             let order = dft.order(is_backward(op.core));
-            Method::Stages(dft, order)
+            LaneMethod::Stages(dft, order)
         } else {
-            Method::Chirp(Chirp::new(len, is_backward(op.core)))
+            LaneMethod::Chirp(Chirp::new(len, is_backward(op.core)))
         };
         let direct = match &method {
-            Method::Stages(dft, order) if may_be_direct(op, dense) && dft.can_write_rows() => {
+            LaneMethod::Stages(dft, order) if may_be_direct(op, dense) && dft.can_write_rows() => {
                 input.table(len).zip(output.table(len)).map(|((slots, inward), (writes, outward))| Direct {
                     reads: order.iter().map(|&index| slots[index as usize]).collect(),
                     writes,
@@ -134,9 +134,9 @@ impl<T: Real> StridedFft<T> {
         let whole = if is_adjacent { row.count / V::LANES } else { 0 };
         let panel = panel_bytes(self.rows) / size_of::<T>() / inward.domain.width() / V::LANES;
         let work = match &self.method {
-            Method::Identity => 0,
-            Method::Stages(dft, _) => dft.work(),
-            Method::Chirp(chirp) => chirp.work(),
+            LaneMethod::Identity => 0,
+            LaneMethod::Stages(dft, _) => dft.work(),
+            LaneMethod::Chirp(chirp) => chirp.work(),
         };
         let mut rest = (Bundle::empty(source.1), Bundle::empty(target.1));
         // SAFETY: the caller's promise. Each line of the batch is in one bundle, which is read before it is written.
@@ -212,7 +212,7 @@ impl<T: Real> StridedFft<T> {
         let (piece, gap) = (PIECE_BYTES / size_of::<T>(), 2 * V::LANES);
         // SAFETY: the caller's promise; a panel's width of zeros, of spare room and of tile is in the scratch.
         unsafe {
-            let (Some(direct), Method::Stages(dft, _)) = (&self.direct, &self.method) else {
+            let (Some(direct), LaneMethod::Stages(dft, _)) = (&self.direct, &self.method) else {
                 let source = Bundle::adjacent::<V>(from, from_stride, self.input.side.domain);
                 self.bundle::<V>(
                     &source,
@@ -234,7 +234,7 @@ impl<T: Real> StridedFft<T> {
             let spare = scratch.add(piece);
             let target = Rows { first: to, slots: direct.writes.as_ptr(), stride: to_stride, gap, spare, leading: 0 };
             let tile = (scratch.add(2 * piece).cast::<Pair<V>>(), shift);
-            dft.run(&Source::Array(source), tile, Some((target, direct.scale)), prefetcher);
+            dft.run(&DftInput::Array(source), tile, Some((target, direct.scale)), prefetcher);
             if !self.output.gaps.is_empty() {
                 let written =
                     Bundle { count: V::LANES << shift, ..Bundle::adjacent::<V>(to, to_stride, Domain::Complex) };
@@ -268,15 +268,15 @@ impl<T: Real> StridedFft<T> {
                 swap(&mut line, &mut work);
             }
             match &self.method {
-                Method::Identity => {}
-                Method::Stages(dft, order) => {
+                LaneMethod::Identity => {}
+                LaneMethod::Stages(dft, order) => {
                     let stride = 2 * V::LANES;
                     let rows =
                         Rows { first: line.cast(), slots: order.as_ptr(), stride, gap: 0, spare: scratch, leading: 0 };
-                    dft.run(&Source::Tile(rows), (work, 0), None, prefetcher);
+                    dft.run(&DftInput::Tile(rows), (work, 0), None, prefetcher);
                     swap(&mut line, &mut work);
                 }
-                Method::Chirp(chirp) => chirp.run(line, work, scratch, prefetcher),
+                LaneMethod::Chirp(chirp) => chirp.run(line, work, scratch, prefetcher),
             }
             if has_maps(self.core) {
                 let (from, to) = tiles(line, work);

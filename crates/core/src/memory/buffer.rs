@@ -21,10 +21,10 @@ const SMALLEST_MAPPING: usize = 64 << 10;
 pub struct Buffer<T> {
     start: NonNull<T>,
     len: usize,
-    origin: Origin,
+    origin: Allocation,
 }
 
-enum Origin {
+enum Allocation {
     Heap(Layout),
     Mapping(*mut std::ffi::c_void, usize),
 }
@@ -57,13 +57,13 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-fn from_heap(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
+fn from_heap(bytes: usize) -> Option<(NonNull<u8>, Allocation)> {
     let layout = Layout::from_size_align(bytes.max(1), CACHE_LINE).ok()?;
     // SAFETY: the layout's size is not zero.
-    Some((NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, Origin::Heap(layout)))
+    Some((NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, Allocation::Heap(layout)))
 }
 
-fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
+fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Allocation)> {
     let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 0 };
     let mapped = bytes.checked_add(slack)?;
     let access = ProtFlags::READ | ProtFlags::WRITE;
@@ -75,16 +75,16 @@ fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Origin)> {
     unsafe {
         _ = mm::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, mm::Advice::LinuxHugepage);
     }
-    Some((NonNull::new(start)?, Origin::Mapping(mapping, mapped)))
+    Some((NonNull::new(start)?, Allocation::Mapping(mapping, mapped)))
 }
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         match self.origin {
             // SAFETY: allocated with this layout, and freed only here.
-            Origin::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), layout) },
+            Allocation::Heap(layout) => unsafe { alloc::dealloc(self.start.as_ptr().cast(), layout) },
             // SAFETY: this is the whole mapping, and no borrow of it outlives the buffer.
-            Origin::Mapping(mapping, bytes) => _ = unsafe { mm::munmap(mapping, bytes) },
+            Allocation::Mapping(mapping, bytes) => _ = unsafe { mm::munmap(mapping, bytes) },
         }
     }
 }

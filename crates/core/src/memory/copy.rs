@@ -16,7 +16,7 @@ const SQUARE: usize = 32;
 
 /// One loop of the nest, with its strides in the source and in the target.
 #[derive(Clone, Copy)]
-struct Loop {
+struct CopyLoop {
     len: usize,
     from: isize,
     to: isize,
@@ -27,8 +27,8 @@ struct Loop {
 struct Plane<T> {
     from: *const T,
     to: *mut T,
-    row: Loop,
-    column: Loop,
+    row: CopyLoop,
+    column: CopyLoop,
 }
 
 impl<T: Pod> Block<'_, T> {
@@ -92,7 +92,7 @@ impl<T: Pod> Strided<'_, T> {
             return;
         }
         let innermost = |order: &Dims| order[order.len() - 1];
-        let mut take = |axis: usize| Loop {
+        let mut take = |axis: usize| CopyLoop {
             len: std::mem::replace(&mut starts.shape[axis], 1),
             from: source.strides[axis],
             to: self.strides[axis],

@@ -17,7 +17,7 @@ const SMALLEST_TASK: usize = 1 << 14;
 type Work = dyn Fn(usize) + Sync;
 
 #[derive(Default)]
-struct State {
+struct Posting {
     /// Counts the times that work was posted.
     generation: u64,
     work: Option<&'static Work>,
@@ -28,7 +28,7 @@ struct State {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<Posting>,
     posted: Condvar,
     finished: Condvar,
 }

@@ -34,7 +34,7 @@ fn levels(length: usize) -> f64 {
 }
 
 /// How a stage goes about its work.
-struct Work {
+struct StageWork {
     /// Reals that are transformed, and how many levels and sweeps they go through.
     reals: usize,
     levels: f64,
@@ -48,7 +48,7 @@ struct Work {
     relay: usize,
 }
 
-impl Work {
+impl StageWork {
     fn of(stage: &Stage) -> Self {
         let reals = stage.before.local_reals().max(stage.after.local_reals());
         let chain_levels = stage.chain.lines().map(|(_, line)| levels(line.length)).sum();
@@ -94,7 +94,7 @@ fn remote_share(stage: &Stage, machine: &Machine) -> f64 {
 
 impl StageCost {
     pub fn of(stage: &Stage, precision: Precision, machine: &Machine) -> Self {
-        let (rates, work, remote) = (&machine.rates, Work::of(stage), remote_share(stage, machine));
+        let (rates, work, remote) = (&machine.rates, StageWork::of(stage), remote_share(stage, machine));
         let (real, threads, ways) = (precision.bytes() as f64, machine.threads as f64, stage.ways() as f64);
         let transforming =
             work.reals as f64 * real * (work.levels / rates.levels + work.sweeps / rates.memory) / threads;

@@ -1,4 +1,4 @@
-//! From a program and a process grid to stages: which ops share a pass, and which exchange each pass needs.
+//! From a program and a process grid to stages: which ops share a stage, and which exchange each stage needs.
 
 use super::strides::LargestExtents;
 use super::{Distribution, Link, RoundTrip, Sizes, Split, Stage, StageKind, Transpose};
