@@ -9,6 +9,7 @@ mod cli;
 mod job;
 mod ops;
 mod service;
+mod site;
 #[allow(missing_docs, reason = "only the fuzzer reaches into it")]
 mod store;
 mod values;

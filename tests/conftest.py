@@ -37,3 +37,12 @@ def fault(tmp_path_factory):
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/faults.c", "-ldl"], check=True)
     preloaded = ":".join([str(library), *os.environ.get("LD_PRELOAD", "").split()])
     return lambda description: ("env", f"LD_PRELOAD={preloaded}", f"FAULT={description}")
+
+
+@pytest.fixture(scope="session")
+def logging_messages(tmp_path_factory):
+    """The wrapper under which a rank logs what it sends, as messages.c describes."""
+    library = tmp_path_factory.mktemp("messages") / "messages.so"
+    compiler = os.environ.get("MPICC", "mpicc")
+    subprocess.run([compiler, "-shared", "-fPIC", "-o", library, ROOT / "tests/messages.c"], check=True)
+    return ("env", f"LD_PRELOAD={library}")

@@ -3,6 +3,7 @@
 import os
 import shlex
 
+import numpy as np
 import pytest
 import scipy.fft
 from clusters import TwoHosts
@@ -88,3 +89,26 @@ def test_a_rank_killed_on_the_other_host_ends_the_job(failing_job, fault):
 def test_a_rank_out_of_memory_on_the_other_host_ends_the_job(failing_job):
     limited = on_rank(3, "prlimit", f"--data={200 << 20}")
     assert "memory" in failing_job(*limited, job=("noise:8192x8192:complex128", "--memory", "2GiB")).error
+
+
+@pytest.mark.skipif("mpich" in LAUNCHER[0], reason="the shim and the placing of ranks are Open MPI's")
+@pytest.mark.parametrize(("placing", "host_of"), [("slot", lambda rank: rank // 2), ("node", lambda rank: rank % 2)])
+def test_messages_between_hosts_are_as_long_as_the_dry_run_said(vastfft, hosts, logging_messages, placing, host_of):
+    values = random_array((1024, 1536), "complex64")
+    job = ("fft", save("in.npy", values), "out.npy", "--threads", 1, "--json")
+    planned = vastfft(*job, "--dry-run", "--ranks", 4, "--ranks-per-node", 2).report
+    finished = vastfft.spawn(hosts.mpirun(2, "--map-by", placing, *logging_messages, BINARY, *job)).finish()
+    assert finished.code == 0 and finished.report["grid"] == planned["grid"], finished.stderr
+    assert relative_error(load("out.npy"), scipy.fft.fftn(values)) <= 1e-6
+    sent = [size for rank, peer, size in np.loadtxt("messages.log", int) if host_of(rank) != host_of(peer)]
+    assert np.median(sent) == pytest.approx(planned["message_bytes"], rel=0.05)
+
+
+def test_tuning_on_two_hosts_measures_their_link(vastfft, hosts):
+    finished = vastfft.spawn(hosts.mpirun(1, BINARY, "tune", "site.toml", "--json")).finish()
+    assert finished.code == 0, finished.stderr
+    assert finished.report["link_nodes"] == 2 and {"link", "latency", "file_total"} <= set(finished.report)
+    assert hosts.bytes_on_the_link() > 1 << 20 and os.listdir() == ["site.toml"]
+    assert (
+        vastfft.report("bench", "64x64", "--dtype", "float32", "--dry-run", "--machine", "site.toml")["rates"] == "file"
+    )

@@ -27,7 +27,7 @@ def test_every_file_command_and_flag_is_offered(python):
         return vastfft.Ranks.alone()._team.invoke(["vastfft", *command, "--help"], None, None).replace("\\n", "\n")
 
     commands = set(re.findall(r"^  ([a-z]\w+)  ", helped().split("Commands:")[1].split("\n\n")[0], re.MULTILINE))
-    not_on_files = {"bench", "serve", "submit", "status", "cancel", "completions", "help"}
+    not_on_files = {"bench", "tune", "serve", "submit", "status", "cancel", "completions", "help"}
     assert commands - not_on_files == set(vastfft.files.__all__)
     for name in vastfft.files.__all__:
         flags = set(re.findall(r"^ +(?:-\w, )?--(?:no-)?([\w-]+)", helped(name), re.MULTILINE))

@@ -63,6 +63,7 @@ class _Call(TypedDict, total=False):
 class _Planning(_Call, total=False):
     dry_run: bool
     ranks: int | None
+    ranks_per_node: int | None
     node_cores: int | None
     node_memory: int | str | None
     sbatch: bool
@@ -76,6 +77,7 @@ class _Job(_Planning, total=False):
     scratch: _Name | None
     grid: _Integers | None
     threads: int | None
+    machine: _Name | None
     overwrite: bool
     restart: bool
     check: bool

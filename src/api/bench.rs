@@ -14,6 +14,7 @@ use crate::geometry::{Bytes, Domain, Precision};
 use crate::machine::Machine;
 use crate::memory::peak_resident_bytes;
 use crate::plan::{Direction, Schedule};
+use crate::site::Site;
 use crate::store::Dtype;
 
 #[derive(Clone, Debug)]
@@ -27,6 +28,7 @@ pub struct Bench {
     pub reps: usize,
     pub threads: Option<usize>,
     pub grid: Option<Vec<usize>>,
+    pub site: Site,
 }
 
 impl Bench {
@@ -68,7 +70,7 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
         return Err(Error::invalid("a benchmark needs one repetition or more"));
     }
     let spec = bench.spec();
-    let context = Context::from_comm(comm.clone(), bench.threads)?;
+    let context = Context::at_site(comm.clone(), bench.threads, bench.site)?;
 
     let (mut checked, plan_seconds) = timed(&context, || context.plan_untyped(&spec, domain, precision))?;
     let mut array = checked.allocate(false)?;

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::machine::Machine;
 use crate::memory::{Limits, Pool, Real};
+use crate::site::Site;
 
 /// A group of ranks that make plans together.
 ///
@@ -23,6 +24,7 @@ pub struct Context {
     /// The same ranks node by node, as plans take them.
     by_node: Comm,
     machine: Machine,
+    site: Site,
 }
 
 /// Runs `work` on all ranks of this job: those that `mpirun` or `srun` started, or else this process alone.
@@ -65,18 +67,27 @@ impl Context {
     }
 
     pub(crate) fn from_comm(comm: Comm, threads: Option<usize>) -> Result<Self> {
+        let site = Site::agreed(&comm, None)?;
+        Self::at_site(comm, threads, site)
+    }
+
+    pub(super) fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub(super) fn at_site(comm: Comm, threads: Option<usize>, site: Site) -> Result<Self> {
         comm.agree("with_threads", fingerprint(&threads), Ok(()))?;
         let pool = match threads.unwrap_or_else(|| Limits::of(&comm).threads) {
             0 => Err(Error::invalid("a rank needs one thread or more")),
             threads => Pool::new(threads),
         };
         let (pool, (by_node, nodes)) = (Arc::new(comm.together(pool)?), comm.by_node());
-        Ok(Self { machine: Machine { nodes, ..Machine::new(comm.size(), pool.threads()) }, comm, pool, by_node })
+        Ok(Self { machine: site.machine(comm.size(), pool.threads(), Some(nodes)), site, comm, pool, by_node })
     }
 
     /// The same ranks with this many threads each. By default a rank has one for each core that is its alone.
     pub fn with_threads(&self, threads: usize) -> Result<Self> {
-        Self::from_comm(self.comm.clone(), Some(threads))
+        Self::at_site(self.comm.clone(), Some(threads), self.site)
     }
 
     /// This rank's number, from 0.

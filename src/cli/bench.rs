@@ -14,8 +14,9 @@ use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::exchange::trace;
 use crate::geometry::Bytes;
-use crate::machine::Machine;
+use crate::machine::Nodes;
 use crate::plan::Schedule;
+use crate::site::Site;
 use crate::store::Dtype;
 use crate::values::{Axes, Lengths, axes, count, lengths};
 
@@ -48,12 +49,18 @@ pub struct Bench {
     /// Threads in each rank, as for a job
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Resources")]
     threads: Option<usize>,
+    /// The site's rates, as for a job
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, help_heading = "Resources")]
+    machine: Option<PathBuf>,
     /// Run nothing, and print the plan with a model's time
     #[arg(long, help_heading = "Planning")]
     dry_run: bool,
     /// Plan for this many ranks
     #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
     ranks: Option<usize>,
+    /// Plan for this many of those ranks on each node
+    #[arg(long, value_name = "N", value_parser = count, requires = "ranks", help_heading = "Planning")]
+    ranks_per_node: Option<usize>,
     /// Write the plan to this new folder as a trace for each rank, which SimGrid replays
     #[arg(long, value_name = "FOLDER", requires = "dry_run", help_heading = "Planning")]
     trace: Option<PathBuf>,
@@ -74,24 +81,34 @@ impl Bench {
             reps: self.reps,
             threads: self.threads,
             grid: self.grid,
+            site: Site::agreed(comm, self.machine.as_deref())?,
         };
         if !self.dry_run {
             return api::bench(comm, &bench).map(|report| Answer::new(&report, &report));
         }
-        let schedule = bench.schedule(Machine::new(self.ranks.unwrap_or(comm.size()), self.threads.unwrap_or(1)))?;
+        let (ranks, nodes) = match self.ranks {
+            Some(ranks) => (ranks, self.ranks_per_node.map(|per_node| Nodes::filled(ranks, per_node))),
+            None => (comm.size(), Some(comm.by_node().1)),
+        };
+        let machine = bench.site.machine(ranks, self.threads.unwrap_or(1), nodes);
+        let schedule = bench.schedule(machine)?;
         if let Some(folder) = &self.trace {
             let unwritten = |cause| Error::invalid(format!("cannot write the traces to {}: {cause}", folder.display()));
             comm.on_first(|| write_traces(&schedule, folder).map_err(unwritten))?;
         }
-        let (sent, seconds) = (schedule.bytes_sent(), schedule.seconds());
+        let (sent, seconds, traffic) = (schedule.bytes_sent(), schedule.seconds(), schedule.traffic());
         let report = json!({
             "grid": schedule.grid(),
             "exchanges": schedule.exchanges(),
             "exchanged_bytes": sent,
+            "message_bytes": traffic.message_bytes,
+            "open_requests": traffic.open_requests,
             "model_seconds": seconds,
+            "rates": bench.site.origin(),
             "stages": stages(&schedule),
         });
-        Ok(Answer::new(&report, format!("{schedule}\n{} sent; by a model, {}", Bytes(sent), Time(seconds))))
+        let (sent, seconds, rates) = (Bytes(sent), Time(seconds), bench.site.describe(&machine));
+        Ok(Answer::new(&report, format!("{schedule}\n{sent} sent; {seconds}, by a model with {rates}")))
     }
 }
 

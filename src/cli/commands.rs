@@ -6,6 +6,7 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::bench::Bench;
+use super::tune::Tune;
 use super::{Answer, Call, jobs, service};
 use crate::comm::{Comm, mpi_version};
 use crate::error::{Error, Result, Shown, ShownLine};
@@ -55,6 +56,8 @@ enum Tool {
     Cancel(service::Cancel),
     /// Time a forward transform in memory
     Bench(Bench),
+    /// Measure the rates of these ranks' nodes, and write a machine file
+    Tune(Tune),
     /// Print a shell's completion script
     Completions { shell: Shell },
 }
@@ -99,6 +102,7 @@ impl Parsed {
             Tool::Status(command) => command.run(call),
             Tool::Cancel(command) => command.run(call),
             Tool::Bench(command) => command.run(call.comm),
+            Tool::Tune(command) => command.run(call.comm),
             Tool::Completions { shell } => Ok(completions(shell)),
         }
     }

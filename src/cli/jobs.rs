@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::summary::{self, arrangement, crossed};
 use super::{Answer, Call, sbatch};
@@ -65,6 +65,9 @@ struct DryRun {
     #[arg(long, value_name = "N", value_parser = count, requires = "dry_run", help_heading = "Planning")]
     #[arg(conflicts_with_all = ["node_cores", "node_memory"])]
     ranks: Option<usize>,
+    /// Plan for this many of those ranks on each node [default: one for each of 32 cores]
+    #[arg(long, value_name = "N", value_parser = count, requires = "ranks", help_heading = "Planning")]
+    ranks_per_node: Option<usize>,
     /// Plan for the fewest nodes that have this many cores
     #[arg(long, value_name = "C", value_parser = count, requires_all = ["dry_run", "node_memory"])]
     #[arg(help_heading = "Planning")]
@@ -92,7 +95,7 @@ impl DryRun {
     /// What to plan for, if this is a dry run.
     fn resources<'a>(&self, call: &Call<'a, '_>) -> Option<Resources<'a>> {
         self.dry_run.then_some(match (self.ranks, self.node_cores.zip(self.node_memory)) {
-            (Some(ranks), _) => Resources::Ranks(ranks),
+            (Some(ranks), _) => Resources::Ranks { ranks, per_node: self.ranks_per_node },
             (None, Some((cores, memory))) => Resources::Nodes { cores, memory },
             (None, None) => Resources::Here(call.comm),
         })
@@ -100,13 +103,23 @@ impl DryRun {
 
     /// The plan, or its batch script. `memory` is the cap that the user gave.
     fn show(&self, outline: &Outline, memory: Option<usize>, arguments: &[String]) -> Result<Answer> {
-        let mut answer = Answer::new(&outline.report, outline);
-        answer.report["exchanged_bytes"] = outline.exchanged_bytes.into();
+        let mut answer = Answer::new(&planned(outline), outline);
         if self.sbatch {
             answer = answer.with_script(sbatch::script(outline, memory, arguments)?);
         }
         Ok(answer)
     }
+}
+
+/// A dry run's report.
+fn planned(outline: &Outline) -> Value {
+    let mut report = json!(outline.report);
+    report["exchanged_bytes"] = json!(outline.exchanged_bytes);
+    report["message_bytes"] = json!(outline.traffic.message_bytes);
+    report["open_requests"] = json!(outline.traffic.open_requests);
+    report["model_seconds"] = json!(outline.seconds);
+    report["rates"] = json!(outline.rates);
+    report
 }
 
 #[derive(Args)]
@@ -131,19 +144,21 @@ impl Run {
                 self.all(service::run_all(call.comm, &self.files, &|job| job.overridden_by(flags), call.control)?)?;
             let line =
                 |report: &Report| format!(" {} {}, {}", crossed(&report.shape), report.dtype, arrangement(report));
-            return Ok(Answer { is_summary: true, ..self.answer(reports.iter().map(|report| (report, line(report)))) });
+            return Ok(Answer {
+                is_summary: true,
+                ..self.answer(reports.iter().map(|report| (json!(report), line(report))))
+            });
         };
         if dry_run.sbatch {
             return Err(Error::invalid("--sbatch takes one job file").with_help("for many, see launch/serve.sbatch"));
         }
         let outlines = self.all(self.files.iter().map(|path| job::dry_run(&read(path)?, resources)).collect())?;
-        Ok(self.answer(outlines.iter().map(|outline| (&outline.report, format!("\n{outline}")))))
+        Ok(self.answer(outlines.iter().map(|outline| (planned(outline), format!("\n{outline}")))))
     }
 
-    fn answer<'a>(&self, jobs: impl Iterator<Item = (&'a Report, String)>) -> Answer {
+    fn answer(&self, jobs: impl Iterator<Item = (Value, String)>) -> Answer {
         let (mut reports, mut text) = (Vec::new(), String::new());
-        for (path, (report, words)) in self.files.iter().zip(jobs) {
-            let mut report = json!(report);
+        for (path, (mut report, words)) in self.files.iter().zip(jobs) {
             report["file"] = json!(path);
             reports.push(report);
             text += &format!("{}:{words}\n", Shown(path.display()));

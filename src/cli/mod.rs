@@ -12,6 +12,7 @@ mod progress;
 mod sbatch;
 mod service;
 mod summary;
+mod tune;
 
 pub use call::Answer;
 use call::Call;

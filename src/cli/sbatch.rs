@@ -34,7 +34,7 @@ pub fn script(outline: &Outline, memory: Option<usize>, arguments: &[String]) ->
         None => format!("#SBATCH --mem-per-cpu={}M", mebibytes.div_ceil(threads)),
     };
     let mut minutes = ((outline.seconds * TIME_MARGIN / 60.0).ceil() as u64).saturating_add(SPARE_MINUTES);
-    if report.mode != crate::job::Mode::InMemory {
+    if report.checkpoints {
         minutes = minutes.min(LONGEST_MINUTES);
     }
     let command = real_run(arguments, &[("--threads", threads.to_string()), ("--memory", format!("{mebibytes}MiB"))]);
@@ -87,7 +87,7 @@ fn real_run(arguments: &[String], defaults: &[(&str, String)]) -> String {
     while let Some(word) = words.next() {
         match word.split('=').next() {
             Some("--dry-run" | "--sbatch" | "--json") => {}
-            Some(flag @ ("--ranks" | "--node-cores" | "--node-memory")) => {
+            Some(flag @ ("--ranks" | "--ranks-per-node" | "--node-cores" | "--node-memory")) => {
                 if flag == word {
                     words.next();
                 }

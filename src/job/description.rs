@@ -59,6 +59,10 @@ pub struct Job {
     /// Threads in each rank [default: the cores that are the rank's alone]
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Resources")]
     pub threads: Option<usize>,
+    /// The site's rates, as `tune` writes them [default: $VASTFFT_MACHINE, or assumed]
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = "Resources")]
+    #[serde(skip)]
+    pub machine: Option<PathBuf>,
     /// The job file that states the job. It is one of the files that the job reads, but no part of what the job is.
     #[arg(skip)]
     #[serde(skip)]

@@ -16,6 +16,8 @@ use crate::job::publish::publish;
 use crate::job::run::execute;
 use crate::job::run::verdict::Outcome;
 use crate::job::{Cache, Control, Event, Job, Outline, Report};
+use crate::machine::Nodes;
+use crate::site::Site;
 use crate::store::{self, ArrayName, Claim, Output};
 
 /// What a dry run plans for.
@@ -24,7 +26,7 @@ pub enum Resources<'a> {
     /// These ranks, with the memory, cores and disks that they have now. The dry run is then collective.
     Here(&'a Comm),
     /// This many ranks, with no limit but the job's own `memory`.
-    Ranks(usize),
+    Ranks { ranks: usize, per_node: Option<usize> },
     /// The fewest nodes of one size that hold the job in memory.
     Nodes {
         /// Cores in a node.
@@ -37,8 +39,10 @@ pub enum Resources<'a> {
 /// Runs a job. Collective: every rank gets the same report or the same error, and the ranks stay usable.
 pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     let receipt = control.receipt;
-    let mut monitor = Monitor::new(comm, control);
-    let mut compiled = open(comm, job)?;
+    let (by_node, nodes) = comm.by_node();
+    let mut monitor = Monitor::new(&by_node, control);
+    // An error in opening names a rank as its launcher numbers it.
+    let (mut compiled, comm) = (open(comm, job)?, &by_node);
     let claims = claim(comm, job, &compiled).inspect_err(|_| {
         job.output_files().iter().filter(|_| comm.rank() == 0).for_each(|output| journal::sweep(output));
     });
@@ -46,7 +50,7 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     if job.memory.is_some() {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
-    let budget = Budget::here(job, comm);
+    let budget = Budget::here(job, comm, nodes)?;
     compiled.notes().for_each(|note| monitor.tell(Event::Note(note)));
     let (mut planned_bytes_per_rank, mut resumed) = (0, None);
     loop {
@@ -102,7 +106,7 @@ fn attempt(
             Resumed { journal: Journal::fresh(comm, &claims[0], job, compiled, &plan)?, plan, output: None }
         }
     };
-    let (outline, resumed) = (Outline::of(compiled, &plan, None), journal.has_work());
+    let (outline, resumed) = (Outline::of(compiled, &plan), journal.has_work());
     comm.on_first(|| {
         let (path, scratch) = (claims[0].path(), job.scratch.as_deref());
         disks::check(compiled, &plan, path, scratch, journal::inherited(path, scratch, journal.position().pass))
@@ -149,12 +153,14 @@ fn run_and_publish(
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
 pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
     let mut compiled = if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job)? };
-    let (plan, nodes) = match resources {
-        Resources::Here(comm) => (Plan::new(&mut compiled, job, Budget::here(job, comm))?, None),
-        Resources::Ranks(ranks) => (Plan::new(&mut compiled, job, Budget::elsewhere(job, ranks))?, None),
-        Resources::Nodes { cores, memory } => {
-            Plan::on_nodes(&mut compiled, job, cores, memory).map(|(plan, nodes)| (plan, Some(nodes)))?
+    let site = || Site::read(job.machine.as_deref());
+    let plan = match resources {
+        Resources::Here(comm) => Plan::new(&mut compiled, job, Budget::here(job, comm, comm.by_node().1)?)?,
+        Resources::Ranks { ranks, per_node } => {
+            let nodes = per_node.map(|per_node| Nodes::filled(ranks, per_node));
+            Plan::new(&mut compiled, job, Budget { site: site()?, nodes, ..Budget::elsewhere(job, ranks) })?
         }
+        Resources::Nodes { cores, memory } => Plan::on_nodes(&mut compiled, job, site()?, cores, memory)?,
     };
     if let Resources::Here(comm) = resources {
         comm.on_first(|| {
@@ -168,7 +174,8 @@ pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
             })
         })?;
     }
-    Ok(Outline::of(&compiled, &plan, nodes))
+    let is_placed = matches!(resources, Resources::Nodes { .. } | Resources::Ranks { per_node: Some(_), .. });
+    Ok(Outline { nodes: is_placed.then_some(plan.budget.machine().nodes.count), ..Outline::of(&compiled, &plan) })
 }
 
 /// Collective: every rank compiles the same job from the same files.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::checkpoint::journal;
 use super::{Job, Step};
 use crate::error::{Error, Result};
+use crate::site::Site;
 use crate::store::{ArrayName, Claim, files_sought, true_name};
 
 impl Job {
@@ -21,12 +22,12 @@ impl Job {
 
     /// The files of those arrays, and all that their links and virtual datasets point to, which may not exist yet.
     pub(crate) fn input_files(&self) -> Vec<PathBuf> {
-        self.input_arrays().iter().flat_map(files_sought).collect()
+        self.input_arrays().iter().flat_map(files_sought).chain(self.machine.clone()).collect()
     }
 
-    /// What no output may replace: the files of the opened arrays, and the job's own.
+    /// What no output may replace: the files of the opened arrays, the job's own and its machine file.
     pub(super) fn protected_files(&self, opened: Vec<PathBuf>) -> Vec<PathBuf> {
-        opened.into_iter().chain(self.file.clone()).collect()
+        opened.into_iter().chain(self.file.clone()).chain(Site::path(self.machine.as_deref())).collect()
     }
 
     /// The output first.

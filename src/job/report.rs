@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ShownLine;
 use crate::geometry::Bytes;
+use crate::plan::Traffic;
 
 /// How a job keeps to its memory cap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +56,8 @@ pub struct Report {
     pub grid: Vec<usize>,
     /// How the job keeps to its cap.
     pub mode: Mode,
+    /// Whether it can be stopped and resumed.
+    pub checkpoints: bool,
     /// How many times the ranks exchange the array by messages.
     pub exchanges: usize,
     /// A bound on each rank's peak resident memory.
@@ -82,17 +85,21 @@ pub struct Outline {
     pub report: Report,
     /// Threads in each rank.
     pub threads: usize,
-    /// The number of nodes, if the plan is for [`Resources::Nodes`](super::Resources::Nodes).
+    /// The number of nodes, if a dry run was told of them.
     pub nodes: Option<usize>,
     /// The cap on each rank's memory, if there is one.
     pub cap_bytes: Option<usize>,
     /// The bytes that all ranks together send to each other.
     pub exchanged_bytes: usize,
+    /// The messages of the array's exchanges.
+    pub traffic: Traffic,
     /// The bytes of the output's values.
     pub output_bytes: usize,
     /// A model's estimate of the time, for a batch script's limit.
     pub seconds: f64,
-    /// The rates that the model assumes, in words.
+    /// Where the model's rates come from.
+    pub rates: &'static str,
+    /// Those rates, in words.
     pub assumptions: String,
     /// The steps, one to a line.
     pub steps: Vec<String>,
@@ -117,6 +124,9 @@ impl fmt::Display for Outline {
         )?;
         writeln!(f, "memory     {} per rank{cap}", Bytes(report.planned_bytes_per_rank))?;
         writeln!(f, "exchanged  {} in {}", Bytes(self.exchanged_bytes), counted(report.exchanges, "exchange"))?;
+        if let Some(bytes) = self.traffic.message_bytes {
+            writeln!(f, "messages   of {} between nodes, at most {} open", Bytes(bytes), self.traffic.open_requests)?;
+        }
         writeln!(f, "scratch    {}", Bytes(report.scratch_bytes))?;
         writeln!(f, "output     {} {}{size}", crossed(&report.shape), report.dtype)?;
         let time = match self.seconds {
@@ -125,6 +135,6 @@ impl fmt::Display for Outline {
             ..7200.0 => format!("about {:.0} min", self.seconds / 60.0),
             _ => format!("about {:.1} h", self.seconds / 3600.0),
         };
-        writeln!(f, "time       {time}, by a model that assumes {}", self.assumptions)
+        writeln!(f, "time       {time}, by a model with {}", self.assumptions)
     }
 }

@@ -29,6 +29,9 @@ pub struct StoredReport {
     ranks: usize,
     grid: Vec<usize>,
     mode: StoredMode,
+    /// The first release did not store it.
+    #[serde(default)]
+    checkpoints: bool,
     exchanges: usize,
     planned_bytes_per_rank: usize,
     scratch_bytes: usize,
@@ -67,6 +70,7 @@ macro_rules! copy_report {
                 $mode::Streamed => $to_mode::Streamed,
                 $mode::OutOfCore => $to_mode::OutOfCore,
             },
+            checkpoints: $report.checkpoints,
             exchanges: $report.exchanges,
             planned_bytes_per_rank: $report.planned_bytes_per_rank,
             scratch_bytes: $report.scratch_bytes,

@@ -6,8 +6,6 @@
 mod tests;
 
 use std::any::TypeId;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command, FromArgMatches, ValueHint};
@@ -17,10 +15,9 @@ use toml::de::{DeTable, DeValue};
 use super::description::{Job, Step};
 use super::keys::{KeyValue, Keys, as_key, choice, refusal};
 use crate::error::{Error, Result, Shown};
-use crate::store::ArrayName;
+use crate::store::{ArrayName, read_text};
 
 const VERSION: &str = "1";
-const LARGEST_BYTES: usize = 1 << 20;
 const CHECKED: &str = "every key and value has been checked";
 
 /// A job file as it was when it was read. In this form a job is queued, and travels between ranks.
@@ -43,21 +40,10 @@ struct Setting<'a> {
 
 impl JobFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let refusal = |why: &str| Error::invalid(format!("cannot read the job file {}: {why}", path.display()));
         if path.to_str().is_none() {
-            return Err(refusal("its path is not UTF-8"));
+            return Err(Error::invalid(format!("cannot read the job file {}: its path is not UTF-8", path.display())));
         }
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(LARGEST_BYTES as u64 + 1).read_to_end(&mut bytes));
-        read.map_err(|cause| refusal(&crate::store::plain_words(&cause)))?;
-        // A byte-order mark may choose UTF-16. Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment
-        // and refused in a name.
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        if bytes.len() > LARGEST_BYTES || text.contains('\0') {
-            let help = "name a TOML file, in UTF-8, that gives input, output and steps";
-            return Err(refusal("it is not text, or is over 1 MiB").with_help(help));
-        }
-        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
+        Ok(Self { path: path.to_owned(), text: read_text(path, "the job file")? })
     }
 
     pub fn job(&self) -> Result<Job> {

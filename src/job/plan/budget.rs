@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::comm::Comm;
+use crate::error::Result;
 use crate::job::Job;
-use crate::machine::Machine;
+use crate::machine::{Machine, Nodes};
 use crate::memory::{Limits, resident_bytes};
+use crate::site::Site;
 
 pub const MIB: usize = 1 << 20;
 /// What a process has resident beside what the plan lists: its code, its heap's slack and HDF5's caches.
@@ -31,6 +33,9 @@ pub struct Budget {
     pub baseline: usize,
     /// As [`Machine::largest_array`].
     pub largest_array: Option<usize>,
+    pub site: Site,
+    /// None where they are not known.
+    pub nodes: Option<Nodes>,
 }
 
 impl Budget {
@@ -44,25 +49,29 @@ impl Budget {
             cap: job.memory,
             cap_is_given: job.memory.is_some(),
             baseline: PROCESS_BYTES + mpi,
+            site: Site::ASSUMED,
+            nodes: None,
             largest_array: std::env::var(UNIT_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()),
         }
     }
 
     /// Collective, and the same on all ranks.
-    pub fn here(job: &Job, comm: &Comm) -> Self {
+    pub fn here(job: &Job, comm: &Comm, nodes: Nodes) -> Result<Self> {
         let (limits, assumed) = (Limits::of(comm), Self::elsewhere(job, comm.size()));
         let measured = comm.largest(resident_bytes() + GROWTH_BYTES).next_multiple_of(MIB);
         let budget = Self {
             threads: job.threads.unwrap_or(limits.threads),
             cap: Some(job.memory.unwrap_or(limits.memory)),
             baseline: assumed.baseline.max(measured),
+            site: Site::agreed(comm, job.machine.as_deref())?,
+            nodes: Some(nodes),
             ..assumed
         };
-        comm.share(0, Some(budget))
+        Ok(comm.share(0, Some(budget)))
     }
 
     pub fn machine(&self) -> Machine {
-        Machine { largest_array: self.largest_array, ..Machine::new(self.ranks, self.threads) }
+        Machine { largest_array: self.largest_array, ..self.site.machine(self.ranks, self.threads, self.nodes) }
     }
 
     /// This budget, and then with half the threads each time.

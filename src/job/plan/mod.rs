@@ -19,7 +19,9 @@ use crate::job::plan::passes::Passes;
 use crate::job::plan::passes::unit::Room;
 use crate::job::plan::search::first_that;
 use crate::job::{Job, Mode};
+use crate::machine::Nodes;
 use crate::memory::USABLE;
+use crate::site::Site;
 use crate::store::{Conversion, Copier, Output};
 
 /// A thread's stack and its heap's slack.
@@ -198,10 +200,11 @@ impl Plan {
         Ok(if ways.is_empty() { error } else { error.with_help(ways.join(", or ")) })
     }
 
-    /// The fewest ranks, in multiples of `step`, that hold the job in memory under the budget's cap.
+    /// The fewest ranks, on nodes of `step` each, that hold the job in memory under the budget's cap.
     fn fewest_ranks(compiled: &mut CompiledJob, job: &Job, step: usize, budget: Budget) -> Result<Option<Self>> {
         let on = |steps: usize| Budget {
             ranks: steps * step,
+            nodes: Some(Nodes::filled(steps * step, step)),
             baseline: Budget::elsewhere(job, steps * step).baseline,
             ..budget
         };
@@ -211,8 +214,8 @@ impl Plan {
         fewest.map(|steps| Self::whole(compiled, job, on(steps))).transpose()
     }
 
-    /// The plan for the fewest nodes that hold the job in memory, and their number.
-    pub fn on_nodes(compiled: &mut CompiledJob, job: &Job, cores: usize, memory: usize) -> Result<(Self, usize)> {
+    /// The plan for the fewest nodes that hold the job in memory.
+    pub fn on_nodes(compiled: &mut CompiledJob, job: &Job, site: Site, cores: usize, memory: usize) -> Result<Self> {
         let node = format!("nodes of {cores} cores and {}", Bytes(memory));
         if job.threads.is_some_and(|threads| threads == 0 || threads > cores) || cores == 0 {
             return Err(Error::invalid(format!("{node} cannot run ranks of {} threads", job.threads.unwrap_or(1))));
@@ -228,14 +231,12 @@ impl Plan {
         let per_node = job.memory.map_or(per_node, |cap| per_node.min(memory / cap.max(1)).max(1));
         let cap = job.memory.map_or(usable / per_node, |cap| cap.min(memory));
         let threads = job.threads.unwrap_or(cores / per_node);
-        let budget = Budget { threads, cap: Some(cap), ..Budget::elsewhere(job, 1) };
-        let plan = Self::fewest_ranks(compiled, job, per_node, budget)?.ok_or_else(|| {
+        let budget = Budget { threads, cap: Some(cap), site, ..Budget::elsewhere(job, 1) };
+        Self::fewest_ranks(compiled, job, per_node, budget)?.ok_or_else(|| {
             let name = compiled.array.source.name();
             Error::invalid(format!("no number of {node} holds {name} in memory, with {} per rank", Bytes(cap)))
                 .with_help("choose larger nodes, or plan for a number of ranks and a memory cap, for a job that spills to scratch")
-        })?;
-        let nodes = plan.budget.ranks / per_node;
-        Ok((plan, nodes))
+        })
     }
 }
 

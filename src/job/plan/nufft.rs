@@ -12,6 +12,7 @@ use crate::geometry::part;
 use crate::job::compile::CompiledJob;
 use crate::job::compile::nufft::NonUniform;
 use crate::job::{Mode, Outline};
+use crate::machine::{Machine, Nodes};
 use crate::nufft::{Design, NufftDirection};
 use crate::plan::Direction;
 
@@ -83,10 +84,14 @@ impl Batches {
     pub fn plan(problem: &NonUniform, grid: Option<&[usize]>, budget: &Budget, room: usize) -> Result<Self> {
         let mut others = Vec::new();
         for (groups, ranks) in Self::arrangements(problem, grid, budget.ranks)? {
+            let all = budget.machine();
+            let nodes =
+                if groups == 1 && ranks == all.ranks { all.nodes } else { Nodes::filled(ranks, all.nodes.group) };
+            let machine = Machine { ranks, nodes, ..all };
             let mut lanes = vec![problem.tolerance.lanes_for(problem.stack.div_ceil(groups)), 1];
             lanes.dedup();
             for lanes in lanes {
-                let design = Design::new(&problem.modes, &problem.tolerance, lanes, ranks, budget.threads)?;
+                let design = Design::new(&problem.modes, &problem.tolerance, lanes, machine)?;
                 let plan = |pieces: usize| Self::in_pieces(problem, groups, &design, pieces);
                 let largest_piece = budget.largest_array.map_or(problem.count, |bytes| bytes.div_ceil(16).max(1));
                 let fewest = problem.count.div_ceil(ranks).div_ceil(largest_piece);
@@ -116,6 +121,7 @@ impl Batches {
         let (stencil, ranks) = (&design.stencil, design.ranks);
         let is_forward = problem.direction == NufftDirection::ToModes;
         let fft = design.to_modes.towards(if is_forward { Direction::Forward } else { Direction::Adjoint });
+        outline.traffic = fft.traffic();
         outline.report.grid = vec![*groups, ranks];
         outline.report.exchanges = fft.exchanges() + usize::from(ranks > 1);
         let (fine, width, eps) = (stencil.shape, stencil.width, problem.tolerance.met);

@@ -4,10 +4,11 @@ use crate::job::compile::CompiledJob;
 use crate::job::plan::in_memory::InMemory;
 use crate::job::plan::{Plan, Route};
 use crate::job::{Outline, Report};
+use crate::plan::Traffic;
 use crate::store::Dtype;
 
 impl Outline {
-    pub(in crate::job) fn of(compiled: &CompiledJob, plan: &Plan, nodes: Option<usize>) -> Self {
+    pub(in crate::job) fn of(compiled: &CompiledJob, plan: &Plan) -> Self {
         let (ranks, contents) = (plan.budget.ranks, compiled.contents());
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {
@@ -16,6 +17,7 @@ impl Outline {
             ranks,
             grid: vec![ranks],
             mode: plan.mode(),
+            checkpoints: plan.passes() > 0,
             exchanges: 0,
             planned_bytes_per_rank: plan.bytes,
             scratch_bytes: 0,
@@ -26,11 +28,13 @@ impl Outline {
         };
         let (threads, cap_bytes, steps) = (plan.budget.threads, plan.budget.cap, Vec::new());
         let machine = plan.budget.machine();
-        let assumptions = machine.assumptions();
+        let assumptions = plan.budget.site.describe(&machine);
         let mut outline = Self {
             report,
             threads,
-            nodes,
+            nodes: None,
+            traffic: Traffic::default(),
+            rates: plan.budget.site.origin(),
             cap_bytes,
             exchanged_bytes: 0,
             output_bytes,
@@ -63,6 +67,7 @@ impl Outline {
             self.report.exchanges += schedule.exchanges();
             self.exchanged_bytes += schedule.bytes_sent();
         }
+        self.traffic = route.main().traffic();
         (self.report.grid, self.seconds) = (route.main().grid(), route.seconds(compiled));
     }
 }

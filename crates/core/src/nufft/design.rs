@@ -63,7 +63,8 @@ impl Design {
         checked_shape(modes)
     }
 
-    pub fn new(modes: &Dims, tolerance: &Tolerance, lanes: usize, ranks: usize, threads: usize) -> Result<Self> {
+    pub fn new(modes: &Dims, tolerance: &Tolerance, lanes: usize, machine: Machine) -> Result<Self> {
+        let Machine { ranks, threads, .. } = machine;
         let Tolerance { precision, width, .. } = *tolerance;
         let shape: Dims = modes.iter().map(|&len| next_fast_length(2 * len.max(width))).collect();
         let stored: Vec<_> = shape.iter().copied().chain((lanes > 1).then_some(lanes)).collect();
@@ -75,10 +76,7 @@ impl Design {
             let output = Side::of_runs(len, Domain::Complex, runs);
             program.ops.push(Op::Line(axis, LineOp { output, ..LineOp::plain(Core::Backward, fine, Domain::Complex) }));
         }
-        let request = PlanRequest {
-            splits: Some(vec![Split { axis: 0, parts: ranks }]),
-            ..PlanRequest::new(Machine::new(ranks, threads))
-        };
+        let request = PlanRequest { splits: Some(vec![Split { axis: 0, parts: ranks }]), ..PlanRequest::new(machine) };
         let to_modes = schedule(&program, &request)?;
         let stencil = Stencil { shape, width, lanes, precision };
         let design = Self { modes: *modes, stencil, ranks, threads, to_modes };

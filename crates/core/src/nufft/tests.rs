@@ -56,7 +56,7 @@ impl Case {
         let (tolerance, &Self { sign, transforms, .. }) =
             (Tolerance::new(Some(eps), self.modes.len(), T::PRECISION).unwrap(), self);
         let lanes = if transforms > 1 { tolerance.lanes_for(usize::MAX) } else { 1 };
-        let design = Design::new(&self.modes, &tolerance, lanes, ranks, 2).unwrap();
+        let design = Design::new(&self.modes, &tolerance, lanes, crate::machine::Machine::new(ranks, 2)).unwrap();
         let outcomes = on_threads(ranks, None, |comm| {
             let (pool, mine) = (Arc::new(Pool::new(2).unwrap()), part(self.points.len(), ranks, comm.rank()));
             let turns = |index: usize| self.points[mine.start + index].map(turn_of);
