@@ -130,9 +130,12 @@ SlurmdParameters=config_overrides
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 ReturnToService=2
 KillWait=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=2 RealMemory=4000
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=2 RealMemory=4000
-PartitionName=test Nodes=n1,n2 Default=YES State=UP
+PartitionName=test Nodes=n1,n2 Default=YES State=UP PriorityTier=2 PreemptMode=OFF
+PartitionName=lowly Nodes=n1,n2 State=UP PriorityTier=1 GraceTime=60
 """
 
 

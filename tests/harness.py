@@ -92,7 +92,11 @@ class Running:
 
     def ranks(self):
         """The ids of the processes that are running the program."""
-        return [pid for pid in self.family() if os.path.realpath(f"/proc/{pid}/exe") == str(BINARY)]
+        found = []
+        for pid in self.family():
+            with contextlib.suppress(OSError):
+                found += [pid] if os.readlink(f"/proc/{pid}/exe") == str(BINARY) else []
+        return found
 
     def kill(self):
         for pid in reversed(self.family()):

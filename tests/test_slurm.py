@@ -1,6 +1,9 @@
 """Batch scripts under a real SLURM with two nodes."""
 
+import json
 import os
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +60,7 @@ def test_a_signalled_job_is_requeued_and_ends_with_the_same_bits(vastfft, slurm,
     script = [script_for(vastfft, *job, "--ranks", 4)] if generated else [ROOT / "launch/requeue.sbatch", *job]
     number = slurm.submit(*pausing, *script)
     wait_until(lambda: os.path.exists("paused"), timeout=60)
-    slurm("scancel", "--signal=USR1", number)
+    slurm("scancel", "--signal=USR2", number)
     wait_until(lambda: Path("paused").unlink(missing_ok=True) or "stopped" in log(), timeout=60, pause=0.5)
     assert not os.path.exists("out.npy")
 
@@ -74,6 +77,68 @@ def test_the_plain_script_runs_as_it_is(vastfft, slurm):
     facts = slurm.wait(slurm.submit(ROOT / "launch/job.sbatch", "fft", save("my input.h5", values), "out.h5"))
     assert facts["JobState"] == "COMPLETED", log()
     assert relative_error(load("out.h5"), scipy.fft.fftn(values)) <= 2e-15
+
+
+def test_the_plain_script_gives_its_tasks_all_the_cores(vastfft, slurm):
+    job = (ROOT / "launch/job.sbatch", "fft", "noise:64x64:complex64", "out.h5")
+    Path("tell").write_text(f'#!/bin/sh\necho "cores: $SLURM_CPUS_PER_TASK" >&2\nexec {BINARY} "$@"\n')
+    Path("tell").chmod(0o755)
+    facts = slurm.wait(slurm.submit("--ntasks-per-node=1", f"--export=ALL,VASTFFT={Path.cwd()}/tell", *job))
+    assert facts["JobState"] == "COMPLETED" and log().count("cores: 2") == 2, log()
+
+
+def start_held(vastfft, slurm, fault, *options):
+    """A generated script, whose job holds still in the first round of its second pass."""
+    job = ("fft", "noise:2048x4096:complex128", "out.npy", "--memory", "64MiB", "--threads", 1, "--ranks", 4)
+    holding = f"--export=ALL,{','.join(fault('write:pause:vastfft-partial')[1:])}"
+    number = slurm.submit(holding, *options, script_for(vastfft, *job))
+    wait_until(lambda: os.path.exists("paused"), timeout=60)
+    return number
+
+
+def release():
+    Path("paused").unlink(missing_ok=True)
+
+
+def assert_resumed_once(vastfft, slurm, number):
+    wait_until(lambda: release() or slurm.facts(number)["Restarts"] == "1", timeout=90, pause=0.5)
+    facts = slurm.wait(number, meanwhile=release)
+    assert (facts["JobState"], facts["Restarts"]) == ("COMPLETED", "1"), log()
+    assert "resuming" in log() and not re.search(r"resuming.*pass 1 of", log(), re.S), log()
+    vastfft("convert", "noise:2048x4096:complex128", "in.npy")
+    assert relative_error(load("out.npy"), scipy.fft.fftn(load("in.npy"))) <= 2e-15
+    assert sorted(os.listdir()) == ["in.npy", "job.log", "job.sh", "out.npy"]
+
+
+def test_a_preempted_job_stops_in_its_grace_time_and_goes_on(vastfft, slurm, fault):
+    number = start_held(vastfft, slurm, fault, "--partition=lowly")
+    slurm("sbatch", "--nodes=2", "--exclusive", "--output=/dev/null", "--wrap=true")
+    wait_until(lambda: slurm.facts(number)["PreemptTime"] != "None", timeout=60, pause=0.2)
+    assert_resumed_once(vastfft, slurm, number)
+
+
+def test_a_cancelled_job_is_not_requeued(vastfft, slurm, fault):
+    number = start_held(vastfft, slurm, fault)
+    slurm("scancel", number)
+    facts = slurm.wait(number, meanwhile=release)
+    assert (facts["JobState"], facts["Restarts"]) == ("CANCELLED", "0"), log()
+    assert os.path.exists(".out.npy.vastfft-journal")
+
+
+@pytest.mark.skipif(not os.environ.get("VASTFFT_SLOW_TESTS"), reason="it waits for minutes: set VASTFFT_SLOW_TESTS")
+def test_a_job_that_misses_its_warning_is_requeued_at_its_time_limit(vastfft, slurm, fault):
+    number = start_held(vastfft, slurm, fault, "--time=1", "--signal=USR2@1")
+    wait_until(lambda: "TIME LIMIT" in log(), timeout=180, pause=1)
+    wait_until(lambda: slurm.facts(number)["JobState"] == "PENDING", timeout=90, pause=0.5)
+    slurm("scontrol", "update", f"job={number}", "TimeLimit=10")
+    assert_resumed_once(vastfft, slurm, number)
+
+
+def test_the_shell_of_an_interactive_step_runs_commands_alone(vastfft, slurm):
+    shell = f"if [ $SLURM_PROCID = 0 ]; then {BINARY} fft noise:8x8:float32 out.h5 --json >report; fi; true"
+    step = f"srun --pty --mpi=pmi2 --ntasks=4 sh -c {shlex.quote(shell)}"
+    assert vastfft.spawn(slurm.argv("script", "-qec", step, "/dev/null"), env=slurm.env).finish().code == 0
+    assert json.loads(Path("report").read_text())["ranks"] == 1
 
 
 def srun(vastfft, slurm, *argv, plugin=None):

@@ -67,6 +67,7 @@ class _Planning(_Call, total=False):
     node_cores: int | None
     node_memory: int | str | None
     sbatch: bool
+    time: int | str | None
 
 
 class _Job(_Planning, total=False):

@@ -126,6 +126,32 @@ fn version() -> Answer {
     Answer::new(&json!({ "version": version, "mpi": mpi, "hdf5": hdf5, "simd": simd }), text)
 }
 
+/// What a command does with a launcher's ranks.
+pub enum RankUse {
+    All,
+    /// One process changes a queue.
+    ActsOnce,
+    /// It changes nothing, and one process can answer.
+    OnlyReads,
+}
+
+pub fn rank_use(arguments: &[String]) -> RankUse {
+    let matches = match parse(arguments).map(|parsed| parsed.asked) {
+        Ok(Asked::Command(matches)) => matches,
+        Ok(Asked::Answered(_)) => return RankUse::OnlyReads,
+        Err(_) => return RankUse::All,
+    };
+    let (name, flags) = matches.subcommand().expect("a command is required");
+    let is_given = |flag| flags.try_contains_id(flag).unwrap_or(false);
+    match name {
+        "info" | "status" | "completions" => RankUse::OnlyReads,
+        "submit" | "cancel" => RankUse::ActsOnce,
+        // A dry run for another machine.
+        _ if is_given("ranks") || is_given("node_cores") => RankUse::OnlyReads,
+        _ => RankUse::All,
+    }
+}
+
 /// Runs a command line, whose first word names the program. Collective: all ranks get the same error.
 pub fn invoke(comm: &Comm, arguments: &[String], control: Control<'_>) -> Result<Answer> {
     parse_together(comm, Ok(arguments))?.run(Call { comm, control, arguments })

@@ -78,13 +78,16 @@ struct DryRun {
     /// Print a SLURM batch script for the plan
     #[arg(long, requires = "dry_run", help_heading = "Planning")]
     sbatch: bool,
+    /// The script's time limit, as SLURM writes it: 90, 4:00:00 or 1-12 [default: from the forecast]
+    #[arg(long, value_name = "LIMIT", value_parser = sbatch::minutes, requires = "sbatch", help_heading = "Planning")]
+    time: Option<u64>,
 }
 
 impl DryRun {
     /// Runs the job, or only plans it.
     fn run(&self, job: &Job, call: Call<'_, '_>) -> Result<Answer> {
         match self.resources(&call) {
-            Some(resources) => self.show(&job::dry_run(job, resources)?, job.memory, call.arguments),
+            Some(resources) => self.show(&job::dry_run(job, resources)?, job.memory, call),
             None => {
                 let report = job::run(call.comm, job, call.control)?;
                 Ok(Answer::summary(&report, summary::of_job(&job.output, &report)))
@@ -102,10 +105,11 @@ impl DryRun {
     }
 
     /// The plan, or its batch script. `memory` is the cap that the user gave.
-    fn show(&self, outline: &Outline, memory: Option<usize>, arguments: &[String]) -> Result<Answer> {
+    fn show(&self, outline: &Outline, memory: Option<usize>, call: Call<'_, '_>) -> Result<Answer> {
         let mut answer = Answer::new(&planned(outline), outline);
         if self.sbatch {
-            answer = answer.with_script(sbatch::script(outline, memory, arguments)?);
+            let limits = sbatch::ScriptLimits { memory, node_memory: self.node_memory, minutes: self.time };
+            answer = answer.with_script(sbatch::script(outline, limits, call)?);
         }
         Ok(answer)
     }
@@ -140,6 +144,7 @@ impl Run {
             return dry_run.run(&read(path)?, call).map_err(|error| advised(error, flags));
         }
         let Some(resources) = dry_run.resources(&call) else {
+            super::stopping::stop_on_sigterm();
             let reports =
                 self.all(service::run_all(call.comm, &self.files, &|job| job.overridden_by(flags), call.control)?)?;
             let line =

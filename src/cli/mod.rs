@@ -11,6 +11,7 @@ mod process;
 mod progress;
 mod sbatch;
 mod service;
+mod stopping;
 mod summary;
 mod tune;
 

@@ -4,23 +4,27 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::commands::{Printing, parse_together};
+use super::commands::{Printing, RankUse, parse_together, rank_use};
 use super::progress::{Progress, tell};
+use super::stopping::{STOP, StopState, handle_signals};
 use super::{Answer, Call};
-use crate::comm::{Comm, World, speak_for_all};
+use crate::comm::{Comm, World, is_launched_after_first, is_launchers_child, speak_for_all};
 use crate::error::{Error, ErrorKind, Result, steers_terminal};
 use crate::job::{Control, Event, Spelling};
 
-static STOP: AtomicBool = AtomicBool::new(false);
-
 /// Runs this process's command line.
 pub fn main() -> ExitCode {
-    // First of all: SIGUSR1 kills a process that has no handler, and may come while MPI starts.
     handle_signals();
     report_panics_plainly();
-    let world = match World::start() {
+    // A launcher's variables also reach what its processes start, such as the commands of an interactive shell.
+    let world = match arguments().map_or(RankUse::All, |arguments| rank_use(&arguments)) {
+        RankUse::OnlyReads if is_launched_after_first() => return ExitCode::SUCCESS,
+        RankUse::OnlyReads => Ok(World::alone()),
+        RankUse::ActsOnce if !is_launchers_child() => Ok(World::alone()),
+        _ => World::start(),
+    };
+    let world = match world {
         Ok(world) => world,
         Err(error) => {
             speak_for_all(|| tell(format_args!("error: {error}")));
@@ -47,10 +51,17 @@ fn run(comm: &Comm) -> Result<()> {
     let parsed = parse_together(comm, arguments.as_deref().map_err(Error::clone))?;
     let printing = parsed.printing;
     let mut progress = (comm.rank() == 0).then(|| Progress::new(printing.quiet));
-    let mut on_event = |event: Event<'_>| progress.iter_mut().for_each(|progress| progress.hear(event));
+    let mut state = StopState { is_first_rank: comm.rank() == 0, steps: 0 };
+    let mut on_event = |event: Event<'_>| {
+        state.hear(event);
+        progress.iter_mut().for_each(|progress| progress.hear(event));
+    };
     let control = Control { on_event: Some(&mut on_event), stop: Some(&STOP), ..Control::default() };
-    let answer = parsed.run(Call { comm, control, arguments: &arguments? })?;
+    let answer = parsed.run(Call { comm, control, arguments: &arguments? });
     drop(progress);
+    let is_stopped = answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stopped);
+    state.tell_script(if is_stopped { "stopped" } else { "ended" });
+    let answer = answer?;
     comm.on_first(|| print(&answer, printing))
 }
 
@@ -93,18 +104,6 @@ fn exit_code(error: &Error) -> u8 {
         ErrorKind::Invalid => 2,
         ErrorKind::Stopped => 75,
         _ => 1,
-    }
-}
-
-fn handle_signals() {
-    extern "C" fn request_stop(_: libc::c_int) {
-        STOP.store(true, Ordering::Relaxed);
-    }
-    // SAFETY: the handler only stores to an atomic, which is allowed at any moment.
-    unsafe {
-        libc::signal(libc::SIGUSR1, request_stop as extern "C" fn(libc::c_int) as libc::sighandler_t);
-        // A write past `ulimit -f` then fails like any other, and does not kill.
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
 }
 

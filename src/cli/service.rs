@@ -8,6 +8,7 @@ use clap::Args;
 use clap::ValueHint::{DirPath, FilePath};
 use serde_json::json;
 
+use super::stopping::stop_on_sigterm;
 use super::summary::{Time, arrangement, counted};
 use super::{Answer, Call};
 use crate::error::{Error, ErrorKind, Result, Shown};
@@ -40,6 +41,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
+        stop_on_sigterm();
         let adjust = |job: Job| Job {
             memory: job.memory.into_iter().chain(self.memory.map(|cap| cap.0)).min(),
             scratch: job.scratch.or_else(|| self.scratch.clone()),

@@ -43,6 +43,11 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     let mut monitor = Monitor::new(&by_node, control);
     // An error in opening names a rank as its launcher numbers it.
     let (mut compiled, comm) = (open(comm, job)?, &by_node);
+    if comm.rank() == 0 {
+        for note in job.output_files().iter().filter_map(|path| Claim::delay(path)) {
+            monitor.tell(Event::Note(&note));
+        }
+    }
     let claims = claim(comm, job, &compiled).inspect_err(|_| {
         job.output_files().iter().filter(|_| comm.rank() == 0).for_each(|output| journal::sweep(output));
     });

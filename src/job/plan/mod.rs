@@ -229,7 +229,9 @@ impl Plan {
         let per_node = job.threads.map_or(by_default, |threads| cores / threads);
         // Ranks that each have the user's cap must fit in the node together.
         let per_node = job.memory.map_or(per_node, |cap| per_node.min(memory / cap.max(1)).max(1));
-        let cap = job.memory.map_or(usable / per_node, |cap| cap.min(memory));
+        // A cluster's MPI may take hundreds of MiB more than a plan assumes.
+        let for_mpi = ((usable / per_node).saturating_sub(256 * MIB) / 4).min(256 * MIB);
+        let cap = job.memory.map_or(usable / per_node - for_mpi, |cap| cap.min(memory));
         let threads = job.threads.unwrap_or(cores / per_node);
         let budget = Budget { threads, cap: Some(cap), site, ..Budget::elsewhere(job, 1) };
         Self::fewest_ranks(compiled, job, per_node, budget)?.ok_or_else(|| {

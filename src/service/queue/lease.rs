@@ -60,6 +60,11 @@ pub fn remove(service: &Path) {
     _ = fs::remove_dir(service);
 }
 
+/// Whether the service is dead or stalled.
+pub fn is_missed(service: &Path) -> bool {
+    liveness::is_missed(&service.join(NAME))
+}
+
 pub fn has_lapsed(service: &Path) -> bool {
     let path = service.join(NAME);
     let text = match fs::read_to_string(&path) {
@@ -74,5 +79,5 @@ pub fn has_lapsed(service: &Path) -> bool {
     // The first release names only the boot, and its ranks hold the file under `flock`.
     let is_first_releases = !text.trim().is_empty() && text.trim() == liveness::boot_id();
     let is_unlocked = || File::options().write(true).open(&path).is_ok_and(|file| file.try_lock().is_ok());
-    (is_first_releases && is_unlocked()) || liveness::has_lapsed(&path)
+    (is_first_releases && is_unlocked()) || liveness::has_lapsed(&path, text.lines().nth(1).unwrap_or_default())
 }

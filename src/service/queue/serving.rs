@@ -14,7 +14,7 @@ use crate::service::backlog::{Backlog, JobId, Outcome, PendingJob, Survey};
 use crate::service::dispatch::{JobCounts, work_through};
 use crate::service::group::Adjust;
 use crate::store::Receipt;
-use crate::store::liveness::TERM;
+use crate::store::liveness::{MISSED, TERM};
 
 /// A job that was running at the death of this many services may be what killed them.
 const SUSPICIOUS: usize = 3;
@@ -23,7 +23,8 @@ pub(super) struct Serving {
     queue: Queue,
     pub(super) lease: Lease,
     idle_exit: Duration,
-    others_have_jobs: bool,
+    /// How long it may take to learn that another service which has jobs is dead.
+    doubt: Duration,
 }
 
 /// Collective. Runs a queue's jobs until it has been idle for `idle_exit`, or is told to stop.
@@ -50,7 +51,7 @@ pub fn serve(
 
 impl Serving {
     pub(super) fn new(queue: Queue, idle_exit: Duration) -> Result<Self> {
-        Ok(Self { lease: queue.io(Lease::new(&queue.folder))?, queue, idle_exit, others_have_jobs: false })
+        Ok(Self { lease: queue.io(Lease::new(&queue.folder))?, queue, idle_exit, doubt: Duration::ZERO })
     }
 
     fn own(&self, id: JobId) -> PathBuf {
@@ -75,11 +76,15 @@ impl Backlog for Serving {
         let next = queue.next_id()?;
         let mut survey =
             Survey { waiting: queue.ids_in("queued")?, unwanted: queue.ids_in("cancel")?, elsewhere: Vec::new() };
+        self.doubt = Duration::ZERO;
         for service in queue.services()?.iter().filter(|&service| *service != self.lease.folder) {
-            survey.elsewhere.extend(queue.ids_in(service)?);
+            let jobs = queue.ids_in(service)?;
+            if !jobs.is_empty() {
+                self.doubt = self.doubt.max(if lease::is_missed(service) { TERM + MISSED } else { 2 * MISSED });
+            }
+            survey.elsewhere.extend(jobs);
         }
         survey.waiting.retain(|id| *id < next && !survey.elsewhere.contains(id));
-        self.others_have_jobs = !survey.elsewhere.is_empty();
         Ok(survey)
     }
 
@@ -145,7 +150,6 @@ impl Backlog for Serving {
     }
 
     fn patience(&self) -> Duration {
-        // The other service may be dead, and its lease not yet lapsed.
-        if self.others_have_jobs { self.idle_exit.max(TERM + TERM / 4) } else { self.idle_exit }
+        self.idle_exit.max(self.doubt)
     }
 }

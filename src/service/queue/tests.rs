@@ -108,6 +108,8 @@ fn a_lease_from_another_host_holds_while_it_is_renewed() {
     fs::rename(queue.path("queued", 1), theirs.join("1")).unwrap();
     let mut mine = service(&queue);
     assert_eq!(mine.survey().unwrap().elsewhere, [1]);
+    File::open(&lease).unwrap().set_modified(SystemTime::now() - Duration::from_secs(600)).unwrap();
+    assert_eq!(mine.survey().unwrap().elsewhere, [1]);
     assert!(mine.patience() > TERM);
 
     // As after a stall of the file system.

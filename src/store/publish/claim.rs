@@ -10,8 +10,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::access::{self, OWNER_READS_AND_WRITES};
+use super::liveness;
 use super::lock::Lock;
-use super::paths::{hidden_beside, sync_folder, write_new};
+use super::paths::{hidden_beside, sync_folder, true_name, write_new};
 use super::receipt::Receipt;
 use super::refusal::{Destination, OutputKind};
 use crate::comm::Comm;
@@ -50,6 +51,18 @@ impl Claim {
     pub fn of_remains(path: &Path) -> Option<Self> {
         let mut claim = Self::unlocked(&Comm::alone(), Destination::new(path, OutputKind::Plain, false, &[]));
         claim.lock(Duration::ZERO).ok().map(|()| claim)
+    }
+
+    /// Local. What to tell the user, if claiming this output may take long.
+    pub fn delay(path: &Path) -> Option<String> {
+        let (lock, minutes) = (hidden_beside(&true_name(path), "lock"), liveness::TERM.as_secs() / 60);
+        Lock::is_held_elsewhere(&lock).then(|| {
+            let wait = format!("waiting up to {minutes} minutes to learn whether it is alive");
+            format!(
+                "a job on another host has claimed the output: {wait}; if it is not, you may remove {}",
+                lock.display()
+            )
+        })
     }
 
     /// The output will be entered in this receipt before it gets its name.

@@ -40,12 +40,17 @@ fn holders(lock: &Path) -> io::Result<Vec<String>> {
 }
 
 impl Lock {
-    /// Nothing, if a living process holds the lock for longer than `patience`. A holder on another host is watched
-    /// until it is known to be alive or dead. `salvage` is shown a dead holder's folder before that is removed.
+    /// Whether a process on another host holds it.
+    pub fn is_held_elsewhere(lock: &Path) -> bool {
+        holders(lock).unwrap_or_default().iter().any(|holder| liveness::is_alive(&holder[PREFIX.len()..]).is_none())
+    }
+
+    /// Nothing, if a living process holds the lock for longer than `patience`. With any patience, a holder on
+    /// another host is watched until it is known to be alive or dead. `salvage` is shown a dead holder's folder before that is removed.
     pub fn take(lock: &Path, mode: u32, patience: Duration, salvage: impl Fn(&Path)) -> io::Result<Option<Self>> {
         let began = Instant::now();
         loop {
-            match Self::attempt(lock, mode, &salvage) {
+            match Self::attempt(lock, mode, !patience.is_zero(), &salvage) {
                 Ok(None) => {}
                 // Another process has removed a folder meanwhile, or a stalled holder has added to its own.
                 Err(cause) if is_race(&cause) && lock.parent().is_some_and(|folder| folder.join(".").exists()) => {}
@@ -59,7 +64,7 @@ impl Lock {
         }
     }
 
-    fn attempt(lock: &Path, mode: u32, salvage: impl Fn(&Path)) -> io::Result<Option<Self>> {
+    fn attempt(lock: &Path, mode: u32, may_wait: bool, salvage: impl Fn(&Path)) -> io::Result<Option<Self>> {
         if lock.symlink_metadata().is_ok_and(|facts| !facts.is_dir()) {
             // The first release's lock is a file under `flock`.
             if lock.is_file() && matches!(File::open(lock)?.try_lock(), Err(TryLockError::WouldBlock)) {
@@ -68,10 +73,11 @@ impl Lock {
             fs::remove_file(lock)?;
         }
         for holder in holders(lock)? {
-            let folder = lock.join(&holder);
-            let is_dead = match liveness::is_alive(&holder[PREFIX.len()..]) {
+            let (folder, process) = (lock.join(&holder), &holder[PREFIX.len()..]);
+            let is_dead = match liveness::is_alive(process) {
                 Some(is_alive) => !is_alive,
-                None => liveness::outwait(&folder)?,
+                None if may_wait => liveness::outwait(&folder, process)?,
+                None => liveness::has_lapsed(&folder, process),
             };
             if !is_dead {
                 return Ok(None);

@@ -55,6 +55,11 @@ impl World {
         Self::start_for(mpi::Threading::Funneled)
     }
 
+    /// This process by itself, whatever has started it.
+    pub fn alone() -> Self {
+        Self { comm: Comm::alone(), universe: None }
+    }
+
     pub(super) fn start_for(threading: mpi::Threading) -> Result<Self> {
         if mpi::environment::is_finalized() {
             return Err(Error::invalid("MPI has ended, and cannot be started twice in one process"));
@@ -62,9 +67,8 @@ impl World {
         if mpi::environment::is_initialized() {
             return Ok(Self { comm: Comm::duplicate(&SimpleCommunicator::world()), universe: None });
         }
-        let launched = launcher::size();
-        if launched.map_or(launcher::rank().is_none(), |size| size == 1) {
-            return Ok(Self { comm: Comm::alone(), universe: None });
+        if launcher::is_alone() {
+            return Ok(Self::alone());
         }
         if launcher::lacks_pmix() {
             return Err(mismatch(format!("the launcher offers no PMIx, which {} needs", mpi_version())));
@@ -74,13 +78,13 @@ impl World {
         let comm = Comm::duplicate(&universe.world());
         let must_settle = mpi_version().contains("MPICH") && comm.node().size() < comm.size();
         let world = Self { comm, universe: Some(Started { universe, must_settle }) };
-        match launched {
-            Some(size) if size != world.comm.size() => Err(mismatch(format!(
+        match launcher::expects_more_than(world.comm.size()) {
+            Some(size) => Err(mismatch(format!(
                 "the launcher started {size} processes, but {} sees {}: they do not belong together",
                 mpi_version(),
                 world.comm.size()
             ))),
-            _ => Ok(world),
+            None => Ok(world),
         }
     }
 

@@ -1,12 +1,18 @@
 //! What started this process, as far as its environment tells before MPI does.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-/// Where launchers say how many processes they started, most specific first.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
-/// Where they say which one this is. Not all of them give a size.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
+/// Where an `mpirun` says how many processes it started.
+const SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+/// Where launchers say which process this is, most specific first. Not all of them give a size.
+const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID"];
+/// Where they say how many they put on this node.
+const NODE_RANKS_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"];
+
+const MPIRUNS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 
 /// Longer than a launcher takes to kill a job's processes once one has failed.
 const TURN: Duration = Duration::from_millis(1500);
@@ -17,18 +23,109 @@ fn number(variables: &[&str]) -> Option<usize> {
 }
 
 /// How many processes the launcher says it started.
-pub(super) fn size() -> Option<usize> {
-    number(&SIZE_VARIABLES)
+fn size() -> Option<usize> {
+    if is_srun() { number(&["PMI_SIZE", "SLURM_STEP_NUM_TASKS"]) } else { number(&SIZE_VARIABLES) }
 }
 
-/// Which of the launcher's processes this is.
-pub(super) fn rank() -> Option<usize> {
-    number(&RANK_VARIABLES).or_else(|| size().and(number(&["SLURM_PROCID"])))
+/// The variable that says which of the launcher's processes this is.
+fn rank_variable() -> Option<&'static str> {
+    let of_srun = is_srun().then_some("SLURM_PROCID");
+    RANK_VARIABLES.into_iter().chain(of_srun).find(|name| number(&[name]).is_some())
+}
+
+fn rank() -> Option<usize> {
+    number(&[rank_variable()?])
 }
 
 /// Whether this process is a task of `srun` itself, and not of an `mpirun` inside an allocation.
 pub(super) fn is_srun() -> bool {
-    number(&["SLURM_STEP_NUM_TASKS"]).is_some() && number(&["OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"]).is_none()
+    let of_mpirun = number(&["OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "PMI_ID"]);
+    number(&["SLURM_STEP_NUM_TASKS"]).is_some() && of_mpirun.is_none()
+}
+
+/// The processes from which this one has inherited its rank.
+fn ancestors_with_its_rank() -> impl Iterator<Item = PathBuf> {
+    let setting = rank_variable().map(|name| format!("{name}={}", rank().unwrap_or(0)));
+    ancestors().take_while(move |process| {
+        let variables = fs::read(process.join("environ")).unwrap_or_default();
+        let has = |setting: &String| variables.split(|&byte| byte == 0).any(|one| one == setting.as_bytes());
+        // A launcher that a rank has started has that rank's variables.
+        setting.as_ref().is_some_and(has) && !is_named(process, &MPIRUNS) && !is_named(process, &["hydra"])
+    })
+}
+
+/// As folders of `/proc`, nearest first.
+fn ancestors() -> impl Iterator<Item = PathBuf> {
+    let parent = |process: &PathBuf| Some(Path::new("/proc").join(status_of(process, "PPid:")?));
+    std::iter::successors(parent(&"/proc/self".into()), parent)
+}
+
+fn status_of(process: &Path, field: &str) -> Option<String> {
+    let status = fs::read_to_string(process.join("status")).ok()?;
+    Some(status.lines().find_map(|line| line.strip_prefix(field))?.trim().to_owned())
+}
+
+fn is_named(process: &Path, starts: &[&str]) -> bool {
+    status_of(process, "Name:").is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+}
+
+/// A preloaded profiler links MPI into any program. One that has started it also has its threads or shared memory.
+fn has_started_mpi(process: &Path) -> bool {
+    let maps = fs::read_to_string(process.join("maps")).unwrap_or_default();
+    let has_threads = status_of(process, "Threads:").is_some_and(|threads| threads != "1");
+    maps.contains("/libmpi") && (has_threads || maps.contains("/dev/shm/") || maps.contains("/SYSV"))
+}
+
+/// Whether a launcher has started this very process, and has given it a way to find the others.
+pub fn is_launchers_child() -> bool {
+    number(&RANK_VARIABLES).is_some() && ancestors_with_its_rank().next().is_none()
+}
+
+/// Whether a launcher has started this very process, as another than its first.
+pub fn is_launched_after_first() -> bool {
+    rank().is_some_and(|rank| rank > 0) && ancestors_with_its_rank().next().is_none()
+}
+
+/// Whether the launcher's variables are meant for another process, so that starting MPI here would abort or hang:
+/// for a program that has MPI itself, or for the shell of `srun --pty`. A wrapper such as `env` or `time` is neither.
+fn is_bystander() -> bool {
+    let is_interactive = is_srun() && number(&["SLURM_PTY_PORT"]).is_some() && fs::File::open("/dev/tty").is_ok();
+    ancestors_with_its_rank().any(|process| is_interactive || has_started_mpi(&process))
+}
+
+/// Whether this process has no others to join.
+pub(super) fn is_alone() -> bool {
+    // A step of one task can be part of a larger job, which only PMIx knows of.
+    let may_have_more = is_srun() && rank_variable() == Some("PMIX_RANK") && is_launchers_child();
+    let is_only = match size() {
+        Some(size) => size == 1 && rank().unwrap_or(0) == 0 && !may_have_more,
+        None => rank().is_none(),
+    };
+    is_only || is_bystander()
+}
+
+/// The number of processes that the launcher's variables tell of, if MPI has found fewer.
+pub(super) fn expects_more_than(found: usize) -> Option<usize> {
+    let least = size().unwrap_or(1).max(rank().unwrap_or(0) + 1);
+    (least > found).then_some(least)
+}
+
+/// How many ranks the launcher has put on this node. A communicator may hold only some of them.
+pub fn ranks_on_node() -> Option<usize> {
+    let of_step = || tasks_on(&std::env::var("SLURM_STEP_TASKS_PER_NODE").ok()?, number(&["SLURM_NODEID"])?);
+    if is_srun() && !is_bystander() { of_step() } else { number(&NODE_RANKS_VARIABLES) }
+}
+
+/// One node's count in a list such as `4(x3),2`.
+fn tasks_on(list: &str, mut node: usize) -> Option<usize> {
+    for entry in list.split(',') {
+        let (tasks, nodes) = entry.trim_end_matches(')').split_once("(x").unwrap_or((entry, "1"));
+        match node.checked_sub(nodes.parse().ok()?) {
+            Some(later) => node = later,
+            None => return tasks.parse().ok(),
+        }
+    }
+    None
 }
 
 /// The value of `srun --mpi` that the linked MPI needs.
@@ -71,21 +168,11 @@ pub fn speak_for_all(say: impl FnOnce()) {
 
 /// Whether an `mpirun` on this host passes our stderr on to a terminal.
 pub fn launcher_has_terminal() -> bool {
-    let mut process = std::os::unix::process::parent_id().to_string();
     // MPICH puts a proxy between the launcher and its ranks.
-    for _ in 0..2 {
-        let Ok(status) = std::fs::read_to_string(format!("/proc/{process}/status")) else { break };
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
-        if ["mpirun", "mpiexec", "orterun", "prterun"].iter().any(|name| field("Name:").starts_with(name)) {
-            let stderr = std::fs::read_link(format!("/proc/{process}/fd/2")).unwrap_or_default();
-            return stderr.to_str().is_some_and(|name| name.starts_with("/dev/pts/") || name.starts_with("/dev/tty"));
-        }
-        if !field("Name:").starts_with("hydra") {
-            break;
-        }
-        process = field("PPid:").to_owned();
-    }
-    false
+    let above = ancestors().find(|one| !is_named(one, &["hydra"]));
+    let Some(launcher) = above.filter(|process| is_named(process, &MPIRUNS)) else { return false };
+    let stderr = fs::read_link(launcher.join("fd/2")).unwrap_or_default();
+    stderr.to_str().is_some_and(|name| name.starts_with("/dev/pts/") || name.starts_with("/dev/tty"))
 }
 
 /// The name and version of the MPI library that is linked. It need not be started.

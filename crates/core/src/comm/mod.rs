@@ -17,7 +17,10 @@ use bytemuck::Pod;
 
 pub use agree::fingerprint;
 pub use launch::World;
-pub use launcher::{launcher_has_terminal, mpi_version, speak_for_all, srun_plugin};
+pub use launcher::{
+    is_launched_after_first, is_launchers_child, launcher_has_terminal, mpi_version, ranks_on_node, speak_for_all,
+    srun_plugin,
+};
 pub use mpi;
 pub use mpi::traits::Communicator;
 pub use over_threads::on_threads;

@@ -5,10 +5,8 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 
 use super::resident_bytes;
-use crate::comm::Comm;
+use crate::comm::{Comm, ranks_on_node};
 
-/// Where launchers say how many ranks they put on this node. A communicator may hold only some of them.
-const NODE_RANKS_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"];
 /// The part of what is free that a job plans to fill. The rest is for the page cache and for other programs.
 pub const USABLE: f64 = 0.9;
 
@@ -25,8 +23,7 @@ impl Limits {
     /// Collective.
     pub fn of(comm: &Comm) -> Self {
         let node = comm.node();
-        let launched = NODE_RANKS_VARIABLES.iter().find_map(|name| variable(name));
-        let neighbours = launched.unwrap_or(1).max(node.size());
+        let neighbours = ranks_on_node().unwrap_or(1).max(node.size());
         let groups = Cgroups::of_this_process(&|path| std::fs::read_to_string(path).ok());
         let threads = own_cores(&node, neighbours, groups.cores);
         let memory = own_memory(neighbours, groups.free_bytes);
