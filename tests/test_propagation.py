@@ -113,6 +113,16 @@ def test_lines_that_are_too_long_for_one_piece(vastfft, shape, ways):
     assert relative_error(found, references.propagate(field, WAVELENGTH, 1e-6, distance)) < 2e-6
 
 
+@pytest.mark.parametrize("ways", [1.01, 2.5])
+def test_thousands_of_the_kernels_rows_come_from_a_few(vastfft, ways):
+    field, distance = (
+        random_array((3000, 40), "complex128"),
+        ways * references.critical_distance(3000, WAVELENGTH, 1e-6),
+    )
+    [found] = propagated(vastfft, [(field, {"pitch": 1e-6, "distance": distance})])
+    assert relative_error(found, references.propagate(field, WAVELENGTH, 1e-6, distance)) < 5e-11
+
+
 def test_no_distance_changes_no_bit(vastfft):
     field = random_array((32, 20), "float64")
     [found] = propagated(vastfft, [(field, {"pitch": 1e-7, "distance": 0})])

@@ -13,8 +13,11 @@ use super::spherical::Spherical;
 use crate::kernel::{phasor, times, vectorised};
 use crate::memory::Real;
 
-/// More nodes in a panel would need fewer in all, but each row costs a multiplication for each.
+/// Panels with more nodes need fewer in all, but each row costs a multiplication for each. So the lower limits are
+/// taken for as long as they store only one row in so many.
 const MOST_NODES: usize = 32;
+const LOWER_LIMITS: [usize; 4] = [24, 16, 12, 8];
+const ROWS_PER_NODE: usize = 100;
 /// As small as the rounding errors of the phases. It holds in single precision too, since a job may yet be widened.
 const TOLERANCE: f64 = 1e-12;
 
@@ -39,9 +42,9 @@ fn squares(rows: &Range<usize>) -> [f64; 2] {
 /// The error is about twice the first Chebyshev coefficient that is dropped. Those of exp(i c s) on [−1, 1] are
 /// (c/2)ⁿ / n!, and a singularity at s = 1/d makes each about d/2 times the one before. The two ratios are added, the
 /// second with a margin.
-fn nodes_needed(wave: &Spherical, rows: &Range<usize>) -> Option<usize> {
+fn nodes_needed(wave: &Spherical, rows: &Range<usize>, limit: usize) -> Option<usize> {
     let ((radians, nearness), mut error) = (wave.variation(squares(rows)), 2.0);
-    (1..=MOST_NODES).find(|&count| {
+    (1..=limit).find(|&count| {
         error *= radians / (2 * count) as f64 + 0.75 * nearness;
         error <= TOLERANCE
     })
@@ -49,6 +52,12 @@ fn nodes_needed(wave: &Spherical, rows: &Range<usize>) -> Option<usize> {
 
 impl Panels {
     pub fn new(wave: Spherical, len: usize) -> Self {
+        let quicker = LOWER_LIMITS.into_iter().map(|limit| Self::within(wave, len, limit));
+        let quickest = quicker.take_while(|panels| panels.nodes.len() * ROWS_PER_NODE <= len).last();
+        quickest.unwrap_or_else(|| Self::within(wave, len, MOST_NODES))
+    }
+
+    fn within(wave: Spherical, len: usize, limit: usize) -> Self {
         let (mut panels, mut nodes, mut start) = (Vec::new(), Vec::new(), 0);
         while start < len {
             // The longest panel, by bisection. One that has no more rows than nodes gives way to a single row.
@@ -56,7 +65,7 @@ impl Panels {
             let mut end = start + 1;
             for step in (0..=len.ilog2()).rev().map(|bit| 1 << bit) {
                 if end + step <= len
-                    && let Some(needed) = nodes_needed(&wave, &(start..end + step))
+                    && let Some(needed) = nodes_needed(&wave, &(start..end + step), limit)
                 {
                     end += step;
                     if needed < end - start {
