@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -90,6 +89,6 @@ def test_tune_writes_a_file_that_jobs_take_and_leaves_nothing_else(vastfft):
     assert Path("site.toml").read_text() == "mine"
     vastfft("tune", "site.toml", "--overwrite", ranks=2, env={"VASTFFT_MACHINE": "site.toml"})
     assert os.listdir() == ["site.toml"]
-    keys = tomllib.loads(Path("site.toml").read_text())
+    keys = re.findall(r"^(\w+) = ", Path("site.toml").read_text(), re.MULTILINE)
     assert set(keys) == {"version", "levels", "memory", "file_per_rank", "file_per_node"}
     assert vastfft.report(*BENCH, "--machine", "site.toml")["rates"] == "file"

@@ -330,8 +330,11 @@ def test_an_io_error_on_one_rank_of_a_group_ends_all(vastfft, fault, kind, faili
 
 @pytest.mark.parametrize(
     ("kind", "factor", "flags", "how"),
-    [(1, 3e38, ["--no-check"], "overflows"), (2, 1e20, ["--emit", "intensity"], "overflows")]
-    + [(1, 1e-26, ["--emit", "intensity"], "underflows")],
+    [
+        (1, 3e38, ["--no-check"], "overflows"),
+        (2, 1e20, ["--emit", "intensity"], "overflows"),
+        (1, 1e-26, ["--emit", "intensity"], "underflows"),
+    ],
 )
 def test_an_unchecked_or_emitted_result_out_of_range_is_refused(vastfft, kind, factor, flags, how):
     case = case_of("uniform", (16, 21), (9,)).save()

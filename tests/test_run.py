@@ -201,5 +201,5 @@ def test_a_mark_of_the_first_release_holds_while_its_files_do(vastfft, has_chang
         assert "exists already" in vastfft.error("run", "first.toml", "second.toml")
     else:
         first, _ = vastfft.report("run", "first.toml", "second.toml")["jobs"]
-        assert first == mark["report"] | {"file": "first.toml"}
+        assert first == mark["report"] | {"file": "first.toml", "checkpoints": False}
         assert relative_error(load("second.npy"), scipy.fft.dctn(load("first.npy"))) < 1e-6 and not path.exists()

@@ -30,8 +30,7 @@ pub struct StoredReport {
     grid: Vec<usize>,
     mode: StoredMode,
     /// The first release did not store it.
-    #[serde(default)]
-    checkpoints: bool,
+    checkpoints: Option<bool>,
     exchanges: usize,
     planned_bytes_per_rank: usize,
     scratch_bytes: usize,
@@ -59,7 +58,7 @@ struct StoredSeconds {
 
 /// Copies a report into the type `$to`, whose mode and seconds have the other two types.
 macro_rules! copy_report {
-    ($report:ident, $mode:ident => $to:ident, $to_mode:ident, $to_seconds:ident) => {
+    ($report:ident, $mode:ident => $to:ident, $to_mode:ident, $to_seconds:ident, $checkpoints:expr) => {
         $to {
             shape: $report.shape,
             dtype: $report.dtype,
@@ -70,7 +69,7 @@ macro_rules! copy_report {
                 $mode::Streamed => $to_mode::Streamed,
                 $mode::OutOfCore => $to_mode::OutOfCore,
             },
-            checkpoints: $report.checkpoints,
+            checkpoints: $checkpoints,
             exchanges: $report.exchanges,
             planned_bytes_per_rank: $report.planned_bytes_per_rank,
             scratch_bytes: $report.scratch_bytes,
@@ -89,13 +88,14 @@ macro_rules! copy_report {
 
 impl From<Report> for StoredReport {
     fn from(report: Report) -> Self {
-        copy_report!(report, Mode => Self, StoredMode, StoredSeconds)
+        copy_report!(report, Mode => Self, StoredMode, StoredSeconds, Some(report.checkpoints))
     }
 }
 
 impl From<StoredReport> for Report {
     fn from(report: StoredReport) -> Self {
-        copy_report!(report, StoredMode => Self, Mode, Seconds)
+        let checkpoints = report.checkpoints.unwrap_or(!matches!(report.mode, StoredMode::InMemory));
+        copy_report!(report, StoredMode => Self, Mode, Seconds, checkpoints)
     }
 }
 

@@ -126,7 +126,7 @@ impl Header {
         let OldBudget { threads, cap, baseline, miniature_unit } = self.budget;
         let budget = Budget { threads: threads.clamp(1, 4096), cap, baseline, largest_array: miniature_unit, ..now };
         let route = if compiled.only_converts() {
-            Route::Convert(Conversion::new(&compiled.array.source, compiled.contents()?.dtype, budget.ranks))
+            Route::Convert(Box::new(Conversion::new(&compiled.array.source, compiled.contents()?.dtype, budget.ranks)))
         } else {
             let room = Room { bytes: Plan::room(compiled, &budget), machine: budget.machine() };
             Route::Passes(self.search(compiled, room)?)

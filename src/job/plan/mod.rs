@@ -33,7 +33,7 @@ const MOST_RANKS: usize = 1 << 24;
 
 pub enum Route {
     /// The values are only copied, a few megabytes at a time.
-    Convert(Conversion),
+    Convert(Box<Conversion>),
     InMemory(InMemory),
     Passes(Passes),
     NonUniform(Box<Batches>),
@@ -124,7 +124,7 @@ impl Plan {
     }
 
     pub fn converting(compiled: &mut CompiledJob, budget: Budget, conversion: Conversion) -> Self {
-        Overhead::of(compiled, &budget).plan(budget, Route::Convert(conversion), Copier::BYTES)
+        Overhead::of(compiled, &budget).plan(budget, Route::Convert(Box::new(conversion)), Copier::BYTES)
     }
 
     /// The plan that takes the array through memory a unit at a time, if `fit` finds passes for the room under the cap.
