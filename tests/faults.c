@@ -6,6 +6,7 @@
  * A $ at the end of NAME stands for the end of the path.
  * Reads and writes of under 8 KiB are headers, and pass unless FAULT_ON_ANY_SIZE is set.
  * FLOCK=local makes flock always succeed, as it does for two nodes of GPFS; with FLOCK=fails it always fails.
+ * With the effect quota it fails as over a quota. With log it is entered in the file calls-PID, by offset and length.
  * FAULT_BALLAST_MIB makes the process larger at its start. FAULT_REMOUNTED gives all files another device and inode.
  */
 #define _GNU_SOURCE
@@ -28,7 +29,7 @@
 
 static atomic_int clock_is_broken, has_paused, calls;
 
-static int fails(const char *call, int file, size_t bytes) {
+static int fails(const char *call, int file, size_t bytes, off_t at) {
     char wanted[16], effect[16], name[64], link[64], path[4096] = "";
     const char *fault = getenv("FAULT");
     if ((bytes < 8192 && !getenv("FAULT_ON_ANY_SIZE")) || !fault || sscanf(fault, "%15[^:]:%15[^:]:%63s", wanted, effect, name) != 3) return 0;
@@ -42,8 +43,14 @@ static int fails(const char *call, int file, size_t bytes) {
         close(creat("paused", 0600));
         while (!access("paused", F_OK)) usleep(5000);
     }
-    errno = EIO;
-    return !strcmp(effect, "error");
+    if (!strcmp(effect, "log")) {
+        snprintf(name, sizeof name, "calls-%d", getpid());
+        FILE *log = fopen(name, "a");
+        fprintf(log, "%s %ld %zu\n", strrchr(path, '/'), (long)at, bytes);
+        fclose(log);
+    }
+    errno = strcmp(effect, "quota") ? EIO : EDQUOT;
+    return !strcmp(effect, "error") || !strcmp(effect, "quota");
 }
 
 static size_t total(const struct iovec *parts, int count) {
@@ -53,7 +60,7 @@ static size_t total(const struct iovec *parts, int count) {
 }
 
 #define WRAP(name, call, bytes, parameters, arguments) \
-    ssize_t name parameters { return fails(call, file, bytes) ? -1 : REAL(name) arguments; }
+    ssize_t name parameters { return fails(call, file, bytes, at) ? -1 : REAL(name) arguments; }
 #define WRAP_PLAIN(name, call, pointer) \
     WRAP(name, call, bytes, (int file, pointer data, size_t bytes, off_t at), (file, data, bytes, at))
 #define WRAP_VECTOR(name, call) \
@@ -65,8 +72,8 @@ WRAP_PLAIN(pwrite, "write", const void *)
 WRAP_PLAIN(pwrite64, "write", const void *)
 WRAP_VECTOR(preadv, "read")
 WRAP_VECTOR(pwritev, "write")
-int fsync(int file) { return fails("sync", file, -1) ? -1 : REAL(fsync)(file); }
-int fdatasync(int file) { return fails("sync", file, -1) ? -1 : REAL(fdatasync)(file); }
+int fsync(int file) { return fails("sync", file, -1, 0) ? -1 : REAL(fsync)(file); }
+int fdatasync(int file) { return fails("sync", file, -1, 0) ? -1 : REAL(fdatasync)(file); }
 
 int flock(int file, int operation) {
     const char *effect = getenv("FLOCK");

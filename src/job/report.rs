@@ -64,6 +64,9 @@ pub struct Report {
     pub planned_bytes_per_rank: usize,
     /// The bytes that pass through scratch files.
     pub scratch_bytes: usize,
+    /// The median length of the contiguous runs that a rank writes: to the output or to scratch, whichever is shorter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_run_bytes: Option<usize>,
     /// The largest of the ranks' measured peaks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_bytes_per_rank: Option<usize>,

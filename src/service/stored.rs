@@ -34,6 +34,8 @@ pub struct StoredReport {
     exchanges: usize,
     planned_bytes_per_rank: usize,
     scratch_bytes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write_run_bytes: Option<usize>,
     peak_bytes_per_rank: Option<usize>,
     estimated_error: Option<f64>,
     resumed: Option<bool>,
@@ -73,6 +75,7 @@ macro_rules! copy_report {
             exchanges: $report.exchanges,
             planned_bytes_per_rank: $report.planned_bytes_per_rank,
             scratch_bytes: $report.scratch_bytes,
+            write_run_bytes: $report.write_run_bytes,
             peak_bytes_per_rank: $report.peak_bytes_per_rank,
             estimated_error: $report.estimated_error,
             resumed: $report.resumed,

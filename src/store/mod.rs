@@ -34,7 +34,7 @@ pub use source::{ReadObserver, Source, files_sought, list};
 pub use system::{folder_of, free_bytes, plain_words, read_text};
 pub use write::checksum::Checksum;
 pub use write::convert::{Conversion, Copier};
-pub use write::output::Output;
+pub use write::output::{Output, STAGING_BYTES as OUTPUT_STAGING_BYTES};
 pub use write::scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, ScratchLayout, Staging, scratch_failure};
 
 /// For the fuzzer.

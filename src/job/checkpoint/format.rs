@@ -56,6 +56,9 @@ pub struct StoredPlan {
     pub shortest_map: usize,
     /// The shape of each pass's units, or of a conversion's shares.
     pub units: Vec<Vec<usize>>,
+    /// The units in each pass's rounds. Where it is missing, each rank has one.
+    #[serde(default)]
+    pub widths: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -130,6 +133,7 @@ impl StoredPlan {
                     Cut::End => StoredCut::End,
                 };
                 (plan.cuts, plan.shortest_map) = (passes.cuts.iter().map(stored).collect(), passes.shortest_map);
+                plan.widths = passes.passes.iter().map(|pass| pass.cost.width).collect();
                 plan.units = passes.passes.iter().map(|pass| pass.units().tile(0).shape.to_vec()).collect();
             }
         }

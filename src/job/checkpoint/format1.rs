@@ -17,9 +17,9 @@ use crate::check::LevelSums;
 use crate::geometry::Dims;
 use crate::job::compile::{CompiledJob, StepSequence};
 use crate::job::plan::budget::Budget;
-use crate::job::plan::passes::Passes;
 use crate::job::plan::passes::candidate::{Cut, Cutter, PassCandidate, shortest_map};
 use crate::job::plan::passes::unit::{Room, Unit};
+use crate::job::plan::passes::{Pass, Passes};
 use crate::job::plan::{Plan, Route, wiring};
 use crate::job::{Job, Step};
 use crate::store::{Conversion, Source, stable_hash};
@@ -133,7 +133,7 @@ impl Header {
         };
         let Position { pass, round } = self.position;
         let rounds = match &route {
-            Route::Passes(passes) => passes.passes.get(pass).map_or(1, |pass| pass.rounds(passes.ranks)),
+            Route::Passes(passes) => passes.passes.get(pass).map_or(1, Pass::rounds),
             Route::Convert(conversion) => conversion.rounds(),
             _ => 0,
         };
@@ -219,9 +219,12 @@ struct Size {
 impl Family {
     fn new(compiled: &CompiledJob, cuts: &[Cut], by_chunks: bool, room: &Room) -> Option<Self> {
         let (machine, mut sizes, mut sources, mut has_chunks) = (&room.machine, Vec::new(), Vec::new(), false);
-        let passes = Passes::new(compiled, machine, cuts, shortest_map(machine), &mut |pass| {
+        let passes = Passes::new(compiled, room, cuts, shortest_map(machine), &mut |pass| {
             sources.push(pass.clone());
-            Unit::new(pass, &pass.whole_lines(pass.least), machine.threads)
+            Some(Unit {
+                width: Some(machine.ranks),
+                ..Unit::new(pass, &pass.whole_lines(pass.least), machine.threads)?
+            })
         })?;
         for (candidate, pass) in sources.into_iter().zip(&passes.passes) {
             let chunk_shape = compiled.sequence(pass.sequence).source.chunk_shape();

@@ -157,16 +157,17 @@ fn accept(found: &mut Found, compiled: &mut CompiledJob, job: &Job, output: &Pat
 /// The journal's plan under this run's cap. Threads are given up before the work is, and so is the margin of a
 /// default cap. Where the room has shrunk though the user has not lowered the cap, units are done in pieces.
 fn plan_within(compiled: &mut CompiledJob, entry: &Entry, budget: Budget) -> Option<Plan> {
-    let (StoredPlan { units, shortest_map, .. }, cuts) = (&entry.plan, entry.plan.cuts());
+    let (StoredPlan { units, widths, shortest_map, .. }, cuts) = (&entry.plan, entry.plan.cuts());
     let may_split = !budget.cap_is_given || budget.cap >= entry.cap;
     let fit = |compiled: &CompiledJob, room: &Room| {
-        let mut shapes = units.iter();
-        Passes::new(compiled, &room.machine, &cuts, *shortest_map, &mut |pass| {
+        let (mut shapes, mut widths) = (units.iter(), widths.iter().copied());
+        Passes::new(compiled, room, &cuts, *shortest_map, &mut |pass| {
             let tile = pass.whole_lines(Dims::new(shapes.next()?));
-            match Unit::fitting(pass, &tile, room) {
+            let unit = match Unit::fitting(pass, &tile, room) {
                 None if may_split => Unit::in_pieces(pass, &tile, room),
                 whole => whole,
-            }
+            };
+            Some(Unit { width: Some(widths.next().unwrap_or(entry.ranks)), ..unit? })
         })
     };
     let margin = if budget.cap_is_given { 1.0 } else { 1.0 / USABLE };

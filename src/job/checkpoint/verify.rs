@@ -46,9 +46,8 @@ pub fn stored_work(
         Route::Passes(passes) => {
             let (scratch, mut reopened) = (journal.scratch_arrays(passes), None);
             for (number, pass) in passes.passes.iter().enumerate() {
-                let done = at.rounds_done(number, pass.rounds(passes.ranks));
-                let units = || (0..done).filter_map(|round| pass.unit_of(rank, round, passes.ranks));
-                let written = || units().flat_map(|unit| pass.written(&unit));
+                let done = at.rounds_done(number, pass.rounds());
+                let written = || (0..done).flat_map(|round| pass.written(rank, round));
                 match pass.writes() {
                     _ if done == 0 => {}
                     Some(array) => {

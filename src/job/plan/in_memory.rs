@@ -1,15 +1,19 @@
 //! The plan of a job whose array the ranks hold between them.
 
+use super::regrouping::{Access, Regrouping, SHORT_WRITE_BYTES, run_len};
 use super::wiring::{self, needed};
 use crate::error::Result;
-use crate::geometry::View;
+use crate::geometry::{Dims, View};
 use crate::job::compile::CompiledJob;
 use crate::machine::Machine;
 use crate::plan::{Layouts, PlanRequest, Reshape, Schedule, schedule};
+use crate::store::{OUTPUT_STAGING_BYTES, tiles};
 
 pub struct InMemory {
     /// One for each sequence. An operand that is only read has none.
     pub schedules: Vec<Option<Schedule>>,
+    pub writing: Option<Regrouping>,
+    pub write_run_bytes: Option<usize>,
 }
 
 impl InMemory {
@@ -21,7 +25,29 @@ impl InMemory {
         let mut schedules = operands.collect::<Result<Vec<_>>>()?;
         let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), ..request };
         schedules.push(Some(schedule(&wiring::wired(compiled, &compiled.array), &request)?));
-        Ok(Self { schedules })
+        let mut plan = Self { schedules, writing: None, write_run_bytes: None };
+        if let Some(contents) = compiled.contents() {
+            plan.plan_writing(contents.dtype.bytes());
+        }
+        Ok(plan)
+    }
+
+    fn plan_writing(&mut self, stored_bytes: usize) {
+        let (schedule, view) = (self.main(), self.main().output().view(0));
+        let (shape, tile, precision) = (schedule.output().shape, view.region.shape, schedule.precision());
+        let (order, chunk_shape): (Dims, _) = ((0..shape.len()).collect(), Dims::filled(shape.len(), 1));
+        let run_bytes = |piece: &Dims| run_len(&shape, &order, piece) * stored_bytes;
+        // Values that lie in another order in memory are turned in tiles, which may cut their runs.
+        let turned = tiles(&view.region, &chunk_shape, &order, view.dense_axis(), OUTPUT_STAGING_BYTES / stored_bytes);
+        let own = run_bytes(&if view.dense_axis() + 1 == shape.len() { tile } else { turned.tile(0).shape });
+        let (machine, value_bytes) = (schedule.machine(), view.domain.width() * precision.bytes());
+        let access =
+            Access { shape, tile, width: Some(machine.ranks), value_bytes, chunk_shape, run_bytes: &run_bytes };
+        let spare = Regrouping::share_of(schedule.array_bytes(), machine, precision);
+        if own < SHORT_WRITE_BYTES {
+            self.writing = Regrouping::new(&access, own, spare, machine, precision);
+        }
+        self.write_run_bytes = Some(self.writing.map_or(own, |regrouping| regrouping.run_bytes));
     }
 
     /// The schedule of the job's own array.
@@ -46,6 +72,8 @@ impl InMemory {
             if sequence < compiled.operands.len() {
                 kept += self.kept(compiled, sequence, 0).span() * real;
                 running += Reshape::most_bytes(self.main().machine(), compiled.precision());
+            } else if let Some(regrouping) = &self.writing {
+                running += regrouping.bytes;
             }
             most = most.max(kept + running);
         }
@@ -55,7 +83,13 @@ impl InMemory {
     /// The cost model's time.
     pub fn seconds(&self, compiled: &CompiledJob) -> f64 {
         let operands = self.schedules[..compiled.operands.len()].iter().flatten();
-        operands.map(|schedule| schedule.seconds_with_files(false)).sum::<f64>()
-            + self.main().seconds_with_files(compiled.summary.is_none())
+        let operands: f64 = operands.map(|schedule| schedule.seconds_with_files(false)).sum();
+        let Some(Regrouping { run_bytes, .. }) = self.writing else {
+            return operands + self.main().seconds_with_files(compiled.summary.is_none());
+        };
+        let (machine, bytes) =
+            (self.main().machine(), self.main().output().local_reals() * compiled.precision().bytes());
+        let writing = Regrouping::seconds(bytes, machine) + machine.write_seconds(bytes.div_ceil(run_bytes), run_bytes);
+        operands + self.main().seconds_with_files(false) + writing
     }
 }

@@ -6,6 +6,7 @@ pub mod in_memory;
 pub mod nufft;
 mod outline;
 pub mod passes;
+pub mod regrouping;
 pub mod search;
 pub mod wiring;
 

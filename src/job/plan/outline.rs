@@ -21,6 +21,7 @@ impl Outline {
             exchanges: 0,
             planned_bytes_per_rank: plan.bytes,
             scratch_bytes: 0,
+            write_run_bytes: None,
             peak_bytes_per_rank: None,
             estimated_error: None,
             resumed: None,
@@ -43,7 +44,9 @@ impl Outline {
             steps,
         };
         match &plan.route {
-            Route::Convert(_) => {
+            Route::Convert(conversion) => {
+                outline.report.write_run_bytes =
+                    compiled.contents().map(|contents| conversion.run_len() * contents.dtype.bytes());
                 outline.steps.push(format!("copy {}, a few megabytes at a time", compiled.array.describe()));
                 outline.seconds = machine.read_seconds(2, output_bytes / ranks);
             }
@@ -52,6 +55,9 @@ impl Outline {
             Route::Passes(passes) => {
                 (outline.steps, outline.seconds) = (passes.describe(compiled), passes.seconds());
                 outline.report.scratch_bytes = passes.scratch_bytes();
+                outline.report.write_run_bytes = passes.write_run_bytes();
+                outline.report.exchanges = passes.exchanged_bytes().count();
+                outline.exchanged_bytes = passes.exchanged_bytes().sum();
             }
         }
         let hooks = compiled.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
@@ -68,6 +74,8 @@ impl Outline {
             self.exchanged_bytes += schedule.bytes_sent();
         }
         self.traffic = route.main().traffic();
+        self.steps.extend(route.writing.map(|regrouping| regrouping.describe("write")));
+        self.report.write_run_bytes = route.write_run_bytes;
         (self.report.grid, self.seconds) = (route.main().grid(), route.seconds(compiled));
     }
 }

@@ -8,6 +8,7 @@ use crate::job::control::cache;
 use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::in_memory::InMemory;
 use crate::job::run::callbacks::Callbacks;
+use crate::job::run::regrouping::{Flow, Regrouper};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real};
 use crate::plan::{Direction, Reshape, Schedule};
@@ -72,8 +73,18 @@ impl InMemory {
             &mut |result, monitor| {
                 let Some(sink) = &mut sink else { return Ok(()) };
                 monitor.progress(Activity::Writing, 0.0);
-                let written =
-                    sink.write(callbacks, result, &mut |fraction| monitor.progress(Activity::Writing, fraction));
+                let comm = monitor.comm;
+                let mut progress = |fraction| monitor.progress(Activity::Writing, fraction);
+                let written = match &self.writing {
+                    None => sink.write(callbacks, result, &mut progress),
+                    Some(regrouping) => {
+                        let regrouper = Regrouper { regrouping, flow: Flow::ToFile, comm, pool: &callbacks.pool };
+                        let held = |rank| Some(self.main().output_region(rank)).filter(|held| !held.is_empty());
+                        regrouper.run(0..regrouping.tiles().count(), &held, Some(result), &mut |portion, done| {
+                            sink.write(callbacks, portion, &mut |_| progress(done))
+                        })
+                    }
+                };
                 monitor.book(Account::Write);
                 written
             },

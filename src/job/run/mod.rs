@@ -7,6 +7,7 @@ mod finish;
 mod in_memory;
 mod nufft;
 mod passes;
+mod regrouping;
 mod sink;
 pub mod verdict;
 

@@ -17,6 +17,7 @@ use crate::job::plan::passes::unit::lent_region;
 use crate::job::plan::passes::{Pass, Passes, Target};
 use crate::job::run::callbacks::Callbacks;
 use crate::job::run::feed::{Reader, scale};
+use crate::job::run::regrouping::{Flow, Regrouper};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
 use crate::plan::Direction;
@@ -32,7 +33,7 @@ impl Passes {
         journal: &mut Journal,
         monitor: &mut Monitor<'_>,
     ) -> Result<()> {
-        let (comm, ranks) = (monitor.comm, self.ranks);
+        let comm = monitor.comm;
         if !journal.has_work() && !self.scratch.is_empty() {
             journal.make_scratch()?;
         }
@@ -44,15 +45,15 @@ impl Passes {
         self.free(&scratch, journal.position(), comm);
 
         for (number, pass) in self.passes.iter().enumerate().skip(journal.position().pass) {
-            let (first, rounds) = (journal.position().round, pass.rounds(ranks));
+            let (first, rounds) = (journal.position().round, pass.rounds());
             let activity = Activity::Pass { number: number + 1, of: self.passes.len() };
             monitor.progress(activity, first as f64 / rounds as f64);
             if let (Some(array), 0) = (pass.writes(), first) {
-                comm.on_first(|| scratch[array].create())?;
+                comm.on_first(|| scratch[array].create(comm.size()))?;
             }
-            let mut worker = monitor.together(Worker::new(pass, &reader))?;
+            let mut worker = monitor.together(Worker::new(comm, pass, &reader))?;
             let pieces = |round: usize| {
-                let unit = pass.unit_of(comm.rank(), round, ranks);
+                let unit = pass.unit_of(comm.rank(), round);
                 unit.into_iter().flat_map(|unit| Tiling::new(&unit, &pass.unit.piece).tiles())
             };
             let commit = |done: usize, sink: &mut Option<Sink<'_>>, journal: &mut Journal| -> Result<()> {
@@ -70,18 +71,18 @@ impl Passes {
             for round in first..rounds {
                 let (mut ahead, mut later) = (pieces(round).chain(pieces(round + 1)).skip(1), pieces(round));
                 let piece = later.next();
-                let computed = piece.map_or(Ok(()), |piece| worker.compute(&piece, ahead.next(), monitor));
+                let computed = worker.compute(round, piece, ahead.next(), monitor);
                 if round > first {
                     commit(round, &mut sink, journal)?;
                 }
+                let computed = if pass.cost.writing.is_some() { comm.together(computed) } else { computed };
                 let written = computed.and_then(|()| {
-                    if piece.is_some() {
-                        worker.write(sink.as_mut())?;
-                    }
+                    worker.write(round, piece.is_some(), sink.as_mut())?;
+                    // Only a unit that is not regrouped has more pieces.
                     later.try_for_each(|piece| {
                         monitor.book(Account::Write);
-                        worker.compute(&piece, ahead.next(), monitor)?;
-                        worker.write(sink.as_mut())
+                        worker.compute(round, Some(piece), ahead.next(), monitor)?;
+                        worker.write(round, true, sink.as_mut())
                     })
                 });
                 monitor.gauge();
@@ -128,6 +129,7 @@ impl Passes {
 
 /// One rank's means for the units of one pass.
 struct Worker<'a, T: Real> {
+    comm: &'a Comm,
     pass: &'a Pass,
     reader: &'a Reader<'a, T>,
     executor: AnyPlan,
@@ -138,37 +140,46 @@ struct Worker<'a, T: Real> {
 }
 
 impl<'a, T: Real> Worker<'a, T> {
-    fn new(pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
+    fn new(comm: &'a Comm, pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
         let schedule = &pass.unit.schedule;
         let executor = AnyPlan::in_place(&Comm::alone(), &reader.callbacks.pool, schedule)?;
         let largest = Tiling::new(&pass.units().tile(0), &pass.unit.piece).tile(0);
         let lent = lent_views(pass, &largest).map(|view| Ok((Buffer::zeroed(view.span())?, None)));
         let (lent, roots) = (lent.collect::<Result<_>>()?, pass.factors.iter().map(Factor::roots).collect());
-        Ok(Self { pass, reader, executor, array: Buffer::zeroed(schedule.array_len())?, roots, lent })
+        Ok(Self { comm, pass, reader, executor, array: Buffer::zeroed(schedule.array_len())?, roots, lent })
     }
 
-    /// Reads and transforms a box, while the disk fetches the next.
-    fn compute(&mut self, region: &Region, next: Option<Region>, monitor: &mut Monitor<'_>) -> Result<()> {
-        self.read(region)?;
+    /// Reads and transforms a box of a round, if this rank has one, while the disk fetches the next.
+    fn compute(
+        &mut self,
+        round: usize,
+        region: Option<Region>,
+        next: Option<Region>,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<()> {
+        let (comm, pass, reader) = (self.comm, self.pass, self.reader);
+        region.iter().for_each(|region| self.executor.place(region));
+        let mut input = region.map(|_| self.executor.input(&mut self.array));
+        if let Some(regrouping) = &pass.cost.reading {
+            let regrouper = Regrouper { regrouping, flow: Flow::FromFile, comm, pool: &reader.callbacks.pool };
+            let (units, unit_of) = (pass.round(round), |rank| pass.unit_of(rank, round));
+            regrouper.run(units, &unit_of, input.as_mut(), &mut |portion, _| reader.read(&pass.feed, portion))?;
+        } else if let Some(input) = &mut input {
+            reader.read(&pass.feed, input)?;
+        }
+        let Some(region) = region else { return Ok(()) };
+        for ((lent, view), (reals, held)) in pass.lent.iter().zip(lent_views(pass, &region)).zip(&mut self.lent) {
+            if held.replace(view) != Some(view) {
+                reader.read(&lent.feed, &mut Block::new(reals, view))?;
+            }
+        }
         if let Some(next) = next {
-            self.reader.read_ahead(&self.pass.feed, &next);
+            reader.read_ahead(&pass.feed, &next);
         }
         monitor.book(Account::Read);
         self.transform();
         monitor.book(Account::Transform);
         Ok(())
-    }
-
-    fn read(&mut self, region: &Region) -> Result<()> {
-        for ((lent, view), (reals, held)) in
-            self.pass.lent.iter().zip(lent_views(self.pass, region)).zip(&mut self.lent)
-        {
-            if held.replace(view) != Some(view) {
-                self.reader.read(&lent.feed, &mut Block::new(reals, view))?;
-            }
-        }
-        self.executor.place(region);
-        self.reader.read(&self.pass.feed, &mut self.executor.input(&mut self.array))
     }
 
     fn transform(&mut self) {
@@ -180,31 +191,39 @@ impl<'a, T: Real> Worker<'a, T> {
         self.executor.run(Direction::Forward, &mut self.array, &hooks, &mut |_| ());
     }
 
-    fn write(&mut self, sink: Option<&mut Sink<'_>>) -> Result<()> {
-        let Reader { callbacks, scratch, staging, .. } = *self.reader;
-        let block = &mut self.executor.output(&mut self.array);
-        match (&self.pass.target, sink) {
-            (&Target::Scratch { number, swapped: Some(axis), .. }, _) => {
-                scratch[number].write(&block.swapped(axis), staging, &callbacks.pool)
-            }
-            (&Target::Scratch { number, swapped: None, .. }, _) => {
-                scratch[number].write(block, staging, &callbacks.pool)
-            }
-            (Target::Output(None), Some(sink)) => sink.write(callbacks, block, &mut |_| ()),
-            (Target::Output(Some(unfolding)), Some(sink)) => {
-                let (axis, region) = (unfolding.axis, *block.region());
-                unfolding.rows(region).try_for_each(|row| {
-                    let mut values = block.part(&row.folded);
-                    scale(&mut values, row.weight);
-                    sink.write(
-                        callbacks,
-                        &mut values.without_axis(axis).moved(axis, row.unfolded.start[axis]),
-                        &mut |_| (),
-                    )
-                })
-            }
-            (Target::Nowhere, _) | (Target::Output(_), None) => Ok(()),
+    /// Writes what was computed last, if this rank has computed anything in the round.
+    fn write(&mut self, round: usize, has_result: bool, mut sink: Option<&mut Sink<'_>>) -> Result<()> {
+        let (comm, pass, reader) = (self.comm, self.pass, self.reader);
+        let mut result = has_result.then(|| self.executor.output(&mut self.array));
+        let mut write = |block: &mut Block<'_, T>, _| write(&pass.target, reader, sink.as_deref_mut(), block);
+        let Some(regrouping) = &pass.cost.writing else {
+            return result.map_or(Ok(()), |mut result| write(&mut result, 1.0));
+        };
+        let regrouper = Regrouper { regrouping, flow: Flow::ToFile, comm, pool: &reader.callbacks.pool };
+        let result_of = |rank| pass.unit_of(rank, round).map(|unit| pass.result(&unit));
+        regrouper.run(pass.round(round), &result_of, result.as_mut(), &mut write)
+    }
+}
+
+fn write<T: Real>(
+    target: &Target,
+    reader: &Reader<'_, T>,
+    sink: Option<&mut Sink<'_>>,
+    block: &mut Block<'_, T>,
+) -> Result<()> {
+    let Reader { callbacks, scratch, staging, .. } = *reader;
+    match (target, sink) {
+        (&Target::Scratch { number, swapped: Some(axis), .. }, _) => {
+            scratch[number].write(&block.swapped(axis), staging, &callbacks.pool)
         }
+        (&Target::Scratch { number, swapped: None, .. }, _) => scratch[number].write(block, staging, &callbacks.pool),
+        (Target::Output(None), Some(sink)) => sink.write(callbacks, block, &mut |_| ()),
+        (Target::Output(Some(unfolding)), Some(sink)) => unfolding.rows(*block.region()).try_for_each(|row| {
+            let (axis, mut values) = (unfolding.axis, block.part(&row.folded));
+            scale(&mut values, row.weight);
+            sink.write(callbacks, &mut values.without_axis(axis).moved(axis, row.unfolded.start[axis]), &mut |_| ())
+        }),
+        (Target::Nowhere, _) | (Target::Output(_), None) => Ok(()),
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Instant;
 use half::f16;
 
 use crate::error::Result;
-use crate::geometry::{Dims, Precision, Region, Tiling, View, part};
+use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View, part};
 use crate::memory::{Block, Buffer, Pool, Real};
-use crate::store::runs::{c_order, tiles};
+use crate::store::runs::{c_order, run_len, tiles};
 use crate::store::{Dtype, Output, ReadObserver, Source};
 
 const UNIT_BYTES: usize = 4 << 20;
@@ -37,6 +37,14 @@ impl Conversion {
 
     pub fn rounds(&self) -> usize {
         self.shares.count().div_ceil(self.ranks).div_ceil(SHARES_PER_ROUND)
+    }
+
+    /// The values in each run that a rank writes. Shares that are runs themselves join up.
+    pub fn run_len(&self) -> usize {
+        let (first, last) = (self.shares.tile(0), self.shares.tile(self.shares.count() - 1));
+        let shape = (0..first.ndim()).map(|axis| last.range(axis).end).collect();
+        let run = run_len(&View::packed(&Region::whole(&shape), Domain::Real), &first);
+        if run < first.count() { run } else { shape.product().min(run * self.shares.count().div_ceil(self.ranks)) }
     }
 
     /// What a rank copies in a round.

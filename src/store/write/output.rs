@@ -25,7 +25,7 @@ use crate::store::runs::{for_each_run, tiles};
 use crate::store::system::{self, FileSystem};
 use crate::store::{Claim, Dtype, stripes};
 
-const STAGING_BYTES: usize = 2 << 20;
+pub const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.
 const STRETCH_BYTES: usize = 8 << 20;
 /// Shorter runs are not sent to the disk one by one: their neighbours will join them.

@@ -10,26 +10,30 @@
 //!
 //! Checkpoints hold such files, so where a value lies is part of the journal's format.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::checksum::Checksum;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View};
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
 use crate::store::runs::for_each_run;
-use crate::store::system;
+use crate::store::{stripes, system};
 
 pub const PAGE: usize = 4096;
 /// More files would free the disk more finely, and cost more syncs.
 const MOST_SHELVES: usize = 32;
+/// What lies together in a file is moved in calls of at least this size, and of less than twice that.
+const LOAD_BYTES: usize = 512 << 10;
+const MOST_PIECES_IN_A_LOAD: usize = 256;
 /// Each thread's buffer between the array and the files.
-pub const SCRATCH_STAGING_BYTES: usize = 512 << 10;
+pub const SCRATCH_STAGING_BYTES: usize = 2 * LOAD_BYTES;
 /// Less than this is read on one thread.
 const SHARED_VALUES: usize = 1 << 16;
 
@@ -146,9 +150,77 @@ impl ScratchLayout {
             cells.map(move |cell| (cell, start + values_before(&part, &cell) * self.value_bytes()))
         })
     }
+
+    /// The bytes that a box of this shape has together in a file: of one writer's tile, and at most a shelf's.
+    pub fn run_bytes(&self, shape: &Dims) -> usize {
+        let shared = |axis: usize| shape[axis].min(self.written[axis]).min(self.shelf[axis]);
+        (0..shape.len()).map(shared).product::<usize>() * self.value_bytes()
+    }
+
+    /// Visits what a shelf has of `region`, a load at a time.
+    fn for_each_load(
+        &self,
+        shelf: Region,
+        region: &Region,
+        mut visit: impl FnMut(&Load<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut load, mut bytes, mut end) = (Load { layout: self, pieces: Vec::new() }, 0, 0);
+        for (cell, start) in self.cells(shelf, region) {
+            for piece in Tiling::of_size(&cell.intersection(region), LOAD_BYTES / self.value_bytes()).tiles() {
+                let at = start + View::packed(&cell, Domain::Real).offset(&piece.start) * self.value_bytes();
+                let is_full = bytes >= LOAD_BYTES || load.pieces.len() == MOST_PIECES_IN_A_LOAD;
+                if bytes > 0 && (is_full || at != end) {
+                    visit(&load)?;
+                    load.pieces.clear();
+                    bytes = 0;
+                }
+                load.pieces.push((piece, cell, start));
+                let more = piece.count() * self.value_bytes();
+                (bytes, end) = (bytes + more, at + more);
+            }
+        }
+        visit(&load)
+    }
 }
 
-/// The files of one scratch array. No file stays open, so removing one frees its space at once.
+/// Pieces of cells that follow one another in the staging, each in C order, and go to or from a file together.
+struct Load<'a> {
+    layout: &'a ScratchLayout,
+    /// Each with its cell, and where that begins in the file.
+    pieces: Vec<(Region, Region, usize)>,
+}
+
+impl Load<'_> {
+    fn for_each_block<T: Real>(&self, staging: &mut [u8], mut visit: impl FnMut(&mut Block<'_, T>)) {
+        let mut rest = bytemuck::cast_slice_mut::<u8, T>(staging);
+        for (piece, ..) in &self.pieces {
+            let view = View::packed(piece, self.layout.domain);
+            let reals = rest.split_off_mut(..view.span()).expect("a load fits the staging");
+            visit(&mut Block::new(reals, view));
+        }
+    }
+
+    /// Visits each unbroken run of the file, with where its bytes lie in the staging.
+    fn for_each_run(&self, mut visit: impl FnMut(usize, Range<usize>) -> io::Result<()>) -> io::Result<()> {
+        let (value_bytes, mut at, mut staged) = (self.layout.value_bytes(), 0, 0..0);
+        for (piece, cell, start) in &self.pieces {
+            for_each_run(&View::packed(cell, Domain::Real), piece, |first, len| {
+                let next = start + first * value_bytes;
+                if next != at + staged.len() {
+                    if !staged.is_empty() {
+                        visit(at, staged.clone())?;
+                    }
+                    (at, staged.start) = (next, staged.end);
+                }
+                staged.end += len * value_bytes;
+                io::Result::Ok(())
+            })?;
+        }
+        visit(at, staged)
+    }
+}
+
+/// The files of one scratch array.
 pub struct Scratch {
     pub layout: ScratchLayout,
     folder: PathBuf,
@@ -157,8 +229,8 @@ pub struct Scratch {
     suffix: String,
     /// For each shelf.
     checksums: Vec<AtomicU32>,
-    /// The shelves that this rank has written and not synced yet.
-    unsynced: Mutex<HashMap<usize, File>>,
+    /// The shelves that this rank has used, until it syncs or removes them.
+    open: Mutex<HashMap<usize, Arc<File>>>,
     /// The shelves before this one are gone.
     removed: AtomicUsize,
 }
@@ -213,7 +285,7 @@ impl Scratch {
             number,
             suffix: run.map(|run| format!("-{run}")).unwrap_or_default(),
             checksums: (0..layout.shelf_count()).map(|_| AtomicU32::new(0)).collect(),
-            unsynced: Mutex::default(),
+            open: Mutex::default(),
             removed: AtomicUsize::new(0),
         }
     }
@@ -222,11 +294,26 @@ impl Scratch {
         self.folder.join(format!("{}-{shelf}{}", self.number, self.suffix))
     }
 
-    /// On one rank: makes the files, which take no space yet.
-    pub fn create(&self) -> Result<()> {
+    fn open_files(&self) -> MutexGuard<'_, HashMap<usize, Arc<File>>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Each opening is a request to a metadata server, so a file is opened once.
+    fn file(&self, shelf: usize) -> io::Result<Arc<File>> {
+        Ok(Arc::clone(match self.open_files().entry(shelf) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(File::options().read(true).write(true).open(self.path(shelf))?.into()),
+        }))
+    }
+
+    /// On one rank: makes the files, which take no space yet. All `ranks` use each, so each is striped by itself.
+    pub fn create(&self, ranks: usize) -> Result<()> {
         let create = |shelf| {
-            let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path(shelf))?;
-            file.set_len(self.layout.file_bytes(shelf) as u64)
+            let (path, bytes) = (self.path(shelf), self.layout.file_bytes(shelf));
+            _ = std::fs::remove_file(&path);
+            stripes::create_unopened(&path, 0o600)?;
+            stripes::spread(&path, bytes, ranks);
+            File::options().write(true).open(path)?.set_len(bytes as u64)
         };
         let created = (0..self.layout.shelf_count()).try_for_each(create);
         created.map_err(|cause| scratch_failure("write", &self.folder, &cause))?;
@@ -256,6 +343,7 @@ impl Scratch {
 
     /// Removes one rank's share of the shelves before `end`.
     pub fn remove_before(&self, end: usize, rank: usize, ranks: usize) {
+        self.open_files().retain(|&shelf, _| shelf >= end);
         let mine = (self.removed.fetch_max(end, Ordering::Relaxed)..end).filter(|shelf| shelf % ranks == rank);
         mine.for_each(|shelf| _ = std::fs::remove_file(self.path(shelf)));
     }
@@ -274,51 +362,27 @@ impl Scratch {
         block: &Block<'_, T>,
         staging: &mut [u8],
     ) -> io::Result<()> {
-        let file = File::options().write(true).open(self.path(number))?;
-        let (value_bytes, mut checksum) = (self.layout.value_bytes(), Checksum::default());
-        let mut flush = |at: usize, bytes: &[u8]| {
-            checksum.add(at, bytes);
-            file.write_all_at(bytes, at as u64)
-        };
-        // The staged bytes `waiting` belong at `at`. A whole tile's cells follow one another, so they go in one call.
-        let (mut at, mut waiting, mut first_at) = (0, 0..0, None);
-        for (cell, start) in self.layout.cells(shelf, block.region()) {
-            for piece in self.pieces(&cell.intersection(block.region())).tiles() {
-                if waiting.end + piece.count() * value_bytes > staging.len() {
-                    flush(at, &staging[waiting.clone()])?;
-                    (at, waiting) = (at + waiting.len(), 0..0);
-                }
-                let room = bytemuck::cast_slice_mut(&mut staging[waiting.end..]);
-                Block::new(room, View::packed(&piece, self.layout.domain)).copy_from(block);
-                for_each_run(&View::packed(&cell, Domain::Real), &piece, |first, len| {
-                    let run_at = start + first * value_bytes;
-                    first_at.get_or_insert(run_at);
-                    if run_at != at + waiting.len() {
-                        flush(at, &staging[waiting.clone()])?;
-                        (at, waiting.start) = (run_at, waiting.end);
-                    }
-                    waiting.end += len * value_bytes;
-                    io::Result::Ok(())
-                })?;
-            }
-        }
-        flush(at, &staging[waiting.clone()])?;
-        let first_at = first_at.expect("the block meets the shelf");
-        system::start_writing(&file, first_at, at + waiting.len() - first_at);
+        let (file, mut checksum, mut written) = (self.file(number)?, Checksum::default(), usize::MAX..0);
+        self.layout.for_each_load(shelf, block.region(), |load| {
+            load.for_each_block(staging, |staged| staged.copy_from(block));
+            load.for_each_run(|at, bytes| {
+                written = written.start.min(at)..at + bytes.len();
+                checksum.add(at, &staging[bytes.clone()]);
+                file.write_all_at(&staging[bytes], at as u64)
+            })
+        })?;
+        system::start_writing(&file, written.start, written.len());
         self.checksums[number].fetch_xor(checksum.take(), Ordering::Relaxed);
-        self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).insert(number, file);
         Ok(())
-    }
-
-    /// A box in pieces that fit the staging and follow one another in C order.
-    fn pieces(&self, region: &Region) -> Tiling {
-        Tiling::of_size(region, SCRATCH_STAGING_BYTES / self.layout.value_bytes())
     }
 
     /// Returns once what this rank has written is on the disk.
     pub fn sync(&self) -> Result<()> {
-        let files = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
-        files.values().try_for_each(File::sync_data).map_err(|cause| scratch_failure("write", &self.folder, &cause))
+        let files = std::mem::take(&mut *self.open_files());
+        files
+            .values()
+            .try_for_each(|file| file.sync_data())
+            .map_err(|cause| scratch_failure("write", &self.folder, &cause))
     }
 
     /// Fills the block with its box of the array.
@@ -332,23 +396,14 @@ impl Scratch {
     }
 
     fn read_alone<T: Real>(&self, block: &mut Block<'_, T>, staging: &mut [u8]) -> io::Result<()> {
-        let (region, value_bytes) = (*block.region(), self.layout.value_bytes());
-        for (number, shelf) in self.layout.shelves_in(&region) {
-            let file = File::open(self.path(number))?;
-            for (cell, start) in self.layout.cells(shelf, &region) {
-                for piece in self.pieces(&cell.intersection(&region)).tiles() {
-                    let mut room = &mut *staging;
-                    for_each_run(&View::packed(&cell, Domain::Real), &piece, |first, len| {
-                        let bytes = room.split_off_mut(..len * value_bytes).expect("a piece fits the staging");
-                        file.read_exact_at(bytes, (start + first * value_bytes) as u64)
-                    })?;
-                    block.copy_from(&Block::new(
-                        bytemuck::cast_slice_mut(staging),
-                        View::packed(&piece, self.layout.domain),
-                    ));
-                }
-            }
-        }
-        Ok(())
+        let region = *block.region();
+        self.layout.shelves_in(&region).try_for_each(|(number, shelf)| {
+            let file = self.file(number)?;
+            self.layout.for_each_load(shelf, &region, |load| {
+                load.for_each_run(|at, bytes| file.read_exact_at(&mut staging[bytes], at as u64))?;
+                load.for_each_block(staging, |staged| block.copy_from(staged));
+                Ok(())
+            })
+        })
     }
 }

@@ -53,14 +53,18 @@ impl Unfolding {
     pub fn rows(&self, region: Region) -> impl Iterator<Item = UnfoldedRow> {
         let (axis, columns) = (self.axis, region.range(self.axis + 1));
         let flat = Region { start: region.start.without(axis), shape: region.shape.without(axis) };
+        // The stored values of a run that lie in the box's rows.
+        let held = move |run: &Run| {
+            let stored =
+                |row: usize| (row * self.width).clamp(run.logical, run.logical + run.len) - run.logical + run.stored;
+            stored(region.start[axis])..stored(region.range(axis).end)
+        };
         self.runs.iter().flat_map(move |run| {
-            segments(run, 0..usize::MAX, self.width, columns.clone()).map(
-                move |Segment { stored, row, column, len }| {
-                    let column = region.start[axis + 1] + column;
-                    let folded = region.with(axis, row..row + 1).with(axis + 1, column..column + len);
-                    UnfoldedRow { folded, unfolded: flat.with(axis, stored..stored + len), weight: run.weight }
-                },
-            )
+            segments(run, held(run), self.width, columns.clone()).map(move |Segment { stored, row, column, len }| {
+                let column = region.start[axis + 1] + column;
+                let folded = region.with(axis, row..row + 1).with(axis + 1, column..column + len);
+                UnfoldedRow { folded, unfolded: flat.with(axis, stored..stored + len), weight: run.weight }
+            })
         })
     }
 }

@@ -6,25 +6,28 @@
 //! line does not fit, and where that lets both passes move whole rows of a file.
 
 pub mod candidate;
-mod cost;
+pub mod cost;
 pub mod factor;
 pub mod feed;
 pub mod route;
 pub mod unit;
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use candidate::{Cut, Cutter, End, PassCandidate, Unfolding};
 use cost::Cost;
 use factor::Factor;
 use feed::{Feed, Origin};
-use unit::{Unit, transformed};
+use unit::{Room, Unit, transformed};
 
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
 use crate::job::compile::CompiledJob;
-use crate::machine::Machine;
+use crate::job::plan::regrouping::median;
 use crate::program::Program;
 use crate::store::{PAGE, ScratchLayout};
+
+type Boxes<'a> = Box<dyn Iterator<Item = Region> + 'a>;
 
 /// A second array of which a hook is lent a part for each unit.
 #[derive(Clone, Debug)]
@@ -58,7 +61,7 @@ pub struct Pass {
     pub lent: Vec<Lent>,
     pub unit: Unit,
     pub target: Target,
-    cost: Cost,
+    pub cost: Cost,
 }
 
 impl Pass {
@@ -67,28 +70,42 @@ impl Pass {
         Tiling::new(&Region::whole(&self.program.shape), &self.unit.tile)
     }
 
-    pub fn rounds(&self, ranks: usize) -> usize {
-        self.units().count().div_ceil(ranks)
+    pub fn rounds(&self) -> usize {
+        self.units().count().div_ceil(self.cost.width)
     }
 
     /// What a rank reads in a round, unless it is idle.
-    pub fn unit_of(&self, rank: usize, round: usize, ranks: usize) -> Option<Region> {
-        let (units, number) = (self.units(), round * ranks + rank);
-        (number < units.count()).then(|| units.tile(number))
+    pub fn unit_of(&self, rank: usize, round: usize) -> Option<Region> {
+        self.round(round).nth(rank).map(|number| self.units().tile(number))
     }
 
-    /// The boxes of its target that the pass makes of the box read from `region`.
-    pub fn written(&self, region: &Region) -> Box<dyn Iterator<Item = Region> + '_> {
-        let mut result = transformed(&self.program, region, &self.program.output().0);
-        match &self.target {
-            Target::Output(Some(unfolding)) => return Box::new(unfolding.rows(result).map(|row| row.unfolded)),
-            &Target::Scratch { swapped: Some(axis), .. } => {
+    /// The numbers of the units of a round.
+    pub fn round(&self, round: usize) -> Range<usize> {
+        round * self.cost.width..self.units().count().min((round + 1) * self.cost.width)
+    }
+
+    /// What becomes of the box that is read from `region`.
+    pub fn result(&self, region: &Region) -> Region {
+        transformed(&self.program, region, &self.program.output().0)
+    }
+
+    /// The boxes of its target that a rank writes in a round.
+    pub fn written(&self, rank: usize, round: usize) -> Boxes<'_> {
+        let results: Boxes<'_> = match &self.cost.writing {
+            Some(regrouping) => Box::new(regrouping.portions_of(self.round(round), self.round(round).start + rank)),
+            None => Box::new(self.unit_of(rank, round).map(|unit| self.result(&unit)).into_iter()),
+        };
+        match self.target {
+            Target::Output(Some(ref unfolding)) => {
+                Box::new(results.flat_map(|result| unfolding.rows(result)).map(|row| row.unfolded))
+            }
+            Target::Scratch { swapped: Some(axis), .. } => Box::new(results.map(move |mut result| {
                 result.start.swap(axis, axis + 1);
                 result.shape.swap(axis, axis + 1);
-            }
-            _ => {}
+                result
+            })),
+            _ => results,
         }
-        Box::new(std::iter::once(result))
     }
 
     /// All that the pass reads.
@@ -115,7 +132,6 @@ impl Pass {
 pub struct Passes {
     pub passes: Vec<Pass>,
     pub scratch: Vec<ScratchLayout>,
-    pub ranks: usize,
     /// What the passes were made from.
     pub cuts: Vec<Cut>,
     pub shortest_map: usize,
@@ -125,13 +141,12 @@ impl Passes {
     /// The passes between these cuts: those of each sequence in turn, up to its `End`. `unit` sizes each pass.
     pub fn new(
         compiled: &CompiledJob,
-        machine: &Machine,
+        room: &Room,
         cuts: &[Cut],
         shortest_map: usize,
         unit: &mut dyn FnMut(&PassCandidate) -> Option<Unit>,
     ) -> Option<Self> {
-        let mut plan =
-            Self { passes: Vec::new(), scratch: Vec::new(), ranks: machine.ranks, cuts: cuts.to_vec(), shortest_map };
+        let mut plan = Self { passes: Vec::new(), scratch: Vec::new(), cuts: cuts.to_vec(), shortest_map };
         let (mut cuts, mut operands) = (cuts.iter(), Vec::new());
         for sequence in 0..compiled.sequences().count() {
             let (cutter, mut from) = (Cutter::new(compiled, sequence, shortest_map), Cut::Before(0));
@@ -141,7 +156,7 @@ impl Passes {
                 let to = *cuts.next()?;
                 for candidate in cutter.between(from, to)? {
                     let unit = unit(&candidate)?;
-                    let cost = Cost::of(compiled.sequence(sequence), &candidate, &unit, machine);
+                    let cost = Cost::of(compiled.sequence(sequence), &candidate, &unit, room);
                     plan.add(compiled, sequence, (candidate, unit, cost), &mut waiting, &operands);
                 }
                 from = to;
@@ -149,6 +164,11 @@ impl Passes {
             operands.extend(waiting);
         }
         plan.lay_out_scratch();
+        for pass in &mut plan.passes {
+            if let Some(array) = pass.drained() {
+                pass.cost.read_from(&plan.scratch[array], &pass.unit, room);
+            }
+        }
         Some(plan)
     }
 
@@ -204,7 +224,7 @@ impl Passes {
 
     /// The most memory that a unit takes, with its tables and buffers.
     pub fn bytes(&self) -> usize {
-        self.passes.iter().map(|pass| pass.unit.bytes).max().unwrap_or(0)
+        self.passes.iter().map(|pass| pass.unit.bytes + pass.cost.regrouping_bytes()).max().unwrap_or(0)
     }
 
     /// The bytes that pass through scratch.
@@ -227,7 +247,8 @@ impl Passes {
             let all = self.alive(number).map(size).sum::<usize>() + if pass.writes().is_none() { output } else { 0 };
             // What is read makes room for what is written, a shelf at a time and a round behind.
             let freed = pass.drained().map_or(0, |array| {
-                let lag = self.scratch[array].shelf_bytes() + size(array).div_ceil(pass.units().count()) * self.ranks;
+                let lag =
+                    self.scratch[array].shelf_bytes() + size(array).div_ceil(pass.units().count()) * pass.cost.width;
                 // Each run of the output that has been begun takes a whole page.
                 size(array).min(written).saturating_sub(lag + size(array) / 64 + pass.cost.output_runs * 2 * PAGE)
             });
@@ -241,7 +262,7 @@ impl Passes {
         if self.passes[..pass].iter().flat_map(Pass::reads).any(|read| read == array) {
             self.scratch[array].shelf_count()
         } else if self.passes.get(pass).and_then(Pass::drained) == Some(array) {
-            self.scratch[array].shelves_read(round * self.ranks)
+            self.scratch[array].shelves_read(self.passes[pass].round(round).start)
         } else {
             0
         }
@@ -249,7 +270,26 @@ impl Passes {
 
     /// The cost model's time.
     pub fn seconds(&self) -> f64 {
-        self.passes.iter().map(|pass| pass.cost.seconds).sum()
+        self.passes.iter().map(|pass| pass.cost.seconds()).sum()
+    }
+
+    /// The median bytes of the runs that a rank writes to scratch or to the output, whichever are shorter.
+    pub fn write_run_bytes(&self) -> Option<usize> {
+        let runs = |layout: &ScratchLayout| layout.run_bytes(&layout.shape);
+        let in_scratch =
+            median(self.scratch.iter().map(|layout| (runs(layout), layout.bytes() / runs(layout))).collect());
+        in_scratch.into_iter().chain(self.passes.last()?.cost.output_run_bytes).min()
+    }
+
+    /// The bytes of each exchange by which ranks regroup their values.
+    pub fn exchanged_bytes(&self) -> impl Iterator<Item = usize> {
+        self.passes.iter().flat_map(|Pass { cost, program, .. }| {
+            let sides = [cost.reading.map(|_| program.state_after(0)), cost.writing.map(|_| program.output())];
+            sides
+                .into_iter()
+                .flatten()
+                .map(|(shape, domain)| shape.product() * domain.width() * program.precision.bytes())
+        })
     }
 
     /// For a dry run.
@@ -272,10 +312,12 @@ impl Passes {
                 _ = write!(line, ", with one axis folded into axes {axis} and {}", axis + 1);
             }
             lines.push(line);
+            lines.extend(pass.cost.reading.map(|regrouping| regrouping.describe("read")));
             if !pass.program.ops.is_empty() {
                 let stages = pass.unit.schedule.stages().iter().zip(1..);
                 lines.extend(stages.map(|(stage, number)| format!("  {number}. {stage}")));
             }
+            lines.extend(pass.cost.writing.map(|regrouping| regrouping.describe("write")));
         }
         lines
     }

@@ -6,6 +6,7 @@ use super::cost::Cost;
 use super::unit::{Room, Unit};
 use crate::job::compile::{CompiledJob, StepSequence};
 use crate::job::plan::budget::MIB;
+use crate::job::plan::regrouping::Regrouping;
 
 /// With less than this for its units, a job would spend its time on checkpoints.
 const LEAST_ROOM: usize = 8 * MIB;
@@ -37,7 +38,7 @@ pub fn best(compiled: &CompiledJob, room: &Room) -> Option<Passes> {
         }
     }
     let mut units = units.into_iter();
-    Passes::new(compiled, &room.machine, &cuts, shortest_map, &mut |_| units.next())
+    Passes::new(compiled, room, &cuts, shortest_map, &mut |_| units.next())
 }
 
 fn quickest(sequence: &StepSequence, cutter: &Cutter<'_>, room: &Room) -> Option<Path> {
@@ -45,15 +46,17 @@ fn quickest(sequence: &StepSequence, cutter: &Cutter<'_>, room: &Room) -> Option
     let reals = [program.state_after(0), program.output()].map(|(shape, domain)| shape.product() * domain.width());
     let bytes_per_rank = (reals[0].max(reals[1]) * program.precision.bytes()) as f64 / machine.ranks as f64;
     let toll = TOLL_IN_READS * bytes_per_rank / machine.file_rate();
+    let regrouping = Regrouping::share_of(room.bytes, machine, program.precision);
+    let for_units = Room { bytes: room.bytes.saturating_sub(regrouping), ..*room };
     let extended = |path: &Path, from: Cut, to: Cut| {
         let mut path = path.clone();
         path.cuts.push(to);
         for candidate in cutter.between(from, to)? {
             let chunk_shape =
                 (candidate.reads_input && candidate.maps.is_empty()).then(|| sequence.source.chunk_shape());
-            let unit = Unit::largest(&candidate, &candidate.program.shape, chunk_shape, room)?;
-            let cost = Cost::of(sequence, &candidate, &unit, machine);
-            path.seconds += cost.seconds + toll * (1.0 + cost.repeats / TOLL_IN_REPEATS);
+            let unit = Unit::largest(&candidate, &candidate.program.shape, chunk_shape, &for_units)?;
+            let cost = Cost::of(sequence, &candidate, &unit, room);
+            path.seconds += cost.seconds() + toll * (1.0 + cost.repeats / TOLL_IN_REPEATS);
             path.units.push(unit);
         }
         Some(path)

@@ -42,6 +42,8 @@ pub struct Unit {
     pub tile: Dims,
     /// What it holds in memory at once: all of that, unless the job has resumed with less room.
     pub piece: Dims,
+    /// How many make a round, where a checkpoint has settled that.
+    pub width: Option<usize>,
     /// For the first piece, which is the largest.
     pub schedule: Schedule,
     pub bytes: usize,
@@ -59,7 +61,7 @@ impl Unit {
         let buffers = threads * SCRATCH_STAGING_BYTES + 8 * TEMPORARY_VALUES * program.precision.bytes();
         let tables: usize = candidate.factors.iter().map(Factor::bytes).sum();
         let bytes = schedule.bytes() + operands.sum::<usize>() + buffers + tables;
-        Some(Self { tile: *tile, piece: *tile, schedule, bytes })
+        Some(Self { tile: *tile, piece: *tile, width: None, schedule, bytes })
     }
 
     pub fn fitting(candidate: &PassCandidate, tile: &Dims, room: &Room) -> Option<Self> {
