@@ -13,7 +13,8 @@ KIB = 1 << 10
 
 
 @pytest.mark.parametrize(
-    "shape", ["16384x16384x16384", "1000000x1000000", "100000x100000", "400009x500009", "1099511627776", "3001x5003x30011"]
+    "shape",
+    ["16384x16384x16384", "1000000x1000000", "100000x100000", "400009x500009", "1099511627776", "3001x5003x30011"],
 )
 @pytest.mark.parametrize("ranks", [1000, 1024])
 def test_a_thousand_ranks_write_long_runs(vastfft, shape, ranks):
@@ -83,7 +84,10 @@ def test_columns_are_read_and_written_by_groups(vastfft, fault):
 
 @pytest.mark.parametrize("full", ["scratch", "partial"])
 def test_a_quota_that_runs_out_leaves_the_checkpoint(vastfft, fault, full):
-    values, env = random_array((127, 2048), "complex64"), {"VASTFFT_TEST_UNIT_BYTES": "100000", "FAULT_ON_ANY_SIZE": "1"}
+    values, env = (
+        random_array((127, 2048), "complex64"),
+        {"VASTFFT_TEST_UNIT_BYTES": "100000", "FAULT_ON_ANY_SIZE": "1"},
+    )
     job = ("fft", save("in.npy", values), "out.npy", "--threads", 1)
     wrapper = on_rank(2, *fault(f"write:quota:{full}"))
     error = vastfft.error(*job, ranks=4, env=env | {"FAULT_AFTER": "60"}, wrapper=wrapper, code=1)

@@ -56,6 +56,11 @@ impl Outline {
                 (outline.steps, outline.seconds) = (passes.describe(compiled), passes.seconds());
                 outline.report.scratch_bytes = passes.scratch_bytes();
                 outline.report.write_run_bytes = passes.write_run_bytes();
+                let regroupings =
+                    passes.passes.iter().flat_map(|pass| [pass.cost.reading, pass.cost.writing]).flatten();
+                let traffic: Vec<_> = regroupings.map(|regrouping| regrouping.traffic(&machine)).collect();
+                outline.traffic.message_bytes = traffic.iter().filter_map(|traffic| traffic.message_bytes).min();
+                outline.traffic.open_requests = traffic.iter().map(|traffic| traffic.open_requests).max().unwrap_or(0);
                 outline.report.exchanges = passes.exchanged_bytes().count();
                 outline.exchanged_bytes = passes.exchanged_bytes().sum();
             }

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use crate::geometry::{Bytes, Dims, Precision, Region, Tiling};
 use crate::machine::Machine;
-use crate::plan::Reshape;
+use crate::plan::{Reshape, Traffic};
 
 /// Two ranks would only double their runs.
 const FEWEST_RANKS: usize = 3;
@@ -28,6 +28,8 @@ const LONG_RUN_BYTES: usize = 1 << 20;
 /// A portion is large enough for messages of this size from each member, within these bounds.
 const MESSAGE_BYTES: usize = 128 << 10;
 const PORTION_BYTES: Range<usize> = 2 << 20..128 << 20;
+/// Of a reshape, whose rounds have at most 64 messages each way.
+const MOST_OPEN_REQUESTS: usize = 2 * 64 * Reshape::DEPTH;
 const SAMPLED_ROUNDS: usize = 6;
 const SAMPLED_GROUPS: usize = 32;
 
@@ -149,6 +151,16 @@ impl Regrouping {
     pub fn seconds(bytes: usize, machine: &Machine) -> f64 {
         let link = if machine.nodes.count > 1 { machine.nodes.most_ranks as f64 / machine.link_rate() } else { 0.0 };
         bytes as f64 * link.max(2.0 / machine.rates.memory)
+    }
+
+    /// What a member sends in a step: an equal part of each other member's portion.
+    pub fn traffic(&self, machine: &Machine) -> Traffic {
+        let leaves_nodes = machine.nodes.count > 1 && self.members > machine.nodes.most_ranks;
+        let buffer = Reshape::most_bytes(machine, Precision::Single);
+        let bytes = ((self.bytes - buffer) / self.members).clamp(1, buffer / (2 * Reshape::DEPTH));
+        let messages = 2 * (self.members - 1) * ((self.bytes - buffer) / self.members).div_ceil(bytes);
+        let most = (buffer / bytes).min(MOST_OPEN_REQUESTS);
+        Traffic { message_bytes: leaves_nodes.then_some(bytes), open_requests: messages.min(most) }
     }
 
     /// For a dry run.

@@ -41,6 +41,9 @@ impl Passes {
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
         let reader = Reader { compiled, callbacks, scratch: &scratch, staging: &staging };
         let mut sink = output.map(|output| Sink { output });
+        if let Some(sink) = &mut sink {
+            sink.output.replaces_scratch = !self.scratch.is_empty();
+        }
         // A run that was killed may have left what it had used up.
         self.free(&scratch, journal.position(), comm);
 

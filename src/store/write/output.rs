@@ -55,6 +55,8 @@ impl Drop for Partial {
 pub struct Output {
     file: File,
     is_reserved: Cell<bool>,
+    /// It takes the disk space that scratch gives up, so none is reserved ahead of its runs.
+    pub replaces_scratch: bool,
     /// Takes the long runs, where all ranks have the file on their own node.
     direct: Option<DirectWriter>,
     /// Strides count values.
@@ -102,6 +104,7 @@ impl Output {
         Ok(Self {
             file,
             is_reserved: Cell::new(false),
+            replaces_scratch: false,
             direct: if is_everywhere { direct } else { None },
             layout: View::packed(&Region::whole(&contents.shape), Domain::Real),
             dtype: contents.dtype,
@@ -183,13 +186,9 @@ impl Output {
 
     /// Writes a box whose values, of the output's type, begin `packed` in C order.
     pub(in crate::store) fn write_packed(&mut self, region: &Region, mut packed: &[u8]) -> Result<()> {
-        // Ranks write past the cache side by side only into space that the file has. A disk that is short of room
-        // gets it as the scratch is freed.
-        if self.direct.is_some() && !self.is_reserved.replace(true) {
-            let free = system::free_bytes(system::folder_of(self.partial.claim.path()));
-            if free.is_some_and(|free| free > self.value_range().len()) {
-                _ = self.reserve();
-            }
+        // Ranks write past the cache side by side only into space that the file has.
+        if self.direct.is_some() && !self.replaces_scratch && !self.is_reserved.get() {
+            self.reserve()?;
         }
         let (layout, offset, bytes) = (self.layout, self.offset, self.dtype.bytes());
         for_each_run(&layout, region, |first, len| {
@@ -201,6 +200,10 @@ impl Output {
             if run.len() >= DirectWriter::SHORTEST_RUN_BYTES
                 && let Some(direct) = &mut self.direct
             {
+                if self.replaces_scratch {
+                    // The file is on a local disk, where the call takes no lock from other nodes.
+                    _ = system::reserve(&self.file, at, run.len());
+                }
                 return direct.write_at(at, run).map_err(|cause| self.partial.claim.failure(&cause));
             }
             for (stretch, at) in run.chunks(STRETCH_BYTES).zip((at..).step_by(STRETCH_BYTES)) {
