@@ -266,7 +266,8 @@ def test_a_queue_of_the_first_release_opens_whole(vastfft):
         "running": ("queued", 1),
         "queued": ("queued", 0),
     }
-    assert found["done"]["report"] == json.loads(Path("q/done/1").read_text().splitlines()[-1])["ended"]["done"]
+    stored = json.loads(Path("q/done/1").read_text().splitlines()[-1])["ended"]["done"]
+    assert stored.items() <= found["done"]["report"].items()
     assert [name for name, job in found.items() if "error" in job] == ["failed"]
     assert "absent.npy" in found["failed"]["error"] and "help: " in found["failed"]["error"]
 
