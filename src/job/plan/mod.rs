@@ -35,7 +35,7 @@ const MOST_RANKS: usize = 1 << 24;
 pub enum Route {
     /// The values are only copied, a few megabytes at a time.
     Convert(Box<Conversion>),
-    InMemory(InMemory),
+    InMemory(Box<InMemory>),
     Passes(Passes),
     NonUniform(Box<Batches>),
 }
@@ -121,7 +121,7 @@ impl Plan {
             return Ok(Self::converting(compiled, budget, conversion));
         }
         let bytes = route.bytes(compiled);
-        Ok(Overhead::of(compiled, &budget).plan(budget, Route::InMemory(route), bytes))
+        Ok(Overhead::of(compiled, &budget).plan(budget, Route::InMemory(route.into()), bytes))
     }
 
     pub fn converting(compiled: &mut CompiledJob, budget: Budget, conversion: Conversion) -> Self {

@@ -362,16 +362,16 @@ impl Scratch {
         block: &Block<'_, T>,
         staging: &mut [u8],
     ) -> io::Result<()> {
-        let (file, mut checksum, mut written) = (self.file(number)?, Checksum::default(), usize::MAX..0);
+        let (file, mut checksum, mut written) = (self.file(number)?, Checksum::default(), None::<Range<usize>>);
         self.layout.for_each_load(shelf, block.region(), |load| {
             load.for_each_block(staging, |staged| staged.copy_from(block));
             load.for_each_run(|at, bytes| {
-                written = written.start.min(at)..at + bytes.len();
+                written.get_or_insert(at..at).end = at + bytes.len();
                 checksum.add(at, &staging[bytes.clone()]);
                 file.write_all_at(&staging[bytes], at as u64)
             })
         })?;
-        system::start_writing(&file, written.start, written.len());
+        written.into_iter().for_each(|range| system::start_writing(&file, range.start, range.len()));
         self.checksums[number].fetch_xor(checksum.take(), Ordering::Relaxed);
         Ok(())
     }
