@@ -49,6 +49,7 @@ def lines(title: str, curves: Mapping[str, Mapping[int, float]]) -> str:
 
 
 def picture(title: str, parts: list[str], height: int) -> str:
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="730" height="{height}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="730" height="{height}" {font}>'
     heading = f'<text x="10" y="20" font-size="14" font-weight="bold">{title}</text>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', heading, *parts, "</svg>\n"])

@@ -31,7 +31,7 @@ PLATFORM = """<?xml version="1.0"?>
 <cluster id="c" prefix="n" suffix="" radical="0-{last}" speed="1Gf" core="{cores}" bw="12.5GBps" lat="1us" {topology}/>
 </zone></platform>
 """
-SETTINGS = ["smpi/host-speed:1Gf", "contexts/stack-size:128", "smpi/privatization:no", "contexts/guard-size:0"]
+SETTINGS = ["smpi/host-speed:1Gf", "contexts/stack-size:512", "smpi/privatization:no", "contexts/guard-size:0"]
 # An all-to-all among more ranks has too many flows to simulate. It is then sent as one message for each rank and node,
 # which spares the peer the cost of its small messages.
 MOST_WAYS = 256
@@ -58,7 +58,7 @@ def replay(network: str, traces: Iterable[str]) -> float:
 
 
 def exchange(rank: int, pairs: Iterable[tuple[int, int]], size: float) -> Iterator[str]:
-    """Sends to the first of each pair and receives from the second, all at once. The cores move what stays in a node."""
+    """Sends to the first of each pair and receives from the second, all at once. Inside a node, the cores do that."""
     for to, origin in pairs:
         if origin // PER_NODE != rank // PER_NODE:
             yield f"irecv {origin} 0 {size:.0f}"

@@ -14,13 +14,16 @@ mod site;
 mod store;
 mod values;
 
-pub use api::{Array, Context, Estimate, Layout, NufftPlan, NufftSpec, Plan, Spec, Wavenumbers, run};
+pub use api::{
+    Array, Context, Estimate, Kind, Layout, NufftPlan, NufftSpec, Plan, Reshape, Spec, Value, Wavenumbers, run,
+};
 pub use comm::mpi;
 pub use error::{Cause, Error, ErrorKind, Result};
 pub use memory::Real;
 pub use nufft::Sign;
 pub use program::Norm;
-use vastfft_core::{comm, error, exchange, exec, geometry, kernel, machine, memory, nufft, plan, program};
+pub use vastfft_core::stopwatch::Timing;
+use vastfft_core::{comm, error, exchange, exec, geometry, kernel, machine, memory, nufft, plan, program, stopwatch};
 pub use {ndarray, num_complex};
 
 /// What the command and the Python package need beyond the library. It is promised to no one.

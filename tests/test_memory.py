@@ -216,8 +216,8 @@ def test_a_dry_run_plans_any_size_and_writes_nothing(vastfft):
     job = ("fft", "noise:100000x100000:complex64", "out.h5", "--dry-run")
     plan = vastfft.report(*job, "--ranks", 64)
     assert plan["mode"] == "in-memory" and 1.25e9 < plan["planned_bytes_per_rank"] <= 1.45e9
-    # Four of these hold 68.7 GB, and five 85.9 GB, of which a tenth is left free.
-    assert "on 6 nodes" in vastfft(*job, "--node-cores", 8, "--node-memory", "16GiB").stdout
+    # Five of these hold 85.9 GB, but a quarter of each is left to the system and to MPI.
+    assert "on 7 nodes" in vastfft(*job, "--node-cores", 8, "--node-memory", "16GiB").stdout
     text = vastfft(*job, "--ranks", 4, "--memory", "1GiB").stdout
     for words in ("pass 1: from noise", "pass 2: from scratch to the output", "out-of-core", "74.5 GiB", "assumes"):
         assert words in text

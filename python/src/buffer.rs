@@ -3,6 +3,9 @@
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use vastfft::Error;
+use vastfft::internal::foreign::Lent;
+use vastfft_core::geometry::{Domain, Precision};
 
 fn start(buffer: &PyUntypedBuffer) -> PyResult<*mut u8> {
     match buffer.len_bytes() {
@@ -35,5 +38,26 @@ pub fn cast_mut(bytes: &mut [u8]) -> PyResult<&mut [f64]> {
     match unsafe { bytes.align_to_mut() } {
         ([], values, []) => Ok(values),
         _ => Err(PyValueError::new_err("the array is not one of aligned doubles")),
+    }
+}
+
+/// An array of any strides, which stays alive for as long as this does.
+#[derive(FromPyObject)]
+pub struct LentArray(#[pyo3(from_py_with = PyUntypedBuffer::get)] PyUntypedBuffer);
+
+impl LentArray {
+    fn lent(&self) -> Lent {
+        let is_complex = self.0.format().to_bytes().contains(&b'Z');
+        let (domain, real) =
+            if is_complex { (Domain::Complex, self.0.item_size() / 2) } else { (Domain::Real, self.0.item_size()) };
+        let precision = if real == 8 { Precision::Double } else { Precision::Single };
+        Lent::new(self.0.buf_ptr().cast(), (domain, precision), self.0.shape(), self.0.strides().iter().copied())
+    }
+
+    pub fn pair(input: &Self, output: &Self) -> vastfft::Result<[Lent; 2]> {
+        if output.0.readonly() || input.0.item_size() < 4 || output.0.item_size() < 4 {
+            return Err(Error::invalid("the arrays are not those that were planned for"));
+        }
+        Ok([input.lent(), output.lent()])
     }
 }

@@ -9,6 +9,7 @@ mod failure;
 mod lock;
 mod nufft;
 mod plan;
+mod reshape;
 mod scipy;
 mod team;
 
@@ -32,10 +33,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<team::Team>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<plan::Array>()?;
+    module.add_class::<reshape::Reshape>()?;
     module.add_class::<nufft::Nufft>()?;
     module.add_class::<scipy::LocalPlan>()?;
     module.add_class::<scipy::Threads>()?;
     module.add_function(wrap_pyfunction!(command::command_line, module)?)?;
+    module.add_function(wrap_pyfunction!(plan::spectrum_shape, module)?)?;
     module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;
     module.add_function(wrap_pyfunction!(team::end_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(mpi_version, module)?)?;

@@ -5,11 +5,13 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use vastfft::internal::{CheckedPlan, Storage, foreign};
-use vastfft::{Context, Layout};
+use vastfft::{Context, Kind, Layout};
+use vastfft_core::exec::Factors;
 use vastfft_core::geometry::{Domain, Precision};
 use vastfft_core::plan::Direction;
 use vastfft_core::program::Family;
 
+use crate::buffer::LentArray;
 use crate::failure::exception;
 use crate::lock::{Held, lock};
 use crate::team::Team;
@@ -38,6 +40,12 @@ pub struct PlanArguments {
     dtype: char,
     kind: String,
     number: u8,
+    /// A name and a type for each axis.
+    kinds: Option<Vec<(String, u8)>>,
+    modes: Option<Vec<usize>>,
+    whole: Vec<isize>,
+    signal_box: Option<Vec<(usize, usize)>>,
+    spectrum_box: Option<Vec<(usize, usize)>>,
     axes: Option<Vec<isize>>,
     lengths: Option<Vec<usize>>,
     norm: String,
@@ -55,6 +63,17 @@ impl PlanArguments {
         let spec = self.axes.iter().fold(spec, |spec, axes| spec.axes(axes));
         let spec = self.lengths.iter().fold(spec, |spec, lengths| spec.lengths(lengths));
         let spec = self.grid.iter().fold(spec, |spec, grid| spec.grid(grid));
+        let spec = self.modes.iter().fold(spec.whole(&self.whole), |spec, modes| spec.modes(modes));
+        let ranges = |ends: &Vec<(usize, usize)>| ends.iter().map(|ends| ends.0..ends.1).collect::<Vec<_>>();
+        let spec = self.signal_box.iter().fold(spec, |spec, ends| spec.signal_box(&ranges(ends)));
+        let spec = self.spectrum_box.iter().fold(spec, |spec, ends| spec.spectrum_box(&ranges(ends)));
+        let kind = |(name, number): &(String, u8)| match family(name, *number) {
+            Family::Complex => Kind::Fft,
+            Family::Real => Kind::Rfft,
+            Family::Cosine(number) => Kind::Dct(number),
+            Family::Sine(number) => Kind::Dst(number),
+        };
+        let spec = self.kinds.iter().fold(spec, |spec, kinds| spec.kinds(&kinds.iter().map(kind).collect::<Vec<_>>()));
         match family(&self.kind, self.number) {
             Family::Cosine(kind) => spec.dct(kind),
             Family::Sine(kind) => spec.dst(kind),
@@ -68,6 +87,11 @@ pub fn estimate(py: Python<'_>, request: PlanArguments, ranks: usize) -> PyResul
     let (domain, precision) = number_type(request.dtype);
     let it = py.detach(|| foreign::estimate(&request.spec(), domain, precision, ranks)).map_err(exception)?;
     Ok((it.grid.clone(), [it.array_bytes_per_rank, it.bytes_per_rank, it.exchanges, it.bytes_sent], it.to_string()))
+}
+
+#[pyfunction]
+pub fn spectrum_shape(request: PlanArguments) -> PyResult<Vec<usize>> {
+    foreign::spectrum_shape(&request.spec(), number_type(request.dtype).0).map_err(exception)
 }
 
 /// The whole shape, this rank's start and shape, its strides in bytes, and NumPy's letter for the type.
@@ -92,6 +116,20 @@ pub struct Array {
 impl Array {
     fn part(&self, py: Python<'_>) -> LocalPart {
         py.detach(|| part(foreign::layout(&lock(&self.storage)), self.precision))
+    }
+
+    fn is_spectrum(&self, py: Python<'_>) -> bool {
+        py.detach(|| lock(&self.storage).is_spectrum())
+    }
+
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        py.detach(|| lock(&self.storage).copy()).map(|storage| Self::new(storage, self.precision)).map_err(exception)
+    }
+}
+
+impl Array {
+    fn new(mut storage: Storage, precision: Precision) -> Self {
+        Self { address: foreign::address(&mut storage), storage: Mutex::new(storage), precision }
     }
 }
 
@@ -130,16 +168,15 @@ impl Plan {
             let context = foreign::context(comm, threads)?;
             let checked = context.plan_untyped(&request.spec(), domain, precision)?;
             let parts = [false, true].map(|of_spectrum| part(checked.layout(of_spectrum), precision));
-            let steps = checked.schedule().to_string();
+            let steps = checked.steps.clone();
             // SAFETY: they share only the team's communicator.
             Ok(Self { team: team.clone(), held: unsafe { guard.hold((context, checked)) }, precision, parts, steps })
         })
     }
 
     fn allocate(&self, py: Python<'_>, as_spectrum: bool) -> PyResult<Array> {
-        let mut storage = self.call(py, "empty", |_, checked| checked.allocate(as_spectrum))?;
-        let address = foreign::address(&mut storage);
-        Ok(Array { storage: Mutex::new(storage), precision: self.precision, address })
+        self.call(py, "empty", |_, checked| checked.allocate(as_spectrum))
+            .map(|storage| Array::new(storage, self.precision))
     }
 
     fn reset(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
@@ -156,6 +193,20 @@ impl Plan {
     fn run(&self, py: Python<'_>, name: &str, array: &Array) -> PyResult<()> {
         let direction: Direction = name.parse().expect(CHECKED);
         self.call(py, name, |_, checked| checked.run(direction, &mut lock(&array.storage), None))
+    }
+
+    /// The arrays are apart, or the same.
+    fn run_lent(&self, py: Python<'_>, name: &str, input: LentArray, output: LentArray) -> PyResult<()> {
+        let direction: Direction = name.parse().expect(CHECKED);
+        // SAFETY: the buffers keep the arrays alive. As with any NumPy function, the caller's other threads leave them alone.
+        self.call(py, name, |_, checked| unsafe {
+            checked.run_lent(direction, LentArray::pair(&input, &output), &Factors::NONE)
+        })
+    }
+
+    fn seconds(&self, py: Python<'_>) -> PyResult<[f64; 3]> {
+        let timing = self.team.locked(py, |_, guard| Ok(self.held.get(guard).1.timing))?;
+        Ok([timing.compute, timing.exchange, timing.wait])
     }
 
     fn read(&self, py: Python<'_>, name: PathBuf, array: &Array) -> PyResult<()> {

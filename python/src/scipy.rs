@@ -6,7 +6,7 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use vastfft_core::comm::Comm;
-use vastfft_core::exec::AnyPlan;
+use vastfft_core::exec::{AnyPlan, Factors};
 use vastfft_core::geometry::{Dims, checked_shape};
 use vastfft_core::machine::Machine;
 use vastfft_core::memory::{Borrowed, Pool};
@@ -92,10 +92,10 @@ impl LocalPlan {
             let idle = lock(&self.idle).pop();
             let mut plan =
                 idle.map_or_else(|| AnyPlan::new(&Comm::alone(), &self.pool, &self.schedule), |idle| Ok(idle.0))?;
-            plan.prepare_out_of_place(Direction::Forward, input, result)?;
+            plan.prepare_out_of_place(Direction::Forward, [input, result])?;
             // SAFETY: checked above, or by the package. As with any NumPy function, the caller's other threads
             // leave the arrays alone.
-            unsafe { plan.run_out_of_place(Direction::Forward, input, result) };
+            unsafe { plan.run_out_of_place(Direction::Forward, [input, result], &Factors::NONE) };
             plan.shrink(KEPT_BYTES)?;
             lock(&self.idle).push(Idle(plan));
             Ok(())

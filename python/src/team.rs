@@ -134,16 +134,22 @@ impl Team {
         _ = self.locked(py, |group, _| group.agree("", 0, Some(raised)));
     }
 
-    fn sum(
+    /// `name` is `sum`, or else the largest values are found.
+    fn reduce(
         &self,
         py: Python<'_>,
+        name: &str,
         #[pyo3(from_py_with = PyUntypedBuffer::get)] values: PyUntypedBuffer,
         description: &str,
     ) -> PyResult<()> {
         // SAFETY: the package made this array for the call.
         let values = buffer::cast_mut(unsafe { buffer::bytes_mut(&values) }?)?;
-        self.call(py, "sum", fingerprint(&description), |comm, _| {
-            comm.sum(values);
+        self.call(py, name, fingerprint(&description), |comm, _| {
+            if name == "sum" {
+                comm.sum(values)
+            } else {
+                comm.max_of_numbers(values)
+            }
             Ok(())
         })
     }

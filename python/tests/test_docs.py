@@ -18,8 +18,9 @@ def test_the_manuals_examples_run(python, ranks):
 
 
 def test_the_docstrings_examples_run():
-    failed, attempted = doctest.testmod(vastfft._plan, extraglobs={"vastfft": vastfft})
-    assert attempted and not failed
+    for module in (vastfft._plan, vastfft._reshape):
+        failed, attempted = doctest.testmod(module, extraglobs={"vastfft": vastfft})
+        assert attempted and not failed
 
 
 def test_every_file_command_and_flag_is_offered(python):

@@ -15,6 +15,11 @@ def test_plans_and_files_on_three_ranks(on_ranks, with_mpi4py):
     on_ranks("plans.py", "commands.py", ranks=3, env={"WITH_MPI4PY": with_mpi4py})
 
 
+@pytest.mark.parametrize("ranks", [1, 4, 5])
+def test_plans_on_the_callers_boxes(on_ranks, ranks):
+    on_ranks("boxes.py", ranks=ranks)
+
+
 def test_jax_on_two_ranks(on_ranks):
     on_ranks("gradients.py", ranks=2)
 

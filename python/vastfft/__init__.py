@@ -10,5 +10,17 @@ from ._native import __version__
 from ._nufft import NufftPlan
 from ._plan import Array, Estimate, Plan, estimate
 from ._ranks import Ranks
+from ._reshape import Reshape
 
-__all__ = ["Array", "Estimate", "NufftPlan", "Plan", "Ranks", "__version__", "estimate", "files", "scipy_backend"]
+__all__ = [
+    "Array",
+    "Estimate",
+    "NufftPlan",
+    "Plan",
+    "Ranks",
+    "Reshape",
+    "__version__",
+    "estimate",
+    "files",
+    "scipy_backend",
+]

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
+
+Box: TypeAlias = Sequence[slice | range] | slice | range
 
 _LARGEST = 2**63 - 1
+_ALIGNED_FROM = 1 << 16
+_CACHE_LINE = 64
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
@@ -49,3 +54,53 @@ def dtype(value: DTypeLike, codes: str) -> np.dtype[Any]:
     if found.char not in codes or not found.isnative:
         raise TypeError(f"dtype must be one of {', '.join(np.dtype(code).name for code in codes)}, not {found}")
     return found
+
+
+def box(name: str, value: Any, shape: Sequence[int], *, wraps: bool = False) -> list[tuple[int, int]]:
+    """Each axis's start and stop. A slice is read as NumPy reads it, unless the box wraps."""
+    parts = [value] if isinstance(value, slice | range) else value
+    if not isinstance(parts, Sequence) or not all(isinstance(part, slice | range) for part in parts):
+        raise TypeError(f"{name} takes a slice or a range for each axis, not {value!r}")
+    if len(parts) != len(shape):
+        raise ValueError(f"{name} has {len(parts)} axes, and the array {len(shape)}")
+    ends = []
+    for part, length in zip(parts, shape, strict=True):
+        if part.step not in (None, 1):
+            raise ValueError(f"{name} has no steps, and {part!r} does")
+        if isinstance(part, slice) and not wraps:
+            part = range(length)[part]
+        start, stop = integers(name, [part.start or 0, length if part.stop is None else part.stop])
+        if start < 0 and not wraps:
+            raise ValueError(f"{name} reaches below 0, with {part!r}")
+        ends.append((start, max(start, stop)))
+    return ends
+
+
+def arrays(x: Any, dtype: np.dtype[Any], out: Any, out_dtype: np.dtype[Any], interior: tuple[slice, ...] = ()) -> None:
+    """Checks an input and an output. They share no memory, unless the input is the output at `interior`."""
+    for name, array, wanted in (("the input", x, dtype), ("out", out, out_dtype)):
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+        if array.dtype != wanted:
+            raise TypeError(f"{name} holds {array.dtype} values, where {wanted} are due")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    if np.may_share_memory(x, out):
+        inside = out[interior] if out.ndim >= len(interior) and all(part.start >= 0 for part in interior) else out[:0]
+        are_the_same = (x.ctypes.data, x.shape, x.strides, x.dtype) == (
+            inside.ctypes.data,
+            inside.shape,
+            inside.strides,
+            inside.dtype,
+        )
+        if not are_the_same and np.shares_memory(x, out):
+            raise ValueError("the input and out overlap in memory, and are not the same values")
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A large result starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _ALIGNED_FROM:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _CACHE_LINE)

@@ -1,22 +1,25 @@
-"""Transforms in place of an array that is spread over the ranks."""
+"""Transforms of an array that is spread over the ranks: in place in a plan's own, or between the caller's."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _arguments, _native
+from ._arguments import Box
 from ._ranks import Checks, Comm, Ranks
 
 _Integers: TypeAlias = int | Sequence[int]
 _Kind: TypeAlias = Literal["fft", "rfft", "dct", "dst"]
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 _Layout: TypeAlias = Literal["natural", "transposed"]
+_KINDS = ("fft", "rfft", "dct", "dst")
+_Values = TypeVar("_Values", "Array", NDArray[Any])
 
 
 class _Part:
@@ -75,11 +78,20 @@ class Array:
         """The type of the values."""
         return _Part(self._native.part()).dtype
 
+    @property
+    def is_spectrum(self) -> bool:
+        """Whether a plan last made it a spectrum."""
+        return self._native.is_spectrum()
+
+    def copy(self) -> Array:
+        """Give a new array with the same values, which the same plans take."""
+        return Array(self._native.copy())
+
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("the array is spread over the ranks: use .local for this rank's part")
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("the array is spread over the ranks: copy .local to another one, or use Plan.write")
+        raise TypeError("the array is spread over the ranks: use .copy(), or Plan.write")
 
     def __repr__(self) -> str:
         box = ", ".join(f"{part.start}:{part.stop}" for part in self.slices)
@@ -97,45 +109,83 @@ class _Request(NamedTuple):
     shift: bool
     transposed: bool
     grid: tuple[int, ...] | None
+    kinds: list[tuple[str, int]] | None
+    modes: tuple[int, ...] | None
+    whole: tuple[int, ...]
+    signal_box: list[tuple[int, int]] | None = None
+    spectrum_box: list[tuple[int, int]] | None = None
+
+
+class Seconds(NamedTuple):
+    """How a rank spent the time of a transform. It can be indexed by these names too."""
+
+    compute: float
+    exchange: float
+    wait: float
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else tuple(self)[key]
+
+
+def _type(kind: str, number: Any) -> int:
+    if number not in (None, 1, 2, 3, 4) and not kind.endswith("fft"):
+        raise ValueError(f"type must be 1, 2, 3 or 4, not {number!r}")
+    return 2 if number is None or kind.endswith("fft") else int(number)
+
+
+def _kinds(kind: Any, number: Any) -> list[tuple[str, int]]:
+    """A name and a type for each axis. Either argument may be one for all."""
+    count = len(number if isinstance(kind, str) else kind)
+    names = [_arguments.choice("kind", name, _KINDS) for name in ([kind] * count if isinstance(kind, str) else kind)]
+    numbers = list(number) if np.ndim(number) else [number] * count
+    if len(numbers) != count:
+        raise ValueError(f"{len(numbers)} types are given for {count} kinds")
+    return [(name, _type(name, number)) for name, number in zip(names, numbers, strict=True)]
 
 
 def _request(
     shape: _Integers,
     dtype: DTypeLike,
-    kind: str | None,
-    number: int | None,
+    kind: Any,
+    number: Any,
     axes: _Integers | None,
     lengths: _Integers | None,
     norm: str | None,
     shift: bool,
     layout: str,
     grid: _Integers | None,
+    modes: _Integers | None,
+    whole: _Integers,
 ) -> _Request:
     code = _arguments.dtype(dtype, "fdFD").char
     fourier = "fft" if code in "FD" else "rfft"
-    kind = _arguments.choice("kind", fourier if kind is None else kind, ("fft", "rfft", "dct", "dst"))
+    kinds = None
+    if kind is not None and (np.ndim(kind) or np.ndim(number)):
+        kinds, kind, number = _kinds(kind, number), None, None
+    kind = _arguments.choice("kind", fourier if kind is None else kind, _KINDS)
     if kind.endswith("fft") and kind != fourier:
         raise TypeError(f"{kind} works in place on {'complex' if kind == 'fft' else 'real'} values, not on {dtype}")
     if number is not None and kind == fourier:
         raise ValueError("only a DCT or DST has a type")
-    if number not in (None, 1, 2, 3, 4):
-        raise ValueError(f"type must be 1, 2, 3 or 4, not {number!r}")
     return _Request(
         _arguments.counts("shape", shape),
         code,
         kind,
-        int(number or 2),
+        _type(kind, number),
         None if axes is None else _arguments.integers("axes", axes),
         None if lengths is None else _arguments.counts("lengths", lengths),
         _arguments.choice("norm", "backward" if norm is None else norm, ("backward", "ortho", "forward")),
         bool(shift),
         _arguments.choice("layout", layout, ("natural", "transposed")) == "transposed",
         None if grid is None else _arguments.counts("grid", grid),
+        kinds,
+        None if modes is None else _arguments.counts("modes", modes),
+        _arguments.integers("whole", whole),
     )
 
 
 class Plan:
-    """A transform that is ready to run in place, any number of times. It prints as its steps.
+    """A transform that is ready to run, any number of times. It prints as its steps.
 
     Making a plan and all its methods but `wavenumbers` are collective: every rank calls them, in the same order.
 
@@ -145,10 +195,10 @@ class Plan:
         The shape of the whole signal.
     dtype : {"complex128", "complex64", "float64", "float32"}, optional
         The signal's type.
-    kind : {"fft", "rfft", "dct", "dst"}, optional
+    kind : {"fft", "rfft", "dct", "dst"} or a sequence of them, optional
         Which of SciPy's ``fftn``, ``rfftn``, ``dctn`` and ``dstn`` `forward` is. By default ``fft`` for a complex
-        type and ``rfft`` for a real one.
-    type : {1, 2, 3, 4}, optional
+        type and ``rfft`` for a real one. A sequence has a kind for each of `axes`, of which at most one is ``rfft``.
+    type : {1, 2, 3, 4} or a sequence of them, optional
         The type of a DCT or DST, by default 2.
     axes : int or sequence of int, optional
         The axes to transform, by default all. ``rfft`` halves the last one listed.
@@ -163,6 +213,14 @@ class Plan:
         the axes is the same in both.
     grid : int or sequence of int, optional
         The process grid: one number for slabs, two for pencils. By default it is chosen.
+    box, spectrum_box : sequence of slice or range, optional
+        This rank's part of the signal, and of the spectrum. The ranks' boxes tile the array in any way, and some may
+        be empty. By default they are chosen.
+    modes : int or sequence of int, optional
+        For each of `axes`, how many of the lowest frequencies the spectrum keeps, laid out as for a signal of that
+        length. Scaling follows the signal's length.
+    whole : int or sequence of int, optional
+        Axes that no rank splits.
     threads : int, optional
         Threads in each rank, by default the cores that are this rank's alone.
     comm : mpi4py.MPI.Intracomm or Ranks, optional
@@ -193,21 +251,31 @@ class Plan:
         shape: _Integers,
         dtype: DTypeLike = "complex128",
         *,
-        kind: _Kind | None = None,
-        type: int | None = None,
+        kind: _Kind | Sequence[_Kind] | None = None,
+        type: int | Sequence[int | None] | None = None,
         axes: _Integers | None = None,
         lengths: _Integers | None = None,
         norm: _Norm | None = None,
         shift: bool = False,
         layout: _Layout = "natural",
         grid: _Integers | None = None,
+        box: Box | None = None,
+        spectrum_box: Box | None = None,
+        modes: _Integers | None = None,
+        whole: _Integers = (),
         threads: int | None = None,
         comm: Comm = None,
     ) -> None:
         self.ranks = Ranks(comm)
         with Checks(self.ranks):
-            request = _request(shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid)
+            request = _request(shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid, modes, whole)
             threads = _arguments.threads(threads)
+            if box is not None:
+                request = request._replace(signal_box=_arguments.box("box", box, request.shape))
+            if spectrum_box is not None:
+                request = request._replace(
+                    spectrum_box=_arguments.box("spectrum_box", spectrum_box, _native.spectrum_shape(request))
+                )
         self._native = _native.Plan(self.ranks._team, request, threads)
         signal, spectrum = self._parts = [_Part(part) for part in self._native.parts]
         self.shape, self.dtype, self.slices = signal.shape, signal.dtype, signal.slices
@@ -225,26 +293,53 @@ class Plan:
             native, spectrum = _native_of(array), bool(spectrum)
         self._native.reset(native, spectrum)
 
-    def forward(self, array: Array) -> Array:
-        """Replace a signal by its spectrum, and return the same array."""
-        return self._run("forward", array)
+    def forward(self, array: _Values, out: NDArray[Any] | None = None) -> _Values:
+        """Transform a signal.
 
-    def inverse(self, array: Array) -> Array:
-        """Replace a spectrum by its signal, and return the same array. What `forward` padded is cropped."""
-        return self._run("inverse", array)
+        Parameters
+        ----------
+        array : Array or numpy.ndarray
+            One from `empty` is replaced by its spectrum. A NumPy array of any strides holds this rank's `slices`,
+            and is left as it is.
+        out : numpy.ndarray, optional
+            For a NumPy array: where the result goes, by default a new one. It may be `array` itself.
 
-    def adjoint(self, array: Array) -> Array:
-        """Apply the adjoint of `forward` to a spectrum, and return the same array.
+        Returns
+        -------
+        Array or numpy.ndarray
+            Whichever array holds the spectrum.
+        """
+        return cast(_Values, self._run("forward", array, out))
+
+    def inverse(self, array: _Values, out: NDArray[Any] | None = None) -> _Values:
+        """Transform a spectrum back, with arrays as for `forward`. What that padded is cropped."""
+        return cast(_Values, self._run("inverse", array, out))
+
+    def adjoint(self, array: _Values, out: NDArray[Any] | None = None) -> _Values:
+        """Apply the adjoint of `forward` to a spectrum, with arrays as for that.
 
         The inner product is ``vdot(a, b).real`` of the stored values, so each entry of a half spectrum counts once.
         """
-        return self._run("adjoint", array)
+        return cast(_Values, self._run("adjoint", array, out))
 
-    def _run(self, direction: str, array: Array) -> Array:
+    def _run(self, direction: str, array: Any, out: Any) -> Any:
+        source, result = self._parts if direction == "forward" else self._parts[::-1]
         with Checks(self.ranks):
-            native = _native_of(array)
-        self._native.run(direction, native)
-        return array
+            if not isinstance(array, Array):
+                out = _arguments.aligned_empty(result.local_shape, result.dtype) if out is None else out
+                _arguments.arrays(array, source.dtype, out, result.dtype)
+            elif out is not None:
+                raise TypeError("an array from empty() is transformed in place: pass its .local to transform into out")
+        if out is None:
+            self._native.run(direction, array._native)
+            return array
+        self._native.run_lent(direction, array, out)
+        return out
+
+    @property
+    def seconds(self) -> Seconds:
+        """This rank's time in the last transform: in ``compute``, in ``exchange`` and in ``wait``. Not collective."""
+        return Seconds(*self._native.seconds())
 
     def wavenumbers(self, axis: int, spacing: float = 1.0) -> NDArray[np.float64]:
         """Give the angular wavenumbers of this rank's part of the spectrum. Not collective.
@@ -325,20 +420,22 @@ def estimate(
     dtype: DTypeLike = "complex128",
     *,
     ranks: int,
-    kind: _Kind | None = None,
-    type: int | None = None,
+    kind: _Kind | Sequence[_Kind] | None = None,
+    type: int | Sequence[int | None] | None = None,
     axes: _Integers | None = None,
     lengths: _Integers | None = None,
     norm: _Norm | None = None,
     shift: bool = False,
     layout: _Layout = "natural",
     grid: _Integers | None = None,
+    modes: _Integers | None = None,
+    whole: _Integers = (),
 ) -> Estimate:
     """Tell the memory and traffic of a plan beforehand. Needs no MPI, and hardly any memory.
 
     Parameters
     ----------
-    shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid
+    shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid, modes, whole
         As for `Plan`.
     ranks : int
         The number of ranks to plan for.
@@ -347,7 +444,7 @@ def estimate(
     -------
     Estimate
     """
-    request = _request(shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid)
+    request = _request(shape, dtype, kind, type, axes, lengths, norm, shift, layout, grid, modes, whole)
     chosen, (array_bytes, all_bytes, exchanges, sent), text = _native.estimate(
         request, _arguments.count("ranks", ranks)
     )

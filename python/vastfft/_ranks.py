@@ -74,6 +74,20 @@ class Ranks:
             total = in_double(values)
         return added(self._team, total)[()]
 
+    def max(self, values: ArrayLike) -> Any:
+        """Give the largest of a real number or of each entry of a small array over the ranks, or NaN if any is."""
+        return self._largest("max", values, 1.0)
+
+    def min(self, values: ArrayLike) -> Any:
+        """Give the smallest, likewise."""
+        return self._largest("min", values, -1.0)
+
+    def _largest(self, name: str, values: ArrayLike, sign: float) -> Any:
+        with Checks(self):
+            signed = np.array(sign * np.asarray(values).astype(np.float64, casting="same_kind"), order="C")
+        self._team.reduce(name, signed.reshape(-1), str(signed.shape))
+        return (sign * signed)[()]
+
     def __repr__(self) -> str:
         return f"<vastfft.Ranks: rank {self.rank} of {self.size}>"
 
@@ -96,7 +110,7 @@ class Checks:
 
 
 def added(team: _native.Team, total: NDArray[Any]) -> NDArray[Any]:
-    team.sum(total.reshape(-1).view(np.float64), f"{total.shape} {total.dtype}")
+    team.reduce("sum", total.reshape(-1).view(np.float64), f"{total.shape} {total.dtype}")
     return total
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _arguments, _native
 
 __all__: list[str] = []
 
@@ -24,9 +24,6 @@ __ua_domain__ = "numpy.scipy.fft"
 
 _OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 _DTYPES = {(False, False): "f", (False, True): "d", (True, False): "F", (True, True): "D"}
-# Results of this many bytes or more start on a cache line, so that no vector straddles two.
-_ALIGNED_FROM = 1 << 16
-_CACHE_LINE = 64
 # Fewer values are transformed before another thread would have woken.
 _THREADED_FROM = 1 << 15
 
@@ -202,7 +199,7 @@ def _transform(x: NDArray[Any], call: _Call, is_expendable: bool) -> NDArray[Any
     if x.ndim > _native.MAX_DIMS:
         return _axis_by_axis(x, call)
     is_in_place = is_expendable and x.shape == shape and x.dtype == dtype and x.flags.c_contiguous and x.flags.writeable
-    result = x if is_in_place else _empty(shape, dtype)
+    result = x if is_in_place else _arguments.aligned_empty(shape, dtype)
     _plan(x.shape, x.dtype.char, call).run(x, result)
     return result
 
@@ -228,14 +225,6 @@ def _axis_by_axis(x: NDArray[Any], call: _Call) -> NDArray[Any]:
         step = call._replace(family=family, axes=(1,), lengths=(length,))
         x = _transform(x.reshape(math.prod(before), -1, math.prod(after)), step, False).reshape(*before, -1, *after)
     return x
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    size = math.prod(shape) * dtype.itemsize
-    if size < _ALIGNED_FROM:
-        return np.empty(shape, dtype)
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _CACHE_LINE)
 
 
 @functools.lru_cache(maxsize=16)

@@ -21,6 +21,18 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// A new array with the same values. Local.
+    pub fn copy(&self) -> Result<Self> {
+        let mut bytes = Buffer::zeroed(self.bytes.len())?;
+        bytes.copy_from_slice(&self.bytes);
+        Ok(Self { bytes, precision: self.precision, layout: Arc::clone(&self.layout) })
+    }
+
+    /// Whether a plan last made it a spectrum.
+    pub fn is_spectrum(&self) -> bool {
+        self.layout.is_spectrum
+    }
+
     pub(super) fn reals<T: Pod>(&self) -> &[T] {
         bytemuck::cast_slice(&self.bytes)
     }
@@ -98,6 +110,16 @@ impl<V> Array<V> {
     /// Which part of the whole this rank holds at present.
     pub fn layout(&self) -> &Layout {
         &self.storage.layout
+    }
+
+    /// Whether a plan last made it a spectrum.
+    pub fn is_spectrum(&self) -> bool {
+        self.storage.is_spectrum()
+    }
+
+    /// A new array with the same values.
+    pub fn copy(&self) -> Result<Self> {
+        Ok(Self { storage: self.storage.copy()?, values: PhantomData })
     }
 }
 

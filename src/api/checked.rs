@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::ends::Planners;
+use super::lent::Lent;
 use super::{Layout, Spec, Storage, Wavenumbers};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
@@ -11,39 +13,67 @@ use crate::machine::Machine;
 use crate::memory::{Buffer, Pool};
 use crate::plan::{Direction, Schedule};
 use crate::program::resolve_axes;
+use crate::stopwatch::{Timing, timed};
 use crate::store::Record;
 
 #[doc(hidden)]
 pub struct CheckedPlan {
     comm: Comm,
+    own_rank: usize,
     plan: AnyPlan,
     is_centred: bool,
     /// The signal's, and the spectrum's.
     layouts: [Arc<Layout>; 2],
     /// Tells this plan from others, the same on all ranks.
     mark: u64,
+    pub steps: String,
+    /// Of the last transform.
+    pub timing: Timing,
 }
 
 impl CheckedPlan {
-    /// Collective, on ranks in the order of [`Comm::by_node`].
-    pub fn new(
-        comm: &Comm,
+    /// Collective.
+    pub(super) fn new(
+        planners: &Planners<'_>,
         pool: &Arc<Pool>,
         machine: Machine,
         spec: &Spec,
         domain: Domain,
         precision: Precision,
     ) -> Result<Self> {
-        let mark = fingerprint(&(spec, domain, precision, pool.threads()));
-        let schedule = comm.agree("plan", mark, spec.schedule(domain, precision, machine))?;
-        let plan = AnyPlan::in_place(comm, pool, &schedule);
-        let plan = comm.together(plan.and_then(|mut plan| plan.prepare(Direction::Inverse).map(|()| plan)))?;
-        let transform = spec.transform(domain);
-        let ends =
-            [(schedule.input(), None), (schedule.output(), Some(Record::of(&transform, &schedule.input().shape)?))];
-        let layouts =
-            ends.map(|(end, record)| Arc::new(Layout { global: end.clone(), view: end.view(comm.rank()), record }));
-        Ok(Self { comm: comm.clone(), plan, is_centred: transform.shift, layouts, mark })
+        let (comm, mark) = (planners.comm, fingerprint(&(spec.shared(), domain, precision, pool.threads())));
+        let program = comm.agree("plan", mark, spec.program(domain, precision))?;
+        let (schedule, boxes) = planners.plan(spec, &program, machine)?;
+        let mut plan = comm.together(AnyPlan::new(comm, pool, &schedule))?;
+        let boxes_mark = boxes.as_ref().map_or(0, |boxes| fingerprint(&(&boxes[0].all, &boxes[1].all)) | 1);
+        let steps = if let Some(boxes) = boxes {
+            plan.set_boxes(boxes);
+            format!("{} in the caller's boxes{}", program.shape, comm.together(plan.between(Direction::Forward))?.0)
+        } else {
+            comm.together(plan.prepare(Direction::Forward).and_then(|()| plan.prepare(Direction::Inverse)))?;
+            schedule.to_string()
+        };
+        let transforms = if spec.is_truncated() { Vec::new() } else { spec.transforms(&program.shape, domain)? };
+        let records =
+            transforms.iter().map(|transform| Record::of(transform, &program.shape)).collect::<Result<_>>()?;
+        let layouts = [(false, schedule.input(), Vec::new()), (true, schedule.output(), records)].map(
+            |(is_spectrum, end, records)| {
+                let view = if boxes_mark == 0 { end.view(comm.rank()) } else { plan.packed(is_spectrum) };
+                Arc::new(Layout { global: end.clone(), view, boxes: boxes_mark, is_spectrum, records })
+            },
+        );
+        let (mark, is_centred, timing) = (mark ^ boxes_mark, spec.is_centred(), Timing::default());
+        Ok(Self { comm: comm.clone(), own_rank: planners.own_rank, plan, is_centred, layouts, mark, steps, timing })
+    }
+
+    /// Whether the boxes are the caller's. Its own arrays are then packed, and it runs as if they were the caller's too.
+    fn has_boxes(&self) -> bool {
+        self.layouts[0].boxes != 0
+    }
+
+    fn array_bytes(&self) -> usize {
+        let packed = self.layouts[0].view.span().max(self.layouts[1].view.span()) * self.schedule().precision().bytes();
+        if self.has_boxes() { packed } else { self.schedule().array_bytes() }
     }
 
     pub fn schedule(&self) -> &Schedule {
@@ -57,7 +87,7 @@ impl CheckedPlan {
     /// Collective.
     pub fn allocate(&self, as_spectrum: bool) -> Result<Storage> {
         let name = if as_spectrum { "allocate_spectrum" } else { "allocate" };
-        let bytes = self.comm.agree(name, self.mark, Buffer::zeroed(self.schedule().array_bytes()))?;
+        let bytes = self.comm.agree(name, self.mark, Buffer::zeroed(self.array_bytes()))?;
         Ok(Storage { bytes, precision: self.schedule().precision(), layout: Arc::clone(self.layout(as_spectrum)) })
     }
 
@@ -75,7 +105,7 @@ impl CheckedPlan {
     }
 
     fn has_room(&self, array: &Storage) -> Result<()> {
-        if array.precision == self.schedule().precision() && array.bytes.len() >= self.schedule().array_bytes() {
+        if array.precision == self.schedule().precision() && array.bytes.len() >= self.array_bytes() {
             return Ok(());
         }
         Err(Error::invalid("the array was made by another plan, and does not fit this one")
@@ -85,7 +115,7 @@ impl CheckedPlan {
     fn takes(&self, direction: Direction, array: &Storage) -> Result<()> {
         let is = |spectrum: bool| {
             let layout = self.layout(spectrum);
-            layout.global == array.layout.global && layout.view == array.layout.view
+            (&layout.global, layout.view, layout.boxes) == (&array.layout.global, array.layout.view, array.layout.boxes)
         };
         let (name, wanted): (&str, _) = (direction.into(), direction.takes_spectrum());
         match wanted {
@@ -101,10 +131,43 @@ impl CheckedPlan {
 
     /// Collective. Only a filter asks for `factors`.
     pub fn run(&mut self, direction: Direction, array: &mut Storage, factors: Option<Factors<'_>>) -> Result<()> {
-        let ready = self.takes(direction, array).and_then(|()| self.plan.prepare(direction));
-        self.comm.agree(direction.into(), self.mark, ready)?;
-        self.plan.run_on_bytes(direction, &mut array.bytes, &factors.unwrap_or(Factors(&|_, _, _| ())));
+        let (ready, factors) = (self.takes(direction, array), factors.unwrap_or(Factors::NONE));
+        if self.has_boxes() {
+            let lent =
+                |is_spectrum| Lent::of_view(array.bytes.as_mut_ptr(), &self.layout(is_spectrum).view, array.precision);
+            let arrays = [direction.takes_spectrum(), direction.gives_spectrum()].map(lent);
+            // SAFETY: the array is borrowed uniquely, and if it is ready it has room for both.
+            unsafe { self.run_lent(direction, ready.map(|()| arrays), &factors) }?;
+        } else {
+            let ready = ready.and_then(|()| self.plan.prepare(direction));
+            self.comm.agree(direction.into(), self.mark, ready)?;
+            self.timing = timed(|| self.plan.run_on_bytes(direction, &mut array.bytes, &factors));
+        }
         array.layout = Arc::clone(self.layout(direction.gives_spectrum()));
+        Ok(())
+    }
+
+    /// From the caller's input to the caller's output. Collective.
+    ///
+    /// # Safety
+    /// The arrays are live, and the output may be written. Nothing else writes either, or reads the output.
+    pub unsafe fn run_lent(
+        &mut self,
+        direction: Direction,
+        arrays: Result<[Lent; 2]>,
+        factors: &Factors<'_>,
+    ) -> Result<()> {
+        let boxes =
+            [direction.takes_spectrum(), direction.gives_spectrum()].map(|is_spectrum| self.plan.packed(is_spectrum));
+        let ready = arrays.and_then(|arrays| {
+            Lent::check(&arrays, &boxes, self.schedule().precision(), self.own_rank)?;
+            self.plan.prepare_out_of_place(direction, arrays.each_ref().map(Lent::memory)).map(|()| arrays)
+        });
+        // In place and out of place, the ranks send different messages.
+        let arrays = self.comm.agree(direction.into(), !self.mark, ready)?;
+        // SAFETY: the caller's promise, and the arrays have been checked.
+        self.timing =
+            timed(|| unsafe { self.plan.run_out_of_place(direction, arrays.each_ref().map(Lent::memory), factors) });
         Ok(())
     }
 
@@ -114,7 +177,7 @@ impl CheckedPlan {
         if !(spacing.is_finite() && spacing > 0.0) {
             return Err(Error::invalid(format!("the spacing of samples is a positive number, not {spacing}")));
         }
-        let mut lines = self.schedule().stages().iter().flat_map(|stage| stage.chain.lines());
+        let mut lines = self.schedule().program().lines();
         let (_, line) = lines
             .find(|line| line.0 == axis)
             .ok_or_else(|| Error::invalid(format!("axis {axis} is not transformed, so it has no wavenumbers")))?;

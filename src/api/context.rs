@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
+use super::ends::Planners;
 use super::{CheckedPlan, Plan, Spec};
 use crate::comm::{Comm, Communicator, World, fingerprint};
 use crate::error::{Error, Result};
@@ -117,7 +118,7 @@ impl Context {
 
     #[doc(hidden)]
     pub fn plan_untyped(&self, spec: &Spec, domain: Domain, precision: Precision) -> Result<CheckedPlan> {
-        CheckedPlan::new(&self.by_node, &self.pool, self.machine, spec, domain, precision)
+        CheckedPlan::new(&self.planners(), &self.pool, self.machine, spec, domain, precision)
     }
 
     /// The sum of the ranks' values.
@@ -129,12 +130,22 @@ impl Context {
 
     /// The largest of the ranks' values, or NaN if any is.
     pub fn max(&self, value: f64) -> Result<f64> {
-        const SIGN: u64 = 1 << 63;
-        let bits = self.comm.agree("max", 0, Ok(if value.is_nan() { value.abs() } else { value }))?.to_bits();
-        // As integers, these are in the order of the numbers.
-        let mut keys = [if bits & SIGN == 0 { bits | SIGN } else { !bits }];
-        self.comm.max(&mut keys);
-        Ok(f64::from_bits(if keys[0] & SIGN == 0 { !keys[0] } else { keys[0] & !SIGN }))
+        let mut values = [self.comm.agree("max", 0, Ok(value))?];
+        self.comm.max_of_numbers(&mut values);
+        Ok(values[0])
+    }
+
+    /// The smallest, likewise.
+    pub fn min(&self, value: f64) -> Result<f64> {
+        self.max(-value).map(|largest| -largest)
+    }
+
+    pub(super) fn planners(&self) -> Planners<'_> {
+        Planners { comm: &self.by_node, own_rank: self.rank() }
+    }
+
+    pub(super) fn machine(&self) -> &Machine {
+        &self.machine
     }
 
     pub(crate) fn comm(&self) -> &Comm {

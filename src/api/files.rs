@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::{Array, Context, Storage};
+use super::{Array, Context, Layout, Storage};
 use crate::comm::fingerprint;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::memory::Block;
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source};
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Source};
 
 impl Context {
     /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
@@ -66,7 +66,7 @@ impl Context {
         if (source.dtype().domain(), wanted.domain) == (Domain::Complex, Domain::Real) {
             return Err(Error::invalid(format!("{name} is complex, and the array holds real values")));
         }
-        match_spectra(&mut source, array.layout.record.as_ref()).map_err(|error| error.about(&name))?;
+        match_spectra(&mut source, &array.layout).map_err(|error| error.about(&name))?;
         self.comm().together(match array.precision {
             _ if array.layout.view.region.is_empty() => Ok(()),
             Precision::Single => source.read(&mut array.block::<f32>(), self.pool()),
@@ -79,7 +79,7 @@ impl Context {
         let (comm, layout) = (self.comm(), &array.layout);
         let name = comm.agree("write", fingerprint(&(name, overwrite, mark(array))), ArrayName::parse(name))?;
         let mut metadata = Metadata::default();
-        layout.record.iter().for_each(|record| metadata.transform(record.clone(), &layout.global.shape));
+        layout.records.iter().for_each(|record| metadata.transform(record.clone(), &layout.global.shape));
         let contents =
             Contents { shape: layout.global.shape, dtype: Dtype::of(layout.view.domain, array.precision), metadata };
         let mut output = Output::create(&Claim::new(comm, &name, overwrite, &[])?, &contents)?;
@@ -91,11 +91,15 @@ impl Context {
     }
 }
 
-/// Makes the source give what an array holds: the spectrum of the transform `wanted`, or with none a signal.
-fn match_spectra(source: &mut Source, wanted: Option<&Record>) -> Result<()> {
+/// Makes the source give what an array holds: a signal, or the spectrum of its transforms.
+fn match_spectra(source: &mut Source, wanted: &Layout) -> Result<()> {
     for axis in 0..source.shape().len() {
-        match (source.metadata().spectrum(axis)?, wanted.and_then(|record| record.spectrum(axis))) {
+        match (source.metadata().spectrum(axis)?, wanted.records.iter().find_map(|record| record.spectrum(axis))) {
             (Some(stored), Some(wanted)) => source.convert_spectrum(axis, stored, wanted)?,
+            (Some(stored), None) if wanted.is_spectrum && wanted.records.is_empty() => {
+                return Err(Error::invalid(format!("axis {axis} holds {stored}, and the plan keeps only some modes"))
+                    .with_help("read it with a plan of that length, and copy the values"));
+            }
             (Some(stored), None) => {
                 return Err(Error::invalid(format!("axis {axis} holds {stored}, and the array's holds samples"))
                     .with_help("read it into a spectrum of a plan that transforms this axis"));
@@ -113,5 +117,5 @@ fn match_spectra(source: &mut Source, wanted: Option<&Record>) -> Result<()> {
 /// The same on all ranks if their parts make up one array.
 fn mark(array: &Storage) -> u64 {
     let whole = &array.layout.global;
-    fingerprint(&(whole.shape, whole.domain, &whole.splits, array.precision))
+    fingerprint(&(whole.shape, whole.domain, &whole.splits, array.layout.boxes, array.precision))
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+pub use super::lent::Lent;
 pub use super::nufft::AnyNufft;
+pub use super::reshape::AnyReshape;
 use super::{Context, Estimate, Layout, Spec, Storage};
 use crate::comm::Comm;
 use crate::error::Result;
@@ -16,6 +18,11 @@ pub fn context(comm: &Comm, threads: Option<usize>) -> Result<Context> {
 /// As [`Spec::estimate`].
 pub fn estimate(spec: &Spec, domain: Domain, precision: Precision, ranks: usize) -> Result<Estimate> {
     spec.estimate_for(domain, precision, ranks)
+}
+
+/// The shape of the whole spectrum.
+pub fn spectrum_shape(spec: &Spec, domain: Domain) -> Result<Vec<usize>> {
+    Ok(spec.program(domain, Precision::Double)?.output().0.to_vec())
 }
 
 /// What the array holds at present.

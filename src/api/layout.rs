@@ -16,8 +16,11 @@ use crate::store::Record;
 pub struct Layout {
     pub(super) global: plan::Distribution,
     pub(super) view: View,
-    /// The transform that made the array, if it is a spectrum.
-    pub(super) record: Option<Record>,
+    /// A fingerprint of all ranks' boxes, if they are the caller's; else 0.
+    pub(super) boxes: u64,
+    pub(super) is_spectrum: bool,
+    /// The transforms that made the array. A truncated spectrum is none of SciPy's, and has none.
+    pub(super) records: Vec<Record>,
 }
 
 impl Layout {
@@ -34,6 +37,11 @@ impl Layout {
     /// The shape of this rank's box.
     pub fn local_shape(&self) -> &[usize] {
         &self.view.region.shape
+    }
+
+    /// This rank's box, as [`Spec::spectrum_box`](super::Spec::spectrum_box) takes one.
+    pub fn ranges(&self) -> Vec<Range<usize>> {
+        (0..self.shape().len()).map(|axis| self.range(axis)).collect()
     }
 
     /// The global indices that this rank holds along an axis. Panics if there is no such axis.
@@ -58,15 +66,15 @@ pub struct Wavenumbers {
     step: f64,
     /// What entry 0 counts as.
     first: f64,
-    /// Entries from this one on stand a period lower.
+    /// Entries from this one on stand lower by the number of entries.
     wrap: usize,
-    period: usize,
+    len: usize,
     local: Range<usize>,
 }
 
 impl Wavenumbers {
     pub(super) fn new(line: &LineOp, is_centred: bool, spacing: f64, local: Range<usize>) -> Self {
-        let (n, period) = (line.length, line.core.period(line.length));
+        let (n, period) = (line.output.len, line.core.period(line.length));
         let (first, wrap) = match line.core {
             Core::Forward if is_centred => (-((n / 2) as f64), n),
             Core::Forward => (0.0, n.div_ceil(2)),
@@ -74,13 +82,13 @@ impl Wavenumbers {
             Core::Sine(_) => (1.0, n),
             _ => (0.0, n),
         };
-        Self { step: TAU / (period as f64 * spacing), first, wrap, period, local }
+        Self { step: TAU / (period as f64 * spacing), first, wrap, len: n, local }
     }
 
     /// The wavenumber at a global index.
     #[inline]
     pub fn at(&self, index: usize) -> f64 {
-        (index as f64 + self.first - if index < self.wrap { 0.0 } else { self.period as f64 }) * self.step
+        (index as f64 + self.first - if index < self.wrap { 0.0 } else { self.len as f64 }) * self.step
     }
 
     /// The wavenumbers of this rank's part of the axis.

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use ndarray::{ArrayRef, Dimension};
 use num_complex::Complex64;
 
+use super::lent::{Lent, Value};
 use super::{Array, CheckedPlan, Layout, Storage, Wavenumbers};
 use crate::error::Result;
 use crate::exec::Factors;
 use crate::geometry::Dims;
 use crate::plan::Direction;
+use crate::stopwatch::Timing;
 
 /// A transform that is ready to run, any number of times and on any number of arrays. It prints as its steps.
 ///
@@ -122,9 +125,71 @@ impl<V> Plan<V> {
     }
 }
 
+/// On the caller's own arrays, which have the shapes of this rank's boxes and any strides. `S` is the type of the
+/// spectrum's values. The first call of each direction builds its tables, and later ones allocate nothing.
+impl<V: Value> Plan<V> {
+    fn run_lent(&mut self, direction: Direction, arrays: [Lent; 2]) -> Result<()> {
+        // SAFETY: each caller has borrowed the arrays, and the output uniquely.
+        unsafe { self.checked.run_lent(direction, Ok(arrays), &Factors::NONE) }
+    }
+
+    /// Writes the spectrum of a signal, which stays as it is.
+    ///
+    /// ```
+    /// use vastfft::ndarray::{Array2, s};
+    /// use vastfft::num_complex::Complex64;
+    ///
+    /// let mut plan = vastfft::Context::alone()?.plan_real::<f64>(&vastfft::Spec::new(&[4, 6]))?;
+    /// let (padded, mut spectrum) = (Array2::ones((6, 8)), Array2::<Complex64>::zeros((4, 4)));
+    /// plan.forward_into(&padded.slice(s![1..-1, 1..-1]), &mut spectrum)?;
+    /// assert_eq!(spectrum[[0, 0]].re, 24.0);
+    /// # Ok::<(), vastfft::Error>(())
+    /// ```
+    pub fn forward_into<S: Value, D: Dimension>(
+        &mut self,
+        signal: &ArrayRef<V, D>,
+        spectrum: &mut ArrayRef<S, D>,
+    ) -> Result<()> {
+        self.run_lent(Direction::Forward, [Lent::of(signal), Lent::of_mut(spectrum)])
+    }
+
+    /// Writes the signal of a spectrum, which stays as it is.
+    pub fn inverse_into<S: Value, D: Dimension>(
+        &mut self,
+        spectrum: &ArrayRef<S, D>,
+        signal: &mut ArrayRef<V, D>,
+    ) -> Result<()> {
+        self.run_lent(Direction::Inverse, [Lent::of(spectrum), Lent::of_mut(signal)])
+    }
+
+    /// Likewise for the [adjoint](Self::adjoint).
+    pub fn adjoint_into<S: Value, D: Dimension>(
+        &mut self,
+        spectrum: &ArrayRef<S, D>,
+        signal: &mut ArrayRef<V, D>,
+    ) -> Result<()> {
+        self.run_lent(Direction::Adjoint, [Lent::of(spectrum), Lent::of_mut(signal)])
+    }
+
+    /// Replaces a signal by its spectrum, where both have the same type and boxes of the same shape.
+    pub fn forward_in_place<D: Dimension>(&mut self, values: &mut ArrayRef<V, D>) -> Result<()> {
+        self.run_lent(Direction::Forward, [Lent::of_mut(values); 2])
+    }
+
+    /// The reverse.
+    pub fn inverse_in_place<D: Dimension>(&mut self, values: &mut ArrayRef<V, D>) -> Result<()> {
+        self.run_lent(Direction::Inverse, [Lent::of_mut(values); 2])
+    }
+
+    /// How this rank spent the time of the last transform.
+    pub fn seconds(&self) -> Timing {
+        self.checked.timing
+    }
+}
+
 impl<V> fmt::Display for Plan<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.checked.schedule(), f)
+        f.write_str(&self.checked.steps)
     }
 }
 

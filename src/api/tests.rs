@@ -2,15 +2,22 @@
 
 use std::f64::consts::{PI, TAU};
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use fastrand::Rng;
+use ndarray::{Array1, ArrayD, Axis};
 use num_complex::Complex64;
 
-use super::{CheckedPlan, Context, Spec, Storage};
+use super::ends::Planners;
+use super::{CheckedPlan, Context, Kind, Layout, Plan, Spec, Storage};
 use crate::comm::on_threads;
 use crate::error::{ErrorKind, Result};
-use crate::geometry::{Domain, Precision};
+use crate::geometry::{Dims, Domain, Precision};
+use crate::machine::Machine;
+use crate::memory::Pool;
 use crate::plan::Direction;
-use crate::program::Norm;
+use crate::program::{Norm, Program, definition};
 
 fn on_ranks<V: Send>(ranks: usize, work: impl Fn(&Context) -> V + Sync) -> Vec<V> {
     on_threads(ranks, None, |comm| work(&Context::from_comm(comm, Some(1)).unwrap()))
@@ -235,4 +242,84 @@ fn the_largest_value_is_found_among_negative_ones_too() {
         assert_eq!(world.max(world.rank() as f64 - 1.0), Ok(1.0));
         assert!(world.max(if world.rank() == 1 { -f64::NAN } else { f64::INFINITY }).unwrap().is_nan());
     });
+}
+
+/// Uneven slabs or pencils in any order, or boxes that form no grid; some are empty.
+fn random_boxes(rng: &mut Rng, shape: &[usize], ranks: usize) -> Vec<Vec<Range<usize>>> {
+    let (mut boxes, is_grid) = (vec![shape.iter().map(|&len| 0..len).collect::<Vec<_>>()], rng.u8(..3) > 0);
+    let axes = [rng.usize(..shape.len()), rng.usize(..shape.len())];
+    for _ in 0..ranks {
+        let axis = if is_grid { axes[rng.usize(..2)] } else { rng.usize(..shape.len()) };
+        let (cut, chosen) = (rng.usize(..shape[axis]), rng.usize(..boxes.len()));
+        let is_cut = |number: &usize| {
+            (is_grid || *number == chosen) && boxes[*number][axis].contains(&cut) && boxes[*number][axis].start < cut
+        };
+        let cuts: Vec<_> = (0..boxes.len()).filter(is_cut).collect();
+        for &number in cuts.iter().take(if boxes.len() + cuts.len() <= ranks { ranks } else { 0 }) {
+            let mut upper = boxes[number].clone();
+            (upper[axis].start, boxes[number][axis].end) = (cut, cut);
+            boxes.push(upper);
+        }
+    }
+    boxes.resize(ranks, vec![0..0; shape.len()]);
+    rng.shuffle(&mut boxes);
+    boxes
+}
+
+#[test]
+fn plans_on_the_callers_boxes_equal_the_direct_dft() {
+    let by_definition = |program: &Program, array: &ArrayD<Complex64>| {
+        program.lines().fold(array.clone(), |array, (axis, line)| {
+            let mut next = ArrayD::zeros(&*Dims::new(array.shape()).with(axis, line.output.len));
+            for (from, mut to) in array.lanes(Axis(axis)).into_iter().zip(next.lanes_mut(Axis(axis))) {
+                to.assign(&Array1::from(definition::apply(line, &from.to_vec())));
+            }
+            next
+        })
+    };
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let (ndim, ranks, threads) = (rng.usize(1..=5), rng.usize(1..=8), rng.usize(1..=2));
+        let shape: Vec<_> = (0..ndim).map(|_| rng.usize(2..=[200, 40, 14, 8, 5][ndim - 1])).collect();
+        let mut kinds: Vec<_> =
+            (0..ndim).map(|_| [Kind::Fft, Kind::Fft, Kind::Dct(rng.u8(1..=4)), Kind::Dst(2)][rng.usize(..4)]).collect();
+        kinds[if rng.u8(..4) == 0 { 0 } else { ndim - 1 }] = Kind::Rfft;
+        let modes: Vec<_> = shape.iter().map(|&len| if seed % 3 == 0 { rng.usize(1..=len) } else { len }).collect();
+        let spec = Spec::new(&shape).kinds(&kinds).modes(&modes).transposed(rng.bool());
+        let program = spec.program(Domain::Real, Precision::Double).unwrap();
+        let signal = ArrayD::from_shape_simple_fn(&*shape, || Complex64::from(rng.f64() - 0.5));
+        let spectrum = by_definition(&program, &signal);
+        let back = by_definition(&Direction::Inverse.program(&program), &spectrum);
+        let boxes =
+            [signal.shape(), spectrum.shape()].map(|shape| (rng.u8(..4) > 0).then(|| random_boxes(rng, shape, ranks)));
+        // Tiny caches give small arrays many bands and rounds.
+        let machine = if rng.bool() { Machine::tiny(ranks, threads) } else { Machine::new(ranks, threads) };
+        on_threads(ranks, Some(256), |comm| {
+            let (rank, pool) = (comm.rank(), Arc::new(Pool::new(threads).unwrap()));
+            let spec = boxes[0].iter().fold(spec.clone(), |spec, all| spec.signal_box(&all[rank]));
+            let spec = boxes[1].iter().fold(spec, |spec, all| spec.spectrum_box(&all[rank]));
+            let planners = Planners { comm: &comm, own_rank: rank };
+            let mut plan = Plan::<f64>::new(
+                CheckedPlan::new(&planners, &pool, machine, &spec, Domain::Real, Precision::Double).unwrap(),
+            );
+            let part = |whole: &ArrayD<Complex64>, layout: &Layout| {
+                whole.slice_each_axis(|it| layout.range(it.axis.0).into()).to_owned()
+            };
+            let (mine, truth) = (part(&signal, plan.layout()).mapv(|x| x.re), part(&spectrum, plan.spectrum_layout()));
+            let mut found = ArrayD::<Complex64>::zeros(truth.shape());
+            plan.forward_into(&mine, &mut found).unwrap();
+            assert!(found.iter().zip(&truth).all(|(a, b)| (a - b).norm() < 1e-10), "seed {seed}: {plan}");
+
+            let margin = seed as usize % 2;
+            let mut padded =
+                ArrayD::from_elem(mine.shape().iter().map(|len| len + 2 * margin).collect::<Vec<_>>(), f64::NAN);
+            let mut inner = padded.slice_each_axis_mut(|it| (margin..it.len - margin).into());
+            plan.inverse_into(&truth, &mut inner).unwrap();
+            assert!(
+                inner.iter().zip(&part(&back, plan.layout())).all(|(a, b)| (a - b.re).abs() < 1e-12),
+                "seed {seed}: {plan}"
+            );
+            assert_eq!(padded.iter().filter(|value| !value.is_nan()).count(), mine.len(), "seed {seed}");
+        });
+    }
 }

@@ -10,7 +10,8 @@ use std::process::{Command, Output};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 
 use vastfft::mpi;
-use vastfft::num_complex::Complex64;
+use vastfft::ndarray::ArrayD;
+use vastfft::num_complex::{Complex32, Complex64};
 use vastfft::{Context, Error, ErrorKind, Spec};
 
 use mpi::topology::Color;
@@ -107,6 +108,17 @@ fn transform_without_allocating() {
                 real.forward(&mut reals).and_then(|()| real.inverse(&mut reals)).unwrap();
             });
             assert_eq!(count, 0, "{complex}");
+
+            let mut signal = ArrayD::<Complex32>::zeros(complex.layout().local_shape());
+            let mut spectrum = ArrayD::<Complex32>::zeros(complex.spectrum_layout().local_shape());
+            let mut there_and_back = || {
+                complex
+                    .forward_into(&signal, &mut spectrum)
+                    .and_then(|()| complex.inverse_into(&spectrum, &mut signal))
+                    .unwrap();
+            };
+            there_and_back();
+            assert_eq!(allocations(there_and_back).0, 0, "out of place: {complex}");
         }
         Ok(())
     })

@@ -14,3 +14,4 @@ pub mod nufft;
 pub mod plan;
 pub mod program;
 mod simd;
+pub mod stopwatch;

@@ -139,7 +139,12 @@ def test_a_wrong_array_on_one_rank_is_refused_on_all_and_left_alone():
     u, spectrum, foreign = plan.empty(), plan.empty(spectrum=True), other.empty()
     double = vastfft.Plan((6, 8), "float64", comm=COMM).empty()
     u.local[...] = 3
-    for wrong, kind in [(u.local, TypeError), (spectrum, ValueError), (foreign, ValueError), (double, ValueError)]:
+    for wrong, kind in [
+        (u.local.tolist(), TypeError),
+        (spectrum, ValueError),
+        (foreign, ValueError),
+        (double, ValueError),
+    ]:
         with pytest.raises(kind):
             plan.forward(wrong if LAST else u)
     assert (u.local == 3).all()
@@ -155,6 +160,8 @@ def test_ranks_that_disagree_are_told_so():
         plan.inverse(u) if LAST else plan.forward(u)
     with pytest.raises(ValueError, match="different arguments"):
         other.forward(v) if LAST else plan.forward(u)
+    with pytest.raises(ValueError, match="different arguments"):
+        plan.forward(u.local if LAST else u)
     with pytest.raises(ValueError, match="different arguments"):
         RANKS.sum([1, 2] if LAST else [1])
 

@@ -174,6 +174,30 @@ impl Comm {
         self.0.split(colour, 0)
     }
 
+    /// The same ranks, each at its place in this list. Collective, unless they are there already.
+    pub fn reordered(&self, places: &[usize]) -> Self {
+        if places.is_sorted() { self.clone() } else { self.0.split(0, places[self.rank()]) }
+    }
+
+    /// Each rank's values, one rank after another. All give as many.
+    pub fn all_gathered(&self, values: &[u64]) -> Vec<u64> {
+        let mut all = vec![0; self.size() * values.len()];
+        all[self.rank() * values.len()..][..values.len()].copy_from_slice(values);
+        self.max(&mut all);
+        all
+    }
+
+    /// Replaces each number by its largest over the ranks, or by NaN if any is.
+    pub fn max_of_numbers(&self, values: &mut [f64]) {
+        const SIGN: u64 = 1 << 63;
+        values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = value.abs());
+        // As integers, the keys are in the order of the numbers.
+        let keys: &mut [u64] = bytemuck::cast_slice_mut(values);
+        keys.iter_mut().for_each(|bits| *bits = if *bits & SIGN == 0 { *bits | SIGN } else { !*bits });
+        self.max(keys);
+        keys.iter_mut().for_each(|key| *key = if *key & SIGN == 0 { !*key } else { *key & !SIGN });
+    }
+
     /// The ranks that share this one's memory.
     pub fn node(&self) -> Self {
         self.0.node()

@@ -32,7 +32,8 @@ mod tests {
 
     #[test]
     fn groups_share_a_node_whether_ranks_are_dealt_in_turn_or_unequally() {
-        let cases: [(fn(usize) -> usize, usize, (usize, usize)); 3] =
+        type NodeOf = fn(usize) -> usize;
+        let cases: [(NodeOf, usize, (usize, usize)); 3] =
             [(|rank| rank % 3, 12, (4, 12)), (|rank| rank / 8, 20, (4, 20)), (|rank| rank % 4, 17, (4, 16))];
         for (node_of, ranks, expected) in cases {
             let placed = on_threads(ranks, None, |comm| {

@@ -15,6 +15,7 @@ use bytemuck::Pod;
 
 use crate::comm::{CHANNELS, Comm};
 use crate::plan::{MOST_OPEN_STEPS, Subgroup};
+use crate::stopwatch;
 
 /// One that has data to move. It has a *slot* of its buffer for each round that is open.
 pub trait Client {
@@ -67,7 +68,7 @@ impl Collective {
             }
         }
         // SAFETY: the caller's promise.
-        unsafe { self.comm.all_to_all(sends, receives) };
+        stopwatch::waiting(|| unsafe { self.comm.all_to_all(sends, receives) });
         sends.iter_mut().chain(receives).for_each(|run| *run = std::ptr::slice_from_raw_parts_mut(run.cast(), 0));
     }
 }
@@ -138,7 +139,7 @@ impl<'a> Channel<'a> {
     }
 
     pub(super) fn wait(&self) {
-        self.comm.await_transfers(self.number);
+        stopwatch::waiting(|| self.comm.await_transfers(self.number));
     }
 }
 

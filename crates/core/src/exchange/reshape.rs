@@ -9,11 +9,11 @@ use crate::geometry::{Real, Region, View};
 use crate::memory::{Arena, Buffer, Pool, Stores, Strided};
 use crate::plan::{Message, Reshape, ReshapeRound};
 
-/// A reshape with its buffer. Running it is collective, and allocates nothing.
+/// A reshape, or several that are its parts, with its buffer. Running it is collective, and allocates nothing.
 pub struct Reshaper<T> {
     comm: Comm,
     pool: Arc<Pool>,
-    reshape: Reshape,
+    parts: Vec<Reshape>,
     buffer: Buffer<T>,
 }
 
@@ -24,22 +24,44 @@ struct Moving<'a, T> {
     buffer: Arena<'a, T>,
     source: &'a Strided<'a, T>,
     target: &'a Strided<'a, T>,
+    /// Holds what the target lacks of its box.
+    rest: Option<&'a Strided<'a, T>>,
     is_adjoint: bool,
 }
 
 impl<T: Real> Reshaper<T> {
     /// Local.
     pub fn new(comm: &Comm, pool: &Arc<Pool>, reshape: Reshape) -> Result<Self> {
-        comm.reserve(reshape.most_messages(), reshape.slot_len * size_of::<T>());
-        Ok(Self { comm: comm.clone(), pool: Arc::clone(pool), buffer: Buffer::zeroed(reshape.buffer_len())?, reshape })
+        Self::of_parts(comm, pool, vec![reshape])
+    }
+
+    pub fn of_parts(comm: &Comm, pool: &Arc<Pool>, parts: Vec<Reshape>) -> Result<Self> {
+        parts.iter().for_each(|part| comm.reserve(part.most_messages(), part.slot_len * size_of::<T>()));
+        let buffer = Buffer::zeroed(parts.iter().map(Reshape::buffer_len).max().unwrap_or(0))?;
+        Ok(Self { comm: comm.clone(), pool: Arc::clone(pool), parts, buffer })
     }
 
     /// Fills this rank's wanted box from the boxes that the ranks hold.
     ///
     /// # Safety
-    /// The arrays cover the planned boxes and are apart. Nothing else writes either, or reads the one that is written.
+    /// The arrays cover the planned boxes. They are apart, but for values that lie at the same address in both. Nothing
+    /// else writes either, or reads the one that is written.
     pub unsafe fn copy(&mut self, held: &Strided<'_, T>, wanted: &Strided<'_, T>) {
-        self.run(held, wanted, false);
+        self.run(0, held, (wanted, None), false);
+    }
+
+    /// The same for one part. The wanted box may lie in two arrays.
+    ///
+    /// # Safety
+    /// As [`copy`](Self::copy).
+    pub unsafe fn copy_part(
+        &mut self,
+        part: usize,
+        held: &Strided<'_, T>,
+        wanted: &Strided<'_, T>,
+        rest: Option<&Strided<'_, T>>,
+    ) {
+        self.run(part, held, (wanted, rest), false);
     }
 
     /// The adjoint: adds each value of the wanted boxes to the held one that it stands for.
@@ -47,12 +69,18 @@ impl<T: Real> Reshaper<T> {
     /// # Safety
     /// As [`copy`](Self::copy).
     pub unsafe fn add_back(&mut self, wanted: &Strided<'_, T>, held: &Strided<'_, T>) {
-        self.run(wanted, held, true);
+        self.run(0, wanted, (held, None), true);
     }
 
-    fn run(&mut self, source: &Strided<'_, T>, target: &Strided<'_, T>, is_adjoint: bool) {
-        let Self { comm, pool, reshape, buffer } = self;
-        let mut moving = Moving { pool, reshape, buffer: Arena::new(buffer), source, target, is_adjoint };
+    fn run(
+        &mut self,
+        part: usize,
+        source: &Strided<'_, T>,
+        (target, rest): (&Strided<'_, T>, Option<&Strided<'_, T>>),
+        is_adjoint: bool,
+    ) {
+        let (comm, pool, reshape, buffer) = (&self.comm, &self.pool, &self.parts[part], &mut self.buffer);
+        let mut moving = Moving { pool, reshape, buffer: Arena::new(buffer), source, target, rest, is_adjoint };
         for (piece, start) in &reshape.kept {
             if is_adjoint {
                 let image = Region { start: *start, ..*piece };
@@ -79,8 +107,12 @@ impl<'a, T: Real> Moving<'a, T> {
 
     /// A message's values in an array, if they lie there as they travel.
     fn in_place(&self, array: &Strided<'a, T>, message: &Message) -> Option<&'a mut [T]> {
-        // SAFETY: the source is only read, and each value that is copied to the target is in one message alone.
-        if array.domain == self.reshape.domain { unsafe { array.part(&message.region).packed() } } else { None }
+        if array.domain == self.reshape.domain && array.region.contains(&message.region) {
+            // SAFETY: the source is only read, and each value that is copied to the target is in one message alone.
+            unsafe { array.part(&message.region).packed() }
+        } else {
+            None
+        }
     }
 
     /// Where a message is received straight into the target.
@@ -89,10 +121,15 @@ impl<'a, T: Real> Moving<'a, T> {
     }
 
     fn deliver(&self, values: &Strided<'_, T>) {
-        // SAFETY: the promise of the run's caller. One delivery is made at a time, and its pieces are disjoint.
-        self.target.part(&values.region).for_each_piece(self.pool, |piece| unsafe {
-            if self.is_adjoint { piece.add_from(values) } else { piece.copy_from(values, Stores::Cached) }
-        });
+        for target in [self.target].into_iter().chain(self.rest).map(|target| target.part(&values.region)) {
+            if target.is(values) {
+                continue;
+            }
+            // SAFETY: the promise of the run's caller. One delivery is made at a time, and its pieces are disjoint.
+            target.for_each_piece(self.pool, |piece| unsafe {
+                if self.is_adjoint { piece.add_from(values) } else { piece.copy_from(values, Stores::Cached) }
+            });
+        }
     }
 }
 

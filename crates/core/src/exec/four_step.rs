@@ -7,7 +7,7 @@ use num_complex::{Complex, Complex64};
 
 use super::roots::Roots;
 use super::stage::RunningStage;
-use super::strips::{Parts, SharedLine, Strips};
+use super::strips::{Components, SharedLine, Strips};
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Region, View, part};
 use crate::memory::{Arena, Buffer, Real};
@@ -106,7 +106,7 @@ pub fn run<T: Real>(
             arena: running.exchange,
             offset: 0,
             stride: 2,
-            parts: Parts::Both,
+            parts: Components::Both,
             len,
             share,
             runs,
@@ -121,7 +121,7 @@ pub fn run<T: Real>(
     let (total, mut done) = ((starts.region.count() * parts) as f64, 0.0);
     starts.for_each_line(axis, |_, offset| {
         for part in 0..parts {
-            let spread = |side: &'_ Side, view: &View, parts: Parts, width: usize| SharedLine {
+            let spread = |side: &'_ Side, view: &View, parts: Components, width: usize| SharedLine {
                 arena: running.array,
                 offset: offset + part,
                 stride: view.strides[axis],
@@ -131,11 +131,11 @@ pub fn run<T: Real>(
                 runs: &[],
                 width,
             };
-            let read = if four_step.reads_imaginary { Parts::Both } else { Parts::One };
+            let read = if four_step.reads_imaginary { Components::Both } else { Components::One };
             let written = match four_step.output.domain {
-                _ if four_step.keeps_imaginary => Parts::Both,
-                Domain::Complex if !four_step.by_parts => Parts::OneAndZero,
-                _ => Parts::One,
+                _ if four_step.keeps_imaginary => Components::Both,
+                Domain::Complex if !four_step.by_parts => Components::OneAndZero,
+                _ => Components::One,
             };
             let width = if four_step.method == Method::Direct { four_step.rows } else { four_step.columns };
             let input = SharedLine {
@@ -232,7 +232,7 @@ impl<T: Real> HugeLine<'_, T> {
         let strip = self.strips.columns(width, group.me, round);
         let (pitch, step) = (strip.len(), strip.len().div_ceil(team.pool.threads()).next_multiple_of(4).max(4));
         let whole = View::packed(&Region::whole(&Dims::new(&[height, pitch])), Domain::Complex);
-        team.pool.for_each(pitch.div_ceil(step), &|thread, task| {
+        let task = |thread: usize, task: usize| {
             let local = task * step..pitch.min((task + 1) * step);
             let transform = |kernel: usize| {
                 // SAFETY: these columns are this thread's alone, and the kernel works in place.
@@ -251,7 +251,8 @@ impl<T: Real> HugeLine<'_, T> {
                 width,
                 transform: &transform,
             });
-        });
+        };
+        crate::stopwatch::computing(|| team.pool.for_each(pitch.div_ceil(step), &task));
     }
 }
 

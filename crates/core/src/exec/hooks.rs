@@ -20,6 +20,11 @@ impl<T> Hooks<T> for NoHooks {
 /// A filter's hook. It gives the factors of neighbouring values of a spectrum: from a global index on, along an axis.
 pub struct Factors<'a>(pub &'a (dyn Fn(Dims, usize, &mut [Complex64]) + Sync));
 
+impl Factors<'_> {
+    /// For the directions that ask for none.
+    pub const NONE: Self = Self(&|_, _, _| ());
+}
+
 impl<T: Real> Hooks<T> for Factors<'_> {
     fn apply(&self, _hook: usize, _thread: usize, block: &mut Block<'_, T>) {
         const BATCH: usize = 64;

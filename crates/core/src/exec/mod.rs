@@ -1,5 +1,6 @@
 //! Runs a schedule on this rank, stage by stage, on memory that it borrows and without allocating.
 
+mod between;
 mod executor;
 mod four_step;
 mod hooks;

@@ -1,6 +1,7 @@
 //! The round trip as a client of the pipeline: while one round is transformed, the next arrives and the last goes home.
 
 use super::stage::RunningStage;
+use super::team::Parts;
 use crate::exchange::pipeline::{self, Channel, Client, MessagePair};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores};
@@ -49,15 +50,17 @@ impl Hop<'_> {
 
     /// Moves this rank's rows of the round's lines from the source to the round's slot, or from there to the target.
     fn copy<T: Real>(&self, running: &RunningStage<'_, T>, stores: Stores) {
-        let (exchange, home) = (running.exchange, if self.is_back { running.target.strided() } else { running.source });
-        let pair = |ahead: usize| {
-            let (offset, view) = self.staged(ahead)?;
-            // SAFETY: no transfer is open in this round's slot, and each owner has lines and a message of its own.
-            let staged = unsafe { exchange.block(offset, view) }.strided();
-            Some(if self.is_back { (home, staged) } else { (staged, home) })
-        };
-        // SAFETY: as above; and the exchange buffer is apart from the arrays.
-        unsafe { running.team.copy(self.group.size, self.message_len, stores, pair) };
+        let exchange = running.exchange;
+        for &home in if self.is_back { running.results() } else { running.source }.iter() {
+            let pair = |ahead: usize| {
+                let (offset, view) = self.staged(ahead)?;
+                // SAFETY: no transfer is open in this round's slot, and each owner has lines and a message of its own.
+                let staged = unsafe { exchange.block(offset, view) }.strided();
+                Some(if self.is_back { (home, staged) } else { (staged, home) })
+            };
+            // SAFETY: as above; and the exchange buffer is apart from the arrays.
+            unsafe { running.team.copy(self.group.size, self.message_len, stores, pair) };
+        }
     }
 
     fn post<T: Real>(&self, running: &RunningStage<'_, T>, channel: &Channel<'_>) {
@@ -123,7 +126,7 @@ impl<T: Real> Client for Trip<'_, T> {
             // SAFETY: all rows have arrived. The results lie apart, or on the lines with the same strides.
             unsafe {
                 let (source, target) = (exchange.block(lines.0, lines.1), exchange.block(results.0, results.1));
-                team.run_chain(&stage.chain, &source.strided(), &target, &mut |_| channel.poll());
+                team.run_chain(&stage.chain, &Parts::whole(source.strided()), &target, &mut |_| channel.poll());
             }
         }
         if self.plan.returns {

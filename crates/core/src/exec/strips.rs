@@ -14,7 +14,7 @@ use crate::program::Run;
 
 /// What a stored value is to the matrix.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Parts {
+pub enum Components {
     Both,
     /// One real, which is an entry's real part.
     One,
@@ -28,7 +28,7 @@ pub struct SharedLine<'a, T> {
     /// Where this rank's first value lies, and the reals from one to the next.
     pub offset: usize,
     pub stride: usize,
-    pub parts: Parts,
+    pub parts: Components,
     pub len: usize,
     /// What each rank holds, but the last ones.
     pub share: usize,
@@ -48,7 +48,7 @@ impl<T: Real> SharedLine<'_, T> {
     /// Nothing else uses them, the gaps between the values included.
     #[allow(clippy::mut_from_ref, reason = "the arena is shared, and the caller answers for each part")]
     unsafe fn values(&self, local: usize, count: usize) -> &mut [T] {
-        let last = if self.parts == Parts::One { 1 } else { 2 };
+        let last = if self.parts == Components::One { 1 } else { 2 };
         // SAFETY: the caller's promise.
         unsafe { self.arena.reals(self.offset + local * self.stride, (count - 1) * self.stride + last) }
     }
@@ -62,13 +62,13 @@ impl<T: Real> SharedLine<'_, T> {
         let reals = unsafe { self.values(local, entries.len()) };
         let pairs = entries.iter_mut().zip(reals.chunks(self.stride));
         match self.parts {
-            Parts::Both if self.stride == 2 => {
+            Components::Both if self.stride == 2 => {
                 cast_slice_mut::<_, T>(entries)
                     .iter_mut()
                     .zip(reals)
                     .for_each(|(entry, real)| *entry += *real * weight);
             }
-            Parts::Both => pairs.for_each(|(entry, value)| *entry += Complex::new(value[0], value[1]) * weight),
+            Components::Both => pairs.for_each(|(entry, value)| *entry += Complex::new(value[0], value[1]) * weight),
             _ => pairs.for_each(|(entry, value)| entry.re += value[0] * weight),
         }
     }
@@ -81,15 +81,15 @@ impl<T: Real> SharedLine<'_, T> {
         // SAFETY: the caller's promise.
         let reals = unsafe { self.values(local, entries.len()) };
         let put = |real: &mut T, new: T| *real = if adds { *real + new * weight } else { new * weight };
-        if self.parts == Parts::Both && self.stride == 2 {
+        if self.parts == Components::Both && self.stride == 2 {
             return reals.iter_mut().zip(bytemuck::cast_slice(entries)).for_each(|(real, new)| put(real, *new));
         }
         for (value, entry) in reals.chunks_mut(self.stride).zip(entries) {
             put(&mut value[0], entry.re);
             match self.parts {
-                Parts::Both => put(&mut value[1], entry.im),
-                Parts::OneAndZero => value[1] = T::zero(),
-                Parts::One => (),
+                Components::Both => put(&mut value[1], entry.im),
+                Components::OneAndZero => value[1] = T::zero(),
+                Components::One => (),
             }
         }
     }

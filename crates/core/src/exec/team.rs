@@ -6,6 +6,31 @@ use crate::kernel::LineKernel;
 use crate::memory::{Arena, Block, Buffer, PerThread, Pool, Real, Stores, Strided};
 use crate::plan::Chain;
 use crate::program::Op;
+use crate::stopwatch;
+
+/// Where a state's values lie: in one array, but for a last column that may have spilt into another.
+#[derive(Clone, Copy)]
+pub struct Parts<'a, T> {
+    pub main: Strided<'a, T>,
+    pub spill: Option<Strided<'a, T>>,
+}
+
+impl<'a, T: Real> Parts<'a, T> {
+    pub fn whole(main: Strided<'a, T>) -> Self {
+        Self { main, spill: None }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Strided<'a, T>> {
+        [&self.main].into_iter().chain(&self.spill)
+    }
+
+    /// # Safety
+    /// As [`Strided::unbound`].
+    pub unsafe fn unbound<'b>(self) -> Parts<'b, T> {
+        // SAFETY: the caller's promise.
+        unsafe { Parts { main: self.main.unbound(), spill: self.spill.map(|spill| spill.unbound()) } }
+    }
+}
 
 /// A rank's threads with what they need for one stage.
 pub struct ThreadTeam<'a, T: Real> {
@@ -26,7 +51,7 @@ impl<T: Real> ThreadTeam<'_, T> {
     pub unsafe fn run_chain(
         &self,
         chain: &Chain,
-        source: &Strided<'_, T>,
+        source: &Parts<'_, T>,
         target: &Block<'_, T>,
         poll: &mut dyn FnMut(f64),
     ) {
@@ -35,8 +60,10 @@ impl<T: Real> ThreadTeam<'_, T> {
         }
         let order = target.view().order;
         // SAFETY: the caller's promise.
-        let in_place = unsafe { source.block(&order) };
-        let tiling = Tiling::new(&source.region, &chain.tile);
+        let in_place = if source.spill.is_none() { unsafe { source.main.block(&order) } } else { None };
+        let (dense, Strided { region, domain, .. }) = (target.view().dense_axis(), source.main);
+        let region = source.spill.map_or(region, |spill| region.with(dense, 0..spill.region.range(dense).end));
+        let tiling = Tiling::new(&region, &chain.tile);
         let task = |thread: usize, number: usize| {
             let (tile, mut buffer) = (tiling.tile(number), self.buffers.get(thread));
             let (scratch, rest) = buffer.split_at_mut(self.scratch_len);
@@ -46,8 +73,8 @@ impl<T: Real> ThreadTeam<'_, T> {
                 let values = match &in_place {
                     Some(whole) => whole.shared_part(&tile),
                     None => {
-                        let values = Block::new(gathered, View::packed_in_order(&tile, source.domain, &order));
-                        values.strided().copy_from(source, Stores::Cached);
+                        let values = Block::new(gathered, View::packed_in_order(&tile, domain, &order));
+                        source.iter().for_each(|part| values.strided().copy_from(part, Stores::Cached));
                         values
                     }
                 };
@@ -55,9 +82,11 @@ impl<T: Real> ThreadTeam<'_, T> {
             }
         };
         let (step, mut done) = (self.pool.threads() as f64 / tiling.count() as f64, 0.0);
-        self.pool.for_each_polling(tiling.count(), &task, &mut || {
-            done += step;
-            poll(done);
+        stopwatch::computing(|| {
+            self.pool.for_each_polling(tiling.count(), &task, &mut || {
+                done += step;
+                poll(done);
+            });
         });
     }
 

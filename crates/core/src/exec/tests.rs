@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ndarray::{ArrayD, Axis, IxDyn};
 use num_complex::Complex64;
 
-use super::{AnyPlan, Hooks, NoHooks};
+use super::{AnyPlan, Factors, Hooks};
 use crate::comm::on_threads;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::machine::{ExchangeMethod, Machine, Nodes, Rates};
@@ -347,13 +347,13 @@ fn out_of_place_equals_in_place_and_writes_only_the_output() {
                 unsafe { packed.strided().copy_from(memory, Stores::Cached) };
                 reals
             };
-            let before = values(&strided);
+            let (before, ones) = (values(&strided), Factors(&|_, _, factors| factors.fill(Complex64::ONE)));
 
-            plan.prepare_out_of_place(direction, input_at, output_at).unwrap();
+            plan.prepare_out_of_place(direction, [input_at, output_at]).unwrap();
             // SAFETY: as above.
-            unsafe { plan.run_out_of_place(direction, input_at, output_at) };
+            unsafe { plan.run_out_of_place(direction, [input_at, output_at], &ones) };
             plan.prepare(direction).unwrap();
-            plan.run::<f64>(direction, &mut array, &NoHooks, &mut |_| ());
+            plan.run::<f64>(direction, &mut array, &ones, &mut |_| ());
             let truth = values(&Block::new(&mut array, to.view(rank)).strided());
             let found = values(&Strided::new(output_at, to.region(rank), to.domain));
             let scale = truth.iter().fold(1e-3, |most: f64, real| most.max(real.abs()));

@@ -2,6 +2,7 @@
 
 use super::relay::RelayedRound;
 use super::stage::RunningStage;
+use super::team::Parts;
 use crate::comm::CHANNELS;
 use crate::exchange::pipeline::{self, Channel, Client, MessagePair};
 use crate::geometry::{Region, View};
@@ -129,7 +130,7 @@ impl<T: Real> Client for Transposing<'_, T> {
         if round.opens_band {
             (self.progress)();
             if !plan.backward {
-                self.transform(&round.band, &running.source, &self.rows, channel);
+                self.transform(&round.band, &running.source.main, &self.rows, channel);
                 self.shift_slots(&round.band);
             }
         }
@@ -181,7 +182,7 @@ impl<T: Real> Transposing<'_, T> {
         // SAFETY: no transfer is open in this band's rows, and the planner's strides keep every line to itself.
         unsafe {
             let target = array.part(0, to, self.band_in(band, &to.region));
-            team.run_chain(&stage.chain, &source, &target, &mut |_| channel.poll());
+            team.run_chain(&stage.chain, &Parts::whole(source), &target, &mut |_| channel.poll());
         }
     }
 

@@ -73,6 +73,15 @@ impl Region {
     }
 }
 
+/// As NumPy indexes it: `[0:4, 2:8]`.
+impl std::fmt::Display for Region {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ranges: Vec<_> =
+            (0..self.ndim()).map(|axis| format!("{}:{}", self.start[axis], self.range(axis).end)).collect();
+        write!(f, "[{}]", ranges.join(", "))
+    }
+}
+
 /// A box cut in tiles of one shape, numbered in C order. Tiles at the far edges are clipped.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {

@@ -47,6 +47,14 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { start: start.cast(), len, origin })
     }
 
+    /// Empties the buffer if it has more than `bytes`.
+    pub fn shrink(&mut self, bytes: usize) -> Result<()> {
+        if self.len * size_of::<T>() > bytes {
+            *self = Self::zeroed(0)?;
+        }
+        Ok(())
+    }
+
     /// Makes the buffer hold `len` values or more. If it must grow, its values are dropped first.
     pub fn make_room(&mut self, len: usize) -> Result<()> {
         if self.len < len {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
@@ -58,6 +59,46 @@ impl<'a, T: Pod> Strided<'a, T> {
     /// The same values, the first of which is called `start`.
     pub fn moved(&self, start: Dims) -> Self {
         Self { region: Region { start, ..self.region }, ..*self }
+    }
+
+    /// The same address, for longer than it was lent.
+    ///
+    /// # Safety
+    /// It is used only while the memory lives.
+    pub unsafe fn unbound<'b>(self) -> Strided<'b, T> {
+        let Self { first, region, domain, strides, order, .. } = self;
+        Strided { first, region, domain, strides, order, memory: PhantomData }
+    }
+
+    /// Whether each value of the one lies where the other has the same.
+    pub fn is(&self, other: &Strided<'_, T>) -> bool {
+        let steps_alike = |axis: usize| self.region.shape[axis] < 2 || self.strides[axis] == other.strides[axis];
+        (self.first, self.region, self.domain) == (other.first, other.region, other.domain)
+            && (0..self.region.ndim()).all(steps_alike)
+    }
+
+    /// The addresses from the lowest value to the end of the highest.
+    fn bounds(&self) -> Range<*mut T> {
+        let reaches = self.region.shape.iter().zip(&self.strides).map(|(len, stride)| (*len as isize - 1) * stride);
+        let (below, above) = reaches.fold((0, 0), |(below, above), reach| (below + reach.min(0), above + reach.max(0)));
+        self.first.wrapping_offset(below)..self.first.wrapping_offset(above).wrapping_add(self.domain.width())
+    }
+
+    /// False only if the two have no real in common. Arrays that are woven into each other may overlap.
+    pub fn may_overlap(&self, other: &Strided<'_, T>) -> bool {
+        let (mine, theirs) = (self.bounds(), other.bounds());
+        !self.region.is_empty() && !other.region.is_empty() && mine.start < theirs.end && theirs.start < mine.end
+    }
+
+    /// Whether each axis steps past all that lies inside it, so that no two values overlap.
+    pub fn is_nested(&self) -> bool {
+        let mut span = self.domain.width();
+        self.region.is_empty()
+            || self.order.iter().rev().filter(|&&axis| self.region.shape[axis] > 1).all(|&axis| {
+                let (stride, inside) = (self.strides[axis].unsigned_abs(), span);
+                span += (self.region.shape[axis] - 1) * stride;
+                stride >= inside
+            })
     }
 
     /// The view that kernels would have, if the values are dense along the last axis of `order` and never go back.

@@ -61,12 +61,12 @@ impl StageWork {
                 Self { messages, message_len, parts: it.bands(0).count(), relay: it.relay, ..local }
             }
             StageKind::RoundTrip(trip) => {
-                let owned = |state: &Distribution| trip.owned(state, 0).count() * state.domain.width();
-                let (reals, parts) = (owned(&stage.before).max(owned(&stage.after)), trip.rounds(&stage.before, 0));
+                let owned = |state: &Distribution| trip.most_owned(state).count() * state.domain.width();
+                let (reals, parts) = (owned(&stage.before).max(owned(&stage.after)), trip.most_rounds(&stage.before));
                 Self { reals, messages: 2 * parts, message_len: stage.open_messages().1, parts, ..local }
             }
             StageKind::FourStep { axis, four_step, strip } => {
-                let (lines, ways) = (stage.before.region(0).shape.with(*axis, 1).product(), stage.ways());
+                let (lines, ways) = (stage.before.fullest().with(*axis, 1).product(), stage.ways());
                 let dfts = four_step.method.dfts().max(1) as f64;
                 Self {
                     reals: lines * four_step.work_len(ways),

@@ -1,12 +1,36 @@
 //! How the array lies at one moment: which axes are split over the process grid, and the strides on each rank.
 
-use crate::geometry::{Dims, Domain, Precision, Region, View};
+use std::sync::Arc;
+
+use crate::geometry::{Dims, Domain, Precision, Region, View, part};
 
 /// One dimension of the process grid, and the axis that is cut along it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Split {
     pub axis: usize,
     pub parts: usize,
+}
+
+/// Where a caller has cut an axis, in other places than the planner would.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cuts {
+    pub axis: usize,
+    /// Where each part starts, and where the last ends.
+    bounds: Arc<[usize]>,
+}
+
+impl Cuts {
+    /// None if they are the planner's.
+    pub fn new(axis: usize, bounds: Vec<usize>) -> Option<Self> {
+        let (parts, cuts) = (bounds.len() - 1, Self { axis, bounds: bounds.into() });
+        (0..parts).any(|place| part(cuts.len(), parts, place).start != cuts.bounds[place]).then_some(cuts)
+    }
+
+    /// The axis's length.
+    #[expect(clippy::len_without_is_empty, reason = "no axis is empty")]
+    pub fn len(&self) -> usize {
+        self.bounds[self.bounds.len() - 1]
+    }
 }
 
 /// Ranks fill the grid in C order. Those past its end are idle.
@@ -16,6 +40,8 @@ pub struct Distribution {
     pub domain: Domain,
     /// One for slabs, two for pencils.
     pub splits: Vec<Split>,
+    /// In the order of their axes.
+    pub cuts: Vec<Cuts>,
     pub strides: Dims,
     pub order: Dims,
 }
@@ -87,15 +113,25 @@ impl Distribution {
         Subgroup::alone(rank)
     }
 
-    /// What a rank holds. Rank 0 holds the most along every axis.
+    /// What a rank holds.
     pub fn region(&self, rank: usize) -> Region {
         let whole = Region::whole(&self.shape);
         if rank >= self.active_ranks() {
             return whole.with(self.splits[0].axis, 0..0);
         }
-        self.splits
-            .iter()
-            .fold(whole, |region, split| region.part(split.axis, split.parts, self.group(split.axis, rank).me))
+        self.splits.iter().fold(whole, |region, &Split { axis, parts }| {
+            let place = self.group(axis, rank).me;
+            match self.cuts.iter().find(|cuts| cuts.axis == axis) {
+                Some(cuts) => region.with(axis, cuts.bounds[place]..cuts.bounds[place + 1]),
+                None => region.part(axis, parts, place),
+            }
+        })
+    }
+
+    /// The most that any rank holds along each axis.
+    pub fn fullest(&self) -> Dims {
+        let widest = |cuts: &Cuts| cuts.bounds.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
+        self.cuts.iter().fold(self.region(0).shape, |shape, cuts| shape.with(cuts.axis, widest(cuts)))
     }
 
     pub fn view(&self, rank: usize) -> View {
@@ -106,15 +142,6 @@ impl Distribution {
         self.order[self.order.len() - 1]
     }
 
-    /// Whether each rank's box lies in the one that it has of `other`, with values of the same kind.
-    pub fn fits_in(&self, other: &Self) -> bool {
-        let fits = |axis: usize| match self.parts(axis) {
-            1 => self.shape[axis] <= other.shape[axis],
-            _ => self.shape[axis] == other.shape[axis],
-        };
-        self.domain == other.domain && self.splits == other.splits && (0..self.shape.len()).all(fits)
-    }
-
     /// Reals in the whole array, without gaps.
     pub fn reals(&self) -> usize {
         self.shape.product() * self.domain.width()
@@ -122,12 +149,12 @@ impl Distribution {
 
     /// Reals on the fullest rank, without gaps.
     pub fn local_reals(&self) -> usize {
-        self.region(0).count() * self.domain.width()
+        self.fullest().product() * self.domain.width()
     }
 
     /// The number of runs that the fullest rank holds of a contiguous file, and the bytes of each.
     pub fn file_runs(&self, precision: Precision) -> (usize, usize) {
-        let local = self.region(0).shape;
+        let local = self.fullest();
         let innermost_cut = (0..local.len()).rfind(|&axis| local[axis] < self.shape[axis]).unwrap_or(0);
         let runs: usize = local[..innermost_cut].iter().product();
         (runs, self.local_reals() * precision.bytes() / runs)

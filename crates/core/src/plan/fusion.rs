@@ -1,7 +1,7 @@
 //! From a program and a process grid to stages: which ops share a stage, and which exchange each stage needs.
 
 use super::strides::LargestExtents;
-use super::{Distribution, Link, RoundTrip, Sizes, Split, Stage, StageKind, Transpose};
+use super::{Cuts, Distribution, Link, RoundTrip, Sizes, Split, Stage, StageKind, Transpose};
 use crate::geometry::{Dims, Domain};
 use crate::program::{Interleave, LineOp, Op, Program};
 
@@ -88,6 +88,7 @@ fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], in_p
         shape: program.shape,
         domain: if is_mixed { Domain::Complex } else { program.domain },
         splits: splits.to_vec(),
+        cuts: Vec::new(),
         strides: Dims::filled(ndim, 0),
         order: (0..ndim).filter(|&axis| axis != dense).chain([dense]).collect(),
     }
@@ -104,26 +105,35 @@ pub enum Exchanges {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Strategy {
+pub struct Strategy<'a> {
     pub exchanges: Exchanges,
     /// Whether transposes pool the messages of a node's ranks.
     pub relays: bool,
     pub in_place: bool,
+    /// Axes that no split may move to.
+    pub whole: &'a [usize],
+    /// The caller's cuts of the input, and those of an axis once it has been transformed.
+    pub cuts: &'a [Vec<Cuts>; 2],
 }
 
 struct StageList<'a> {
     stages: Vec<Stage>,
     now: Distribution,
     extents: LargestExtents,
-    strategy: Strategy,
+    strategy: Strategy<'a>,
+    last_cuts: Vec<Cuts>,
     sizes: &'a Sizes,
 }
 
 /// The stages, of which there is at least one, and the reals in each rank's array.
-pub fn stages(program: &Program, splits: &[Split], strategy: Strategy, sizes: &Sizes) -> (Vec<Stage>, usize) {
+pub fn stages(program: &Program, splits: &[Split], strategy: Strategy<'_>, sizes: &Sizes) -> (Vec<Stage>, usize) {
     let mut works = by_axis(program, splits, sizes);
-    let now = first_state(program, splits, &mut works, strategy.in_place);
-    let mut list = StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, strategy, sizes };
+    // A huge line is spread in even parts.
+    let is_free = |cuts: &&Cuts| !works.iter().any(|work| work.is_huge && work.axis == Some(cuts.axis));
+    let [cuts, last_cuts] = strategy.cuts.each_ref().map(|cuts| cuts.iter().filter(is_free).cloned().collect());
+    let now = Distribution { cuts, ..first_state(program, splits, &mut works, strategy.in_place) };
+    let mut list =
+        StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, strategy, last_cuts, sizes };
     if works.is_empty() {
         works.push(AxisWork::default());
     }
@@ -152,7 +162,8 @@ impl StageList<'_> {
     fn transposable(&self, work: &AxisWork) -> Option<(usize, usize)> {
         let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && !work.is_huge && work.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
-        self.now.splits.iter().all(|split| split.axis != b).then_some((a, b))
+        let is_free = self.now.splits.iter().all(|split| split.axis != b) && !self.strategy.whole.contains(&b);
+        (is_free && self.now.cuts.is_empty()).then_some((a, b))
     }
 
     /// Whether a stage's work can be done band by band, beside a transpose to or from the axis `b`.
@@ -218,6 +229,11 @@ impl StageList<'_> {
         let before = self.now.clone();
         if let Some((axis, line)) = work.axis.zip(work.stored()) {
             (self.now.shape[axis], self.now.domain) = (line.output.slots(), line.output.domain);
+            self.now.cuts.retain(|cuts| cuts.axis != axis);
+            self.now.cuts.extend(
+                self.last_cuts.iter().filter(|cuts| (cuts.axis, cuts.len()) == (axis, line.output.len)).cloned(),
+            );
+            self.now.cuts.sort_by_key(|cuts| cuts.axis);
         }
         // Out of place, real values lie in the input or the output.
         if self.strategy.in_place || self.now.domain == Domain::Complex {

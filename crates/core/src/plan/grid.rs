@@ -1,7 +1,9 @@
 //! Choosing the process grid: of those that share the array out evenly, the one that the cost model likes best.
 
+use std::sync::Arc;
+
 use super::fusion::{Exchanges, Strategy};
-use super::{Schedule, Split};
+use super::{Cuts, Schedule, Split};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, checked_shape};
 use crate::machine::{ExchangeMethod, Machine, Nodes};
@@ -25,6 +27,10 @@ pub struct PlanRequest {
     pub grid: Option<Vec<usize>>,
     /// The grid and its axes, to match another schedule's.
     pub splits: Option<Vec<Split>>,
+    /// Where those axes are cut, if not evenly: in the input, and once they have been transformed.
+    pub cuts: [Vec<Cuts>; 2],
+    /// Axes that no rank splits.
+    pub whole: Vec<usize>,
     pub layout: Layouts,
     /// The input is read from a file and the result written to one, so short runs cost time.
     pub for_files: bool,
@@ -34,7 +40,16 @@ pub struct PlanRequest {
 
 impl PlanRequest {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, grid: None, splits: None, layout: Layouts::Natural, for_files: false, in_place: true }
+        Self {
+            machine,
+            grid: None,
+            splits: None,
+            cuts: Default::default(),
+            whole: Vec::new(),
+            layout: Layouts::Natural,
+            for_files: false,
+            in_place: true,
+        }
     }
 }
 
@@ -61,10 +76,14 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     let widest: Dims =
         (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
     checked_shape(&widest)?;
-    let (strategies, mut schedules) = (strategies(request), Vec::new());
+    let (strategies, shared, mut schedules) = (strategies(request), Arc::new(program.clone()), Vec::new());
     for splits in candidates(program, request, &widest)? {
         schedules
-            .extend(strategies.iter().map(|&strategy| Schedule::on_grid(program, &request.machine, &splits, strategy)));
+            .extend(strategies.iter().map(|&strategy| Schedule::on_grid(&shared, &request.machine, &splits, strategy)));
+    }
+
+    if schedules.is_empty() {
+        return Err(Error::invalid(format!("too few axes are left to split, if axes {:?} stay whole", request.whole)));
     }
 
     let stored = |schedule: &Schedule| {
@@ -83,7 +102,7 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     Ok(best.expect("the leanest schedule is kept").1)
 }
 
-fn strategies(request: &PlanRequest) -> Vec<Strategy> {
+fn strategies(request: &PlanRequest) -> Vec<Strategy<'_>> {
     let Machine { nodes, exchange, .. } = request.machine;
     let mut all = match request.layout {
         Layouts::Natural => vec![Exchanges::RoundTrips],
@@ -95,7 +114,13 @@ fn strategies(request: &PlanRequest) -> Vec<Strategy> {
         all.push(Exchanges::TransposesAndBack);
     }
     let may_relay = nodes.count > 1 && nodes.group > 1 && exchange == ExchangeMethod::Pairwise;
-    let direct = all.iter().map(|&exchanges| Strategy { exchanges, relays: false, in_place: request.in_place });
+    let direct = all.iter().map(|&exchanges| Strategy {
+        exchanges,
+        relays: false,
+        in_place: request.in_place,
+        whole: &request.whole,
+        cuts: &request.cuts,
+    });
     let relayed = direct.clone().filter(|it| may_relay && it.exchanges != Exchanges::RoundTrips);
     direct.chain(relayed.map(|it| Strategy { relays: true, ..it })).collect()
 }
@@ -133,10 +158,14 @@ fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Clas
 
 fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result<Vec<Vec<Split>>> {
     let (ndim, ranks) = (widest.len(), request.machine.ranks);
-    let slabs = |parts: usize| (0..ndim).map(move |axis| vec![Split { axis, parts }]);
+    let may_split =
+        |splits: &Vec<Split>| splits.iter().all(|split| split.parts == 1 || !request.whole.contains(&split.axis));
+    let slabs = |parts: usize| (0..ndim).map(move |axis| vec![Split { axis, parts }]).filter(may_split);
     let pencils = |(p, q): (usize, usize)| {
         let pairs = (0..ndim).flat_map(move |first| (first + 1..ndim).map(move |second| (first, second)));
-        pairs.map(move |(first, second)| vec![Split { axis: first, parts: p }, Split { axis: second, parts: q }])
+        pairs
+            .map(move |(first, second)| vec![Split { axis: first, parts: p }, Split { axis: second, parts: q }])
+            .filter(may_split)
     };
     if let Some(splits) = &request.splits {
         return Ok(vec![splits.clone()]);

@@ -51,7 +51,7 @@ pub struct Reshape {
 }
 
 /// The box that each rank has.
-pub type Boxes<'a> = &'a dyn Fn(usize) -> Region;
+pub type BoxOf<'a> = &'a dyn Fn(usize) -> Region;
 
 impl Reshape {
     /// The rounds that are open at once.
@@ -61,8 +61,8 @@ impl Reshape {
     pub fn new(
         shape: &Dims,
         (domain, precision): (Domain, Precision),
-        held: Boxes<'_>,
-        wanted: Boxes<'_>,
+        held: BoxOf<'_>,
+        wanted: BoxOf<'_>,
         rank: usize,
         machine: &Machine,
     ) -> Self {

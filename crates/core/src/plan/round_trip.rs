@@ -29,7 +29,7 @@ pub struct RoundTrip {
 
 impl RoundTrip {
     pub fn new(axis: usize, before: &Distribution, after: &Distribution, returns: bool, sizes: &Sizes) -> Self {
-        let (ways, local) = (before.parts(axis), before.region(0).shape);
+        let (ways, local) = (before.parts(axis), before.fullest());
         // The outermost axis that shares the lines out about as evenly as any.
         let load = |axis: usize| local[axis].div_ceil(ways) as f64 / local[axis] as f64;
         let others = || before.order.iter().copied().filter(|&other| other != axis);
@@ -47,7 +47,7 @@ impl RoundTrip {
         };
 
         let mut trip = Self { axis, across, tile: local, returns };
-        let (owned, is_line) = (trip.owned(before, 0).shape, |other: usize| other == axis);
+        let (owned, is_line) = (trip.most_owned(before).shape, |other: usize| other == axis);
         trip.tile = fill(&owned, &before.order, lines, is_line);
         if sizes.nodes.run_of_neighbours(ways, before.group(axis, 0).step) < ways {
             // Messages cross the network. A round takes up to twice its usual room to make them large.
@@ -75,6 +75,16 @@ impl RoundTrip {
             None if group.me == 0 => lines,
             None => lines.with(self.axis, 0..0),
         }
+    }
+
+    /// As many lines as any rank transforms.
+    pub fn most_owned(&self, layout: &Distribution) -> Region {
+        let lines = Region::whole(&layout.fullest().with(self.axis, layout.shape[self.axis]));
+        self.across.map_or(lines, |across| lines.part(across, layout.parts(self.axis), 0))
+    }
+
+    pub fn most_rounds(&self, layout: &Distribution) -> usize {
+        Tiling::new(&self.most_owned(layout), &self.tile).count()
     }
 
     /// The rounds that the group of `rank` makes.
@@ -108,8 +118,7 @@ impl RoundTrip {
         let ways = before.parts(self.axis);
         let row = |layout: &Distribution| self.tile.with(self.axis, 1).product() * layout.domain.width();
         let lines = |layout: &Distribution| (layout.shape[self.axis] * row(layout)).next_multiple_of(16);
-        let message =
-            |layout: &Distribution| (layout.shape[self.axis].div_ceil(ways) * row(layout)).next_multiple_of(16);
+        let message = |layout: &Distribution| (layout.fullest()[self.axis] * row(layout)).next_multiple_of(16);
         let results = if before.domain == after.domain { 0 } else { lines(before) };
         let messages = lines(before).max(results + lines(after));
         let message = message(before).max(message(after));

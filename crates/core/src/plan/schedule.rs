@@ -1,9 +1,11 @@
 //! A finished plan: its stages, and what they need in memory, traffic and time.
 
 use std::fmt;
+use std::sync::Arc;
 
+use super::out_of_place::{Fit, OutputRoom};
 use super::{Distribution, Link, Sizes, Split, Stage, StageCost, StageKind, fusion};
-use crate::geometry::{Precision, Region};
+use crate::geometry::{Precision, Region, View};
 use crate::machine::Machine;
 use crate::program::{LineOp, Op, Program};
 
@@ -22,6 +24,20 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// What this direction makes of a forward program that has no hooks.
+    pub fn program(self, forward: &Program) -> Program {
+        match self {
+            Self::Forward => forward.clone(),
+            Self::Inverse => forward.undone(LineOp::inverse),
+            Self::Adjoint => forward.undone(LineOp::adjoint),
+            Self::InverseAdjoint => forward.undone(LineOp::inverse).undone(LineOp::adjoint),
+            Self::Filter => {
+                let ops = [&forward.ops[..], &[Op::Hook(0)], &forward.undone(LineOp::inverse).ops].concat();
+                Program { ops, ..forward.clone() }
+            }
+        }
+    }
+
     pub fn takes_spectrum(self) -> bool {
         matches!(self, Self::Inverse | Self::Adjoint)
     }
@@ -35,6 +51,9 @@ impl Direction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     stages: Vec<Stage>,
+    program: Arc<Program>,
+    /// Only out of place.
+    room: Option<OutputRoom>,
     array_len: usize,
     can_run_in_place: bool,
     stages_in_place: usize,
@@ -43,17 +62,41 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn on_grid(program: &Program, machine: &Machine, splits: &[Split], strategy: fusion::Strategy) -> Self {
-        let (precision, machine) = (program.precision, *machine);
-        let (stages, array_len) = fusion::stages(program, splits, strategy, &Sizes::new(&machine, precision));
+    pub(super) fn on_grid(
+        program: &Arc<Program>,
+        machine: &Machine,
+        splits: &[Split],
+        strategy: fusion::Strategy<'_>,
+    ) -> Self {
+        let (precision, machine, program) = (program.precision, *machine, Arc::clone(program));
+        let (stages, array_len) = fusion::stages(&program, splits, strategy, &Sizes::new(&machine, precision));
         Self {
             stages_in_place: stages.len(),
             stages,
+            program,
+            room: None,
             array_len,
             can_run_in_place: strategy.in_place,
             precision,
             machine,
         }
+    }
+
+    /// The program that was planned. Other directions keep the forward one.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Where a state lies on a rank, if the schedule stands for this piece of a larger array.
+    pub fn view_of_piece(&self, state: &Distribution, rank: usize, piece: Option<&Region>) -> View {
+        let mut view = state.view(rank);
+        if let Some(piece) = piece {
+            for axis in (0..piece.ndim()).filter(|&axis| self.program.lines().all(|line| line.0 != axis)) {
+                assert!(piece.shape[axis] <= state.shape[axis], "the piece fits the plan");
+                view.region = view.region.with(axis, piece.range(axis));
+            }
+        }
+        view
     }
 
     fn sizes(&self) -> Sizes {
@@ -186,24 +229,32 @@ impl Schedule {
 
     /// The same work, with as many of the last stages as can be working in the output.
     pub fn out_of_place(&self) -> Self {
-        let (mut stages, mut in_place) = (self.stages.clone(), self.stages.len());
-        while in_place > 0
-            && stages[in_place - 1].may_write_elsewhere()
-            && stages[in_place - 1].after.fits_in(self.output())
-        {
-            if let Some(halves) = stages[in_place - 1].split_where_it_fits(self.output(), &self.sizes()) {
-                stages.splice(in_place - 1..in_place, halves);
-                break;
-            }
-            in_place -= 1;
-        }
-        Self { stages, stages_in_place: in_place, ..*self }
+        let (mut stages, room) = (self.stages.clone(), OutputRoom::of(&self.stages, self.can_run_in_place));
+        let stages_in_place = room.arrange(&mut stages, &self.sizes());
+        Self { stages_in_place, stages, room: Some(room), ..self.without_stages() }
+    }
+
+    /// Whether a state may lie in the output.
+    pub fn fit(&self, state: &Distribution) -> Fit {
+        self.room.as_ref().map_or(Fit::Not, |room| room.fit(state))
+    }
+
+    pub fn keeps_complex_in_real_output(&self) -> bool {
+        let states = self.stages[self.stages_in_place..].iter().map(|stage| &stage.before);
+        states.filter(|state| self.fit(state) != Fit::Not).any(|state| state.domain != self.output().domain)
+    }
+
+    fn without_stages(&self) -> Self {
+        Self { stages: Vec::new(), program: Arc::clone(&self.program), room: None, ..*self }
     }
 
     /// The way back through the same distributions, each transform replaced by its inverse or its adjoint.
     /// The program has no hooks, and at most one transform along each axis.
     fn mirrored(&self, undo: fn(&LineOp) -> LineOp) -> Self {
-        Self { stages: self.stages.iter().rev().map(|stage| stage.mirrored(undo, &self.sizes())).collect(), ..*self }
+        Self {
+            stages: self.stages.iter().rev().map(|stage| stage.mirrored(undo, &self.sizes())).collect(),
+            ..self.without_stages()
+        }
     }
 
     /// The last pass out and the first pass back are one.
@@ -216,7 +267,7 @@ impl Schedule {
         {
             (line.output.interleave, after.shape[*axis]) = (None, line.output.len);
         }
-        let mut back = Self { stages: stages.clone(), ..*self }.mirrored(LineOp::inverse).stages;
+        let mut back = Self { stages: stages.clone(), ..self.without_stages() }.mirrored(LineOp::inverse).stages;
         let is_huge = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });
         let (mut middle, undone) = match stages.pop_if(|stage| !is_huge(stage)) {
             Some(last) => (last, back.remove(0).chain.links),
@@ -229,7 +280,7 @@ impl Schedule {
         middle.cut(&self.sizes());
         stages.push(middle);
         stages.extend(back);
-        Self { stages_in_place: stages.len(), stages, ..*self }
+        Self { stages_in_place: stages.len(), stages, ..self.without_stages() }
     }
 }
 

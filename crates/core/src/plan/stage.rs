@@ -54,7 +54,7 @@ impl Stage {
             StageKind::Transpose(transpose) => {
                 (transpose.band_shape().with(transpose.to, layout.shape[transpose.to]), layout.order)
             }
-            _ => (layout.region(0).shape, layout.order),
+            _ => (layout.fullest(), layout.order),
         };
         let domain = layout.domain;
         self.chain.cut(&shape, domain, &order, sizes);
@@ -74,31 +74,6 @@ impl Stage {
     /// Whether its target may have other strides than the planner's.
     pub fn may_write_elsewhere(&self) -> bool {
         self.may_read_elsewhere() && !matches!(self.kind, StageKind::Transpose(_))
-    }
-
-    /// A local stage as two, cut after the last transform whose stored result does not fit in `array`, if there is one.
-    pub fn split_where_it_fits(&self, array: &Distribution, sizes: &Sizes) -> Option<[Self; 2]> {
-        if self.kind != StageKind::Local {
-            return None;
-        }
-        let (mut state, mut misfit) = (self.before.clone(), None);
-        for (number, link) in self.chain.links.iter().enumerate() {
-            let Op::Line(axis, line) = &link.op else { continue };
-            (state.shape[*axis], state.domain) = (line.output.slots(), line.output.domain);
-            state.strides[self.before.dense_axis()] = state.domain.width();
-            if !link.to_buffer && !state.fits_in(array) {
-                misfit = Some((number, state.clone()));
-            }
-        }
-        let (number, middle) = misfit?;
-        let next_line = self.chain.links[number + 1..].iter().position(|link| link.op.as_line().is_some())?;
-        let (first, second) = self.chain.links.split_at(number + 1 + next_line);
-        let mut halves = [
-            Self::local(self.before.clone(), middle.clone(), first.to_vec()),
-            Self::local(middle, self.after.clone(), second.to_vec()),
-        ];
-        halves.iter_mut().for_each(|half| half.cut(sizes));
-        Some(halves)
     }
 
     /// The axis along which the chain's blocks are dense.
@@ -150,7 +125,7 @@ impl Stage {
         match &self.kind {
             StageKind::Local => 0,
             StageKind::RoundTrip(trip) => {
-                TRIP_SLOTS.min(trip.rounds(&self.before, 0)) * trip.slot(&self.before, &self.after).len
+                TRIP_SLOTS.min(trip.most_rounds(&self.before)) * trip.slot(&self.before, &self.after).len
             }
             StageKind::Transpose(transpose) => transpose.depth * 2 * transpose.half_len(),
             StageKind::FourStep { four_step, strip, .. } => {

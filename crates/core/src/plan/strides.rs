@@ -41,7 +41,7 @@ impl LargestExtents {
     }
 
     pub fn hold(&mut self, state: &Distribution) {
-        let mut local = state.region(0).shape;
+        let mut local = state.fullest();
         local[state.dense_axis()] *= state.domain.width();
         self.extents.iter_mut().zip(&*local).for_each(|(most, now)| *most = (*most).max(*now));
         for axis in (0..local.len()).filter(|&axis| !self.is_late[axis]) {

@@ -196,6 +196,28 @@ impl LineOp {
         }
     }
 
+    /// The forward op with only its lowest frequencies, stored as those of a line of length `modes` would be. Where
+    /// an even `modes` cuts the spectrum, its Nyquist entry is zero.
+    pub fn truncated(self, modes: usize, is_centred: bool) -> Self {
+        if modes == self.length {
+            return self;
+        }
+        let (n, domain, from_zero, negative) = (self.length, self.output.domain, modes.div_ceil(2), (modes - 1) / 2);
+        let output = match self.core {
+            Core::Forward => {
+                let (zero, lowest) = if is_centred { (modes / 2, modes / 2 - negative) } else { (0, modes - negative) };
+                Side::of_runs(modes, domain, [(zero, 0, from_zero), (lowest, n - negative, negative)])
+            }
+            Core::RealToHalf => Side::of_runs(modes / 2 + 1, domain, [(0, 0, from_zero)]),
+            _ => {
+                let kept = self.output.runs.iter().filter(|run| run.logical < modes);
+                let runs = kept.map(|run| Run { len: run.len.min(modes - run.logical), ..*run }).collect();
+                Side { len: modes, runs, ..self.output }
+            }
+        };
+        Self { output, ..self }
+    }
+
     /// Undoes this op, whose runs do not overlap. What it padded is cropped, and what it cropped is zero.
     pub fn inverse(&self) -> Self {
         let undone = |side: &Side| Side {

@@ -57,6 +57,30 @@ impl Program {
         self.state_after(self.ops.len())
     }
 
+    /// The way back, each transform replaced by its inverse or its adjoint. There are no hooks.
+    pub fn undone(&self, undo: fn(&LineOp) -> LineOp) -> Self {
+        let ((shape, domain), mut lines): (_, Vec<_>) =
+            (self.output(), self.lines().map(|(axis, line)| (axis, undo(line))).collect());
+        lines.reverse();
+        Self::of_lines(shape, domain, self.precision, lines)
+    }
+
+    /// The first `count` ops, and the rest.
+    pub fn split_at(&self, count: usize) -> (Self, Self) {
+        let ((first, rest), (shape, domain)) = (self.ops.split_at(count), self.state_after(count));
+        (Self { ops: first.to_vec(), ..*self }, Self { shape, domain, ops: rest.to_vec(), ..*self })
+    }
+
+    /// The same result, with the transforms along the late axes as late as they may come. There are no hooks, and
+    /// transforms along different axes commute unless one changes the domain.
+    pub fn putting_off(&self, is_late: impl Fn(usize) -> bool) -> Self {
+        let mut ops = self.ops.clone();
+        for run in ops.split_mut(|op| op.as_line().is_none_or(|(_, line)| line.input.domain != line.output.domain)) {
+            run.sort_by_key(|op| op.as_line().is_some_and(|line| is_late(line.0)));
+        }
+        Self { ops, ..*self }
+    }
+
     /// The line transforms, with their axes.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
         self.ops.iter().filter_map(Op::as_line)
