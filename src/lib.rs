@@ -9,27 +9,28 @@ mod cli;
 mod job;
 mod ops;
 mod service;
-mod site;
 #[allow(missing_docs, reason = "only the fuzzer reaches into it")]
 mod store;
 mod values;
 
-pub use api::{
-    Array, Context, Estimate, Kind, Layout, NufftPlan, NufftSpec, Plan, Reshape, Spec, Value, Wavenumbers, run,
-};
+pub use api::{Array, Context, NufftPlan, NufftSpec, Plan, Reshape, Value, run};
 pub use comm::mpi;
 pub use error::{Cause, Error, ErrorKind, Result};
+pub use library::{Estimate, Kind, Layout, Spec, Wavenumbers};
 pub use memory::Real;
 pub use nufft::Sign;
 pub use program::Norm;
 pub use vastfft_core::stopwatch::Timing;
-use vastfft_core::{comm, error, exchange, exec, geometry, kernel, machine, memory, nufft, plan, program, stopwatch};
+use vastfft_core::{
+    comm, error, exchange, exec, geometry, kernel, library, machine, memory, nufft, plan, program, settings, site,
+    stopwatch,
+};
 pub use {ndarray, num_complex};
 
 /// What the command and the Python package need beyond the library. It is promised to no one.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::{CheckedPlan, Storage, foreign};
+    pub use crate::api::foreign;
     pub use crate::cli::{Answer, command_line, invoke, main};
     pub use crate::error::ShownLine;
     pub use crate::job::{Control, Event, KeyValue, Mode, Spelling};

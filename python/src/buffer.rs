@@ -4,8 +4,8 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use vastfft::Error;
-use vastfft::internal::foreign::Lent;
 use vastfft_core::geometry::{Domain, Precision};
+use vastfft_core::library::Lent;
 
 fn start(buffer: &PyUntypedBuffer) -> PyResult<*mut u8> {
     match buffer.len_bytes() {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use vastfft::internal::{CheckedPlan, Storage, foreign};
+use vastfft::internal::foreign;
 use vastfft::{Context, Kind, Layout};
 use vastfft_core::exec::Factors;
 use vastfft_core::geometry::{Domain, Precision};
+use vastfft_core::library::{CheckedPlan, Storage};
 use vastfft_core::plan::Direction;
 use vastfft_core::program::Family;
 
@@ -85,20 +86,22 @@ impl PlanArguments {
 #[pyfunction]
 pub fn estimate(py: Python<'_>, request: PlanArguments, ranks: usize) -> PyResult<(Vec<usize>, [usize; 4], String)> {
     let (domain, precision) = number_type(request.dtype);
-    let it = py.detach(|| foreign::estimate(&request.spec(), domain, precision, ranks)).map_err(exception)?;
+    let it = py.detach(|| request.spec().estimate_for(domain, precision, ranks)).map_err(exception)?;
     Ok((it.grid.clone(), [it.array_bytes_per_rank, it.bytes_per_rank, it.exchanges, it.bytes_sent], it.to_string()))
 }
 
 #[pyfunction]
 pub fn spectrum_shape(request: PlanArguments) -> PyResult<Vec<usize>> {
-    foreign::spectrum_shape(&request.spec(), number_type(request.dtype).0).map_err(exception)
+    let (domain, precision) = number_type(request.dtype);
+    Ok(request.spec().program(domain, precision).map_err(exception)?.output().0.to_vec())
 }
 
 /// The whole shape, this rank's start and shape, its strides in bytes, and NumPy's letter for the type.
 type LocalPart = (Vec<usize>, Vec<usize>, Vec<usize>, Vec<usize>, char);
 
 fn part(layout: &Layout, precision: Precision) -> LocalPart {
-    let (strides, domain) = foreign::strides(layout, precision);
+    let strides = layout.view.strides.iter().map(|reals| reals * precision.bytes()).collect();
+    let domain = layout.view.domain;
     let code = "fdFD".chars().find(|&code| number_type(code) == (domain, precision)).expect("there are four types");
     (layout.shape().to_vec(), layout.start().to_vec(), layout.local_shape().to_vec(), strides, code)
 }
@@ -115,7 +118,7 @@ pub struct Array {
 #[pymethods]
 impl Array {
     fn part(&self, py: Python<'_>) -> LocalPart {
-        py.detach(|| part(foreign::layout(&lock(&self.storage)), self.precision))
+        py.detach(|| part(&lock(&self.storage).layout, self.precision))
     }
 
     fn is_spectrum(&self, py: Python<'_>) -> bool {
@@ -129,7 +132,7 @@ impl Array {
 
 impl Array {
     fn new(mut storage: Storage, precision: Precision) -> Self {
-        Self { address: foreign::address(&mut storage), storage: Mutex::new(storage), precision }
+        Self { address: storage.bytes.as_mut_ptr().expose_provenance(), storage: Mutex::new(storage), precision }
     }
 }
 

@@ -1,7 +1,7 @@
 //! From any boxes to any boxes.
 
 use pyo3::prelude::*;
-use vastfft::internal::foreign::{self, AnyReshape};
+use vastfft_core::library::{AnyReshape, Ranks};
 
 use crate::buffer::LentArray;
 use crate::lock::Held;
@@ -32,7 +32,7 @@ impl Reshape {
         let wanted: Vec<_> = boxes.1.iter().map(|ends| ends.0..ends.1).collect();
         team.call(py, "Reshape", 0, |comm, guard| {
             let reshape =
-                AnyReshape::new(&foreign::context(comm, threads)?, &shape, number_type(dtype), &held, &wanted)?;
+                AnyReshape::new(&Ranks::new(comm.clone(), threads)?, &shape, number_type(dtype), &held, &wanted)?;
             // SAFETY: it shares only the team's communicator.
             Ok(Self { team: team.clone(), reshape: unsafe { guard.hold(reshape) } })
         })

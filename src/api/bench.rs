@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Context, Spec, Storage};
+use super::Context;
 use crate::check::{self, Check};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::geometry::{Bytes, Domain, Precision};
+use crate::library::{Ranks, Spec, Storage};
 use crate::machine::Machine;
 use crate::memory::peak_resident_bytes;
 use crate::plan::{Direction, Schedule};
@@ -70,7 +71,7 @@ pub fn bench(comm: &Comm, bench: &Bench) -> Result<BenchReport> {
         return Err(Error::invalid("a benchmark needs one repetition or more"));
     }
     let spec = bench.spec();
-    let context = Context::at_site(comm.clone(), bench.threads, bench.site)?;
+    let context = Context { ranks: Ranks::at_site(comm.clone(), bench.threads, bench.site)? };
 
     let (mut checked, plan_seconds) = timed(&context, || context.plan_untyped(&spec, domain, precision))?;
     let mut array = checked.allocate(false)?;

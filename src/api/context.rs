@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
-use super::ends::Planners;
-use super::{CheckedPlan, Plan, Spec};
-use crate::comm::{Comm, Communicator, World, fingerprint};
-use crate::error::{Error, Result};
+use super::Plan;
+use crate::comm::{Comm, Communicator, World};
+use crate::error::Result;
 use crate::geometry::{Domain, Precision};
-use crate::machine::Machine;
-use crate::memory::{Limits, Pool, Real};
-use crate::site::Site;
+use crate::library::{CheckedPlan, Ranks, Spec};
+use crate::memory::{Pool, Real};
 
 /// A group of ranks that make plans together.
 ///
@@ -20,12 +18,7 @@ use crate::site::Site;
 /// and with the same arguments. Ranks that do not, or of which one fails, all get the same error.
 #[derive(Clone)]
 pub struct Context {
-    comm: Comm,
-    pool: Arc<Pool>,
-    /// The same ranks node by node, as plans take them.
-    by_node: Comm,
-    machine: Machine,
-    site: Site,
+    pub(super) ranks: Ranks,
 }
 
 /// Runs `work` on all ranks of this job: those that `mpirun` or `srun` started, or else this process alone.
@@ -50,7 +43,7 @@ pub fn run<V>(work: impl FnOnce(&Context) -> Result<V>) -> Result<V> {
     let world = World::start()?;
     world.abort_on_panic();
     let context = Context::from_comm(world.comm().clone(), None)?;
-    context.comm.finish(work(&context))
+    context.comm().finish(work(&context))
 }
 
 impl Context {
@@ -68,42 +61,27 @@ impl Context {
     }
 
     pub(crate) fn from_comm(comm: Comm, threads: Option<usize>) -> Result<Self> {
-        let site = Site::agreed(&comm, None)?;
-        Self::at_site(comm, threads, site)
-    }
-
-    pub(super) fn site(&self) -> &Site {
-        &self.site
-    }
-
-    pub(super) fn at_site(comm: Comm, threads: Option<usize>, site: Site) -> Result<Self> {
-        comm.agree("with_threads", fingerprint(&threads), Ok(()))?;
-        let pool = match threads.unwrap_or_else(|| Limits::of(&comm).threads) {
-            0 => Err(Error::invalid("a rank needs one thread or more")),
-            threads => Pool::new(threads),
-        };
-        let (pool, (by_node, nodes)) = (Arc::new(comm.together(pool)?), comm.by_node());
-        Ok(Self { machine: site.machine(comm.size(), pool.threads(), Some(nodes)), site, comm, pool, by_node })
+        Ranks::new(comm, threads).map(|ranks| Self { ranks })
     }
 
     /// The same ranks with this many threads each. By default a rank has one for each core that is its alone.
     pub fn with_threads(&self, threads: usize) -> Result<Self> {
-        Self::at_site(self.comm.clone(), Some(threads), self.site)
+        Ranks::at_site(self.comm().clone(), Some(threads), self.ranks.site).map(|ranks| Self { ranks })
     }
 
     /// This rank's number, from 0.
     pub fn rank(&self) -> usize {
-        self.comm.rank()
+        self.comm().rank()
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.comm.size()
+        self.comm().size()
     }
 
     /// The threads in each rank.
     pub fn threads(&self) -> usize {
-        self.pool.threads()
+        self.pool().threads()
     }
 
     /// Plans the transform of complex values in the precision `T`.
@@ -118,20 +96,20 @@ impl Context {
 
     #[doc(hidden)]
     pub fn plan_untyped(&self, spec: &Spec, domain: Domain, precision: Precision) -> Result<CheckedPlan> {
-        CheckedPlan::new(&self.planners(), &self.pool, self.machine, spec, domain, precision)
+        CheckedPlan::new(&self.ranks, spec, domain, precision)
     }
 
     /// The sum of the ranks' values.
     pub fn sum(&self, value: f64) -> Result<f64> {
-        let mut values = [self.comm.agree("sum", 0, Ok(value))?];
-        self.comm.sum(&mut values);
+        let mut values = [self.comm().agree("sum", 0, Ok(value))?];
+        self.comm().sum(&mut values);
         Ok(values[0])
     }
 
     /// The largest of the ranks' values, or NaN if any is.
     pub fn max(&self, value: f64) -> Result<f64> {
-        let mut values = [self.comm.agree("max", 0, Ok(value))?];
-        self.comm.max_of_numbers(&mut values);
+        let mut values = [self.comm().agree("max", 0, Ok(value))?];
+        self.comm().max_of_numbers(&mut values);
         Ok(values[0])
     }
 
@@ -140,20 +118,12 @@ impl Context {
         self.max(-value).map(|largest| -largest)
     }
 
-    pub(super) fn planners(&self) -> Planners<'_> {
-        Planners { comm: &self.by_node, own_rank: self.rank() }
-    }
-
-    pub(super) fn machine(&self) -> &Machine {
-        &self.machine
-    }
-
     pub(crate) fn comm(&self) -> &Comm {
-        &self.comm
+        &self.ranks.comm
     }
 
     pub(crate) fn pool(&self) -> &Arc<Pool> {
-        &self.pool
+        &self.ranks.pool
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use super::{Array, Context, Layout, Storage};
+use super::{Array, Context};
 use crate::comm::fingerprint;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
+use crate::library::{Layout, Storage};
 use crate::memory::Block;
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Source};
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source};
 
 impl Context {
     /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
@@ -79,7 +80,7 @@ impl Context {
         let (comm, layout) = (self.comm(), &array.layout);
         let name = comm.agree("write", fingerprint(&(name, overwrite, mark(array))), ArrayName::parse(name))?;
         let mut metadata = Metadata::default();
-        layout.records.iter().for_each(|record| metadata.transform(record.clone(), &layout.global.shape));
+        records(layout)?.into_iter().for_each(|record| metadata.transform(record, &layout.global.shape));
         let contents =
             Contents { shape: layout.global.shape, dtype: Dtype::of(layout.view.domain, array.precision), metadata };
         let mut output = Output::create(&Claim::new(comm, &name, overwrite, &[])?, &contents)?;
@@ -91,12 +92,17 @@ impl Context {
     }
 }
 
+fn records(layout: &Layout) -> Result<Vec<Record>> {
+    layout.transforms.iter().map(|transform| Record::of(transform, &layout.global.shape)).collect()
+}
+
 /// Makes the source give what an array holds: a signal, or the spectrum of its transforms.
 fn match_spectra(source: &mut Source, wanted: &Layout) -> Result<()> {
+    let records = records(wanted)?;
     for axis in 0..source.shape().len() {
-        match (source.metadata().spectrum(axis)?, wanted.records.iter().find_map(|record| record.spectrum(axis))) {
+        match (source.metadata().spectrum(axis)?, records.iter().find_map(|record| record.spectrum(axis))) {
             (Some(stored), Some(wanted)) => source.convert_spectrum(axis, stored, wanted)?,
-            (Some(stored), None) if wanted.is_spectrum && wanted.records.is_empty() => {
+            (Some(stored), None) if wanted.is_spectrum && records.is_empty() => {
                 return Err(Error::invalid(format!("axis {axis} holds {stored}, and the plan keeps only some modes"))
                     .with_help("read it with a plan of that length, and copy the values"));
             }

@@ -186,8 +186,9 @@ impl AnyNufft {
         let identity = fingerprint(&(&spec.modes, spec.eps.map(f64::to_bits), spec.stack, precision));
         let modes = comm.agree("plan_nufft", identity, Design::checked_modes(&spec.modes))?;
         let tolerance = Tolerance::new(spec.eps, modes.len(), precision)?;
-        let with_lanes =
-            |lanes| Design::new(&modes, &tolerance, lanes, context.site().machine(comm.size(), pool.threads(), None));
+        let with_lanes = |lanes| {
+            Design::new(&modes, &tolerance, lanes, context.ranks.site.machine(comm.size(), pool.threads(), None))
+        };
         let design = match with_lanes(tolerance.lanes_for(spec.stack)) {
             Ok(design) if design.slab_len() * precision.bytes() <= LARGEST_STACKED_SLAB => design,
             _ => with_lanes(1)?,

@@ -6,11 +6,12 @@ use std::marker::PhantomData;
 use ndarray::{ArrayRef, Dimension};
 use num_complex::Complex64;
 
-use super::lent::{Lent, Value};
-use super::{Array, CheckedPlan, Layout, Storage, Wavenumbers};
+use super::Array;
+use super::value::{Value, lent, lent_mut};
 use crate::error::Result;
 use crate::exec::Factors;
 use crate::geometry::Dims;
+use crate::library::{CheckedPlan, Layout, Lent, Storage, Wavenumbers};
 use crate::plan::Direction;
 use crate::stopwatch::Timing;
 
@@ -150,7 +151,7 @@ impl<V: Value> Plan<V> {
         signal: &ArrayRef<V, D>,
         spectrum: &mut ArrayRef<S, D>,
     ) -> Result<()> {
-        self.run_lent(Direction::Forward, [Lent::of(signal), Lent::of_mut(spectrum)])
+        self.run_lent(Direction::Forward, [lent(signal), lent_mut(spectrum)])
     }
 
     /// Writes the signal of a spectrum, which stays as it is.
@@ -159,7 +160,7 @@ impl<V: Value> Plan<V> {
         spectrum: &ArrayRef<S, D>,
         signal: &mut ArrayRef<V, D>,
     ) -> Result<()> {
-        self.run_lent(Direction::Inverse, [Lent::of(spectrum), Lent::of_mut(signal)])
+        self.run_lent(Direction::Inverse, [lent(spectrum), lent_mut(signal)])
     }
 
     /// Likewise for the [adjoint](Self::adjoint).
@@ -168,17 +169,17 @@ impl<V: Value> Plan<V> {
         spectrum: &ArrayRef<S, D>,
         signal: &mut ArrayRef<V, D>,
     ) -> Result<()> {
-        self.run_lent(Direction::Adjoint, [Lent::of(spectrum), Lent::of_mut(signal)])
+        self.run_lent(Direction::Adjoint, [lent(spectrum), lent_mut(signal)])
     }
 
     /// Replaces a signal by its spectrum, where both have the same type and boxes of the same shape.
     pub fn forward_in_place<D: Dimension>(&mut self, values: &mut ArrayRef<V, D>) -> Result<()> {
-        self.run_lent(Direction::Forward, [Lent::of_mut(values); 2])
+        self.run_lent(Direction::Forward, [lent_mut(values); 2])
     }
 
     /// The reverse.
     pub fn inverse_in_place<D: Dimension>(&mut self, values: &mut ArrayRef<V, D>) -> Result<()> {
-        self.run_lent(Direction::Inverse, [Lent::of_mut(values); 2])
+        self.run_lent(Direction::Inverse, [lent_mut(values); 2])
     }
 
     /// How this rank spent the time of the last transform.

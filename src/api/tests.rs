@@ -3,19 +3,17 @@
 use std::f64::consts::{PI, TAU};
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use fastrand::Rng;
 use ndarray::{Array1, ArrayD, Axis};
 use num_complex::Complex64;
 
-use super::ends::Planners;
-use super::{CheckedPlan, Context, Kind, Layout, Plan, Spec, Storage};
+use super::{Context, Plan};
 use crate::comm::on_threads;
 use crate::error::{ErrorKind, Result};
 use crate::geometry::{Dims, Domain, Precision};
+use crate::library::{CheckedPlan, Kind, Layout, Ranks, Spec, Storage};
 use crate::machine::Machine;
-use crate::memory::Pool;
 use crate::plan::Direction;
 use crate::program::{Norm, Program, definition};
 
@@ -295,13 +293,11 @@ fn plans_on_the_callers_boxes_equal_the_direct_dft() {
         // Tiny caches give small arrays many bands and rounds.
         let machine = if rng.bool() { Machine::tiny(ranks, threads) } else { Machine::new(ranks, threads) };
         on_threads(ranks, Some(256), |comm| {
-            let (rank, pool) = (comm.rank(), Arc::new(Pool::new(threads).unwrap()));
+            let rank = comm.rank();
             let spec = boxes[0].iter().fold(spec.clone(), |spec, all| spec.signal_box(&all[rank]));
             let spec = boxes[1].iter().fold(spec, |spec, all| spec.spectrum_box(&all[rank]));
-            let planners = Planners { comm: &comm, own_rank: rank };
-            let mut plan = Plan::<f64>::new(
-                CheckedPlan::new(&planners, &pool, machine, &spec, Domain::Real, Precision::Double).unwrap(),
-            );
+            let ranks = Ranks { machine, ..Ranks::new(comm, Some(threads)).unwrap() };
+            let mut plan = Plan::<f64>::new(CheckedPlan::new(&ranks, &spec, Domain::Real, Precision::Double).unwrap());
             let part = |whole: &ArrayD<Complex64>, layout: &Layout| {
                 whole.slice_each_axis(|it| layout.range(it.axis.0).into()).to_owned()
             };

@@ -31,7 +31,7 @@ pub use publish::receipt::{FileStamp, Receipt};
 pub use publish::refusal::check_output;
 pub use runs::tiles;
 pub use source::{ReadObserver, Source, files_sought, list};
-pub use system::{folder_of, free_bytes, plain_words, read_text};
+pub use system::{folder_of, free_bytes, plain_words};
 pub use write::checksum::Checksum;
 pub use write::convert::{Conversion, Copier};
 pub use write::output::{Output, STAGING_BYTES as OUTPUT_STAGING_BYTES};

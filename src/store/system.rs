@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
-use std::io::{self, IoSliceMut, Read};
+use std::io::{self, IoSliceMut};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -13,6 +13,7 @@ use std::path::Path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::error::{Cause, Error, Result};
+pub use crate::settings::plain_words;
 
 pub const COPY_AGAIN: &str = "copy or write the file again, and let that finish";
 /// The most buffers that one call takes (POSIX's `IOV_MAX` on Linux).
@@ -23,28 +24,6 @@ const OTHER_OPEN_FILES: usize = 512;
 /// The folder that holds `path`.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// The cause, without its number.
-pub fn plain_words(cause: &io::Error) -> String {
-    let text = cause.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_owned()
-}
-
-/// A small file of settings, as people save it. `what` is its name in an error.
-pub fn read_text(path: &Path, what: &str) -> Result<String> {
-    const LARGEST_BYTES: usize = 1 << 20;
-    let refusal = |why: &str| Error::invalid(format!("cannot read {what} {}: {why}", path.display()));
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|cause| refusal(&plain_words(&cause)))?;
-    // A byte-order mark may choose UTF-16. Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment
-    // and refused in a name.
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if bytes.len() > LARGEST_BYTES || text.contains('\0') {
-        return Err(refusal("it is not text, or is over 1 MiB").with_help("name a TOML file, in UTF-8"));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The error for a file that does not hold what its format says.

@@ -15,7 +15,8 @@ use toml::de::{DeTable, DeValue};
 use super::description::{Job, Step};
 use super::keys::{KeyValue, Keys, as_key, choice, refusal};
 use crate::error::{Error, Result, Shown};
-use crate::store::{ArrayName, read_text};
+use crate::settings::read_text;
+use crate::store::ArrayName;
 
 const VERSION: &str = "1";
 const CHECKED: &str = "every key and value has been checked";

@@ -1,4 +1,4 @@
-//! MPI for a library inside an interpreter: loaded by `dlopen`, called from any thread, and perhaps started and
+//! MPI for a library inside an interpreter or a C program: loaded by `dlopen`, called from any thread, and perhaps started and
 //! ended by someone else.
 
 use std::time::Duration;
@@ -8,8 +8,12 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use mpi::{Threading, ffi};
 
-use super::{Comm, Roll, World};
+use super::over_mpi::must;
+use super::{Comm, Roll, World, check_same_mpi};
 use crate::error::{Error, Result};
+
+/// `MPI_Comm`.
+pub type RawComm = ffi::MPI_Comm;
 
 /// Whether anyone has started MPI in this process. It may have ended since.
 pub fn has_started() -> bool {
@@ -34,6 +38,41 @@ pub fn check_usable() -> Result<()> {
             .with_help("start it with the thread level `serialized` or `multiple`"));
     }
     Ok(())
+}
+
+/// An error unless the program has started our MPI, and this thread may call it.
+pub fn check_running() -> Result<()> {
+    check_same_mpi()?;
+    if !is_initialized() {
+        return Err(Error::failed("MPI has not been started").with_help("call MPI_Init first"));
+    }
+    check_usable()
+}
+
+/// The communicator of a Fortran handle.
+pub fn from_fortran(handle: i32) -> Result<RawComm> {
+    // SAFETY: a running MPI converts any number.
+    check_running().map(|()| unsafe { ffi::RSMPI_Comm_f2c(handle) })
+}
+
+/// The ranks of a C program's communicator, on a duplicate of it. Collective, unless it fails.
+///
+/// # Safety
+/// The handle is that of a live communicator, or `MPI_COMM_NULL`, or zero.
+pub unsafe fn join(communicator: RawComm) -> Result<Comm> {
+    check_running()?;
+    // SAFETY: the caller's promise. A handle is a number or a pointer, for which zero is a value.
+    unsafe {
+        if [ffi::RSMPI_COMM_NULL, std::mem::zeroed()].iter().any(|null: &RawComm| null.0 == communicator.0) {
+            return Err(Error::invalid("the communicator is null"));
+        }
+        let mut is_inter = 0;
+        must(ffi::MPI_Comm_test_inter(communicator, &mut is_inter));
+        if is_inter != 0 {
+            return Err(Error::invalid("the communicator is an intercommunicator").with_help("merge its two groups"));
+        }
+        Ok(Comm::duplicate_raw(communicator))
+    }
 }
 
 /// As [`World::start`], for threads that call one at a time.

@@ -7,6 +7,7 @@ pub mod guest;
 mod launch;
 mod launcher;
 mod nodes;
+mod other_mpi;
 mod over_mpi;
 mod over_threads;
 mod roll;
@@ -23,6 +24,7 @@ pub use launcher::{
 };
 pub use mpi;
 pub use mpi::traits::Communicator;
+pub use other_mpi::{check_same_mpi, exit_if_mpi_is_displaced};
 pub use over_threads::on_threads;
 pub use roll::{Attendance, Roll};
 

@@ -2,7 +2,7 @@
 
 use super::{Cuts, Distribution, Split};
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, Region};
+use crate::geometry::{Dims, Notation, Region};
 
 /// Slabs or pencils of any widths, dealt to the ranks in any order.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,11 +42,17 @@ impl Boxes {
     }
 
     /// One rank's part in checking that the boxes tile the array. `name` tells a rank's number as the user knows it.
-    pub fn check(shape: &Dims, all: &[Region], rank: usize, name: &dyn Fn(usize) -> usize) -> Result<()> {
+    pub fn check(
+        shape: &Dims,
+        all: &[Region],
+        rank: usize,
+        name: &dyn Fn(usize) -> usize,
+        notation: Notation,
+    ) -> Result<()> {
         let mine = &all[rank];
         let overlaps = |other: &usize| *other != rank && !mine.intersection(&all[*other]).is_empty();
         if let Some(other) = (0..all.len()).find(overlaps) {
-            let (first, second, shared) = (name(rank), name(other), mine.intersection(&all[other]));
+            let (first, second, shared) = (name(rank), name(other), notation.region(&mine.intersection(&all[other])));
             return Err(Error::invalid(format!("those of ranks {first} and {second} overlap, in {shared}")));
         }
         let count = all.iter().fold(0usize, |count, region| count.saturating_add(region.count()));
@@ -63,7 +69,7 @@ impl Boxes {
             (0..all.len()).filter(|&rank| touches(&all[rank])).map(|rank| name(rank).to_string()).take(8).collect();
         let ranks =
             if beside.is_empty() { String::new() } else { format!(", beside those of ranks {}", beside.join(", ")) };
-        Err(Error::invalid(format!("they leave a gap at index {gap:?}{ranks}")))
+        Err(Error::invalid(format!("they leave a gap at index {:?}{ranks}", notation.index(&gap))))
     }
 }
 

@@ -1,36 +1,12 @@
 //! The caller's own arrays, as plans take them.
 
-use ndarray::{ArrayRef, Dimension};
-use num_complex::Complex;
-
+use super::ranks::Caller;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, MAX_DIMS, Precision, View};
 use crate::memory::{Borrowed, Real, Strided};
 
-/// The type of an array's values: `f32`, `f64`, or a `Complex` of either. The trait is sealed.
-pub trait Value: sealed::Sealed {}
-
-mod sealed {
-    pub trait Sealed: Copy {
-        const DOMAIN: super::Domain;
-        const PRECISION: super::Precision;
-    }
-}
-
-macro_rules! values {
-    ($($type:ty: $domain:ident $precision:ident),*) => {$(
-        impl Value for $type {}
-        impl sealed::Sealed for $type {
-            const DOMAIN: Domain = Domain::$domain;
-            const PRECISION: Precision = Precision::$precision;
-        }
-    )*};
-}
-values!(f32: Real Single, f64: Real Double, Complex<f32>: Complex Single, Complex<f64>: Complex Double);
-
 /// An array by its address, shape and strides. Nothing about it has been checked.
 #[derive(Clone, Copy)]
-#[doc(hidden)]
 pub struct Lent {
     first: *mut u8,
     values: (Domain, Precision),
@@ -52,17 +28,8 @@ impl Lent {
         Self { first, values, ndim: shape.len(), shape: shape.iter().copied().take(MAX_DIMS).collect(), strides: bytes }
     }
 
-    pub(super) fn of<V: Value, D: Dimension>(array: &ArrayRef<V, D>) -> Self {
-        let strides = array.strides().iter().map(|stride| stride * size_of::<V>() as isize);
-        Self::new(array.as_ptr().cast_mut().cast(), (V::DOMAIN, V::PRECISION), array.shape(), strides)
-    }
-
-    pub(super) fn of_mut<V: Value, D: Dimension>(array: &mut ArrayRef<V, D>) -> Self {
-        Self { first: array.as_mut_ptr().cast(), ..Self::of(array) }
-    }
-
     /// Values that lie as this view says, from `first` on.
-    pub(super) fn of_view(first: *mut u8, view: &View, precision: Precision) -> Self {
+    pub fn of_view(first: *mut u8, view: &View, precision: Precision) -> Self {
         let strides = view.strides.iter().map(|reals| (reals * precision.bytes()) as isize);
         Self::new(first, (view.domain, precision), &view.region.shape, strides)
     }
@@ -77,19 +44,23 @@ impl Lent {
     }
 
     /// Whether an input and an output hold these boxes, in memory that can be worked on.
-    pub(super) fn check(arrays: &[Self; 2], boxes: &[View; 2], precision: Precision, rank: usize) -> Result<()> {
+    pub(super) fn check(arrays: &[Self; 2], boxes: &[View; 2], precision: Precision, caller: Caller) -> Result<()> {
+        let Caller { rank, notation } = caller;
         for ((array, wanted), name) in arrays.iter().zip(boxes).zip(["input", "output"]) {
             let refuse = |fault: String| Err(Error::invalid(format!("the {name} on rank {rank} {fault}")));
             let (shape, real) = (wanted.region.shape, precision.bytes());
             if array.values != (wanted.domain, precision) {
-                let [found, due] = [array.values, (wanted.domain, precision)]
-                    .map(|(domain, precision)| crate::store::Dtype::of(domain, precision));
+                let [found, due] = [array.values, (wanted.domain, precision)].map(type_name);
                 return refuse(format!("holds {found} values, where {due} are due"));
             }
             // An empty box takes any empty array.
             let are_empty = wanted.region.is_empty() && array.shape.contains(&0);
             if (array.ndim, array.shape) != (shape.len(), shape) && !are_empty {
-                return refuse(format!("has shape {:?}, where its box has {shape:?}", array.shape));
+                let [found, due] = [array.shape, shape].map(|shape| notation.shape(&shape));
+                return refuse(format!("has shape {found:?}, where its box has {due:?}"));
+            }
+            if !are_empty && array.first.is_null() {
+                return refuse("is a null pointer".to_owned());
             }
             let is_aligned = |axis: usize| shape[axis] < 2 || array.strides[axis] % real as isize == 0;
             let are_aligned = array.first.addr().is_multiple_of(real) && (0..shape.len()).all(is_aligned);
@@ -108,4 +79,10 @@ impl Lent {
         }
         Err(Error::invalid(format!("the output on rank {rank} has strides by which its values may overlap each other")))
     }
+}
+
+/// As NumPy's.
+fn type_name((domain, precision): (Domain, Precision)) -> String {
+    let family = if domain == Domain::Real { "float" } else { "complex" };
+    format!("{family}{}", 8 * domain.width() * precision.bytes())
 }

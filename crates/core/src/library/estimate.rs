@@ -27,9 +27,10 @@ pub struct Estimate {
 }
 
 impl Spec {
-    /// What [`Context::plan`](super::Context::plan) would take on `ranks` ranks. Needs no MPI, and hardly any memory.
+    /// What `Context::plan` would take on `ranks` ranks. Needs no MPI, and hardly any memory.
     ///
     /// ```
+    /// # mod vastfft { pub use vastfft_core::{error::Error, library::Spec}; }
     /// let estimate = vastfft::Spec::new(&[4096, 4096, 4096]).estimate::<f32>(512)?;
     /// assert!(estimate.bytes_per_rank < 1_200_000_000);
     /// println!("{estimate}");
@@ -39,12 +40,13 @@ impl Spec {
         self.estimate_for(Domain::Complex, T::PRECISION, ranks)
     }
 
-    /// The same for [`Context::plan_real`](super::Context::plan_real).
+    /// The same for `Context::plan_real`.
     pub fn estimate_real<T: Real>(&self, ranks: usize) -> Result<Estimate> {
         self.estimate_for(Domain::Real, T::PRECISION, ranks)
     }
 
-    pub(crate) fn estimate_for(&self, domain: Domain, precision: Precision, ranks: usize) -> Result<Estimate> {
+    #[doc(hidden)]
+    pub fn estimate_for(&self, domain: Domain, precision: Precision, ranks: usize) -> Result<Estimate> {
         let forward = self.schedule(domain, precision, Machine::new(ranks, 1))?;
         Ok(Estimate {
             grid: forward.grid(),

@@ -11,6 +11,7 @@ use crate::program::{Family, Norm, Op, Program, Transform, resolve_axes};
 /// A transform of an array of one shape, in SciPy's terms. It is checked when it is planned or estimated.
 ///
 /// ```
+/// # mod vastfft { pub use vastfft_core::{error::Error, library::Spec, program::Norm}; }
 /// use vastfft::{Norm, Spec};
 ///
 /// // scipy.fft.fftn(x, s=(512, 512), axes=(-2, -1), norm="ortho"), for a stack of 1000 images
@@ -169,6 +170,7 @@ impl Spec {
     }
 
     /// SciPy's calls that make up the forward transform of values of this domain, in the order in which they run.
+    /// Each gives its lengths.
     pub(super) fn transforms(&self, shape: &Dims, domain: Domain) -> Result<Vec<Transform>> {
         let axes = self.transform.axes_and_lengths(shape)?;
         let kinds = self.listed("kinds", &self.kinds, axes.len())?;
@@ -176,6 +178,7 @@ impl Spec {
             let is_half = domain == Domain::Real && self.transform.family == Family::Complex;
             return Ok(vec![Transform {
                 family: if is_half { Family::Real } else { self.transform.family },
+                lengths: Some(axes.iter().map(|&(_, length)| length).collect()),
                 ..self.transform.clone()
             }]);
         }
@@ -200,7 +203,8 @@ impl Spec {
         self.modes.is_some()
     }
 
-    pub(super) fn program(&self, domain: Domain, precision: Precision) -> Result<Program> {
+    #[doc(hidden)]
+    pub fn program(&self, domain: Domain, precision: Precision) -> Result<Program> {
         let mut program = Program::new(checked_shape(&self.shape)?, domain, precision);
         let axes = self.transform.axes_and_lengths(&program.shape)?;
         let modes = self.listed("numbers of modes", &self.modes, axes.len())?;
@@ -228,7 +232,8 @@ impl Spec {
     }
 
     /// On the planner's own boxes.
-    pub(super) fn schedule(&self, domain: Domain, precision: Precision, machine: Machine) -> Result<Schedule> {
+    #[doc(hidden)]
+    pub fn schedule(&self, domain: Domain, precision: Precision, machine: Machine) -> Result<Schedule> {
         let program = self.program(domain, precision)?;
         schedule(&program, &self.request(&program, machine)?)
     }

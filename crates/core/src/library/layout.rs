@@ -8,19 +8,23 @@ use ndarray::Array1;
 
 use crate::geometry::View;
 use crate::plan;
-use crate::program::{Core, LineOp};
-use crate::store::Record;
+use crate::program::{Core, LineOp, Transform};
 
 /// Which box of a distributed array this rank holds. A rank's box may be empty.
 #[derive(Clone)]
 pub struct Layout {
-    pub(super) global: plan::Distribution,
-    pub(super) view: View,
+    #[doc(hidden)]
+    pub global: plan::Distribution,
+    #[doc(hidden)]
+    pub view: View,
     /// A fingerprint of all ranks' boxes, if they are the caller's; else 0.
-    pub(super) boxes: u64,
-    pub(super) is_spectrum: bool,
+    #[doc(hidden)]
+    pub boxes: u64,
+    #[doc(hidden)]
+    pub is_spectrum: bool,
     /// The transforms that made the array. A truncated spectrum is none of SciPy's, and has none.
-    pub(super) records: Vec<Record>,
+    #[doc(hidden)]
+    pub transforms: Vec<Transform>,
 }
 
 impl Layout {
@@ -60,7 +64,7 @@ impl fmt::Debug for Layout {
     }
 }
 
-/// The angular wavenumbers along one axis of a spectrum, from [`Plan::wavenumbers`](super::Plan::wavenumbers).
+/// The angular wavenumbers along one axis of a spectrum, from `Plan::wavenumbers`.
 #[derive(Clone, Debug)]
 pub struct Wavenumbers {
     step: f64,

@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use super::ends::Planners;
-use super::lent::Lent;
-use super::{Layout, Spec, Storage, Wavenumbers};
+use super::ranks::Caller;
+use super::{Layout, Lent, Ranks, Spec, Storage, Wavenumbers};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
 use crate::exec::{AnyPlan, Factors};
 use crate::geometry::{Domain, Precision};
-use crate::machine::Machine;
-use crate::memory::{Buffer, Pool};
+use crate::memory::Buffer;
 use crate::plan::{Direction, Schedule};
 use crate::program::resolve_axes;
 use crate::stopwatch::{Timing, timed};
-use crate::store::Record;
 
-#[doc(hidden)]
 pub struct CheckedPlan {
     comm: Comm,
-    own_rank: usize,
+    caller: Caller,
     plan: AnyPlan,
     is_centred: bool,
     /// The signal's, and the spectrum's.
@@ -33,17 +29,11 @@ pub struct CheckedPlan {
 
 impl CheckedPlan {
     /// Collective.
-    pub(super) fn new(
-        planners: &Planners<'_>,
-        pool: &Arc<Pool>,
-        machine: Machine,
-        spec: &Spec,
-        domain: Domain,
-        precision: Precision,
-    ) -> Result<Self> {
-        let (comm, mark) = (planners.comm, fingerprint(&(spec.shared(), domain, precision, pool.threads())));
+    pub fn new(ranks: &Ranks, spec: &Spec, domain: Domain, precision: Precision) -> Result<Self> {
+        let Ranks { by_node: comm, pool, .. } = ranks;
+        let mark = fingerprint(&(spec.shared(), domain, precision, pool.threads()));
         let program = comm.agree("plan", mark, spec.program(domain, precision))?;
-        let (schedule, boxes) = planners.plan(spec, &program, machine)?;
+        let (schedule, boxes) = ranks.plan(spec, &program)?;
         let mut plan = comm.together(AnyPlan::new(comm, pool, &schedule))?;
         let boxes_mark = boxes.as_ref().map_or(0, |boxes| fingerprint(&(&boxes[0].all, &boxes[1].all)) | 1);
         let steps = if let Some(boxes) = boxes {
@@ -54,16 +44,14 @@ impl CheckedPlan {
             schedule.to_string()
         };
         let transforms = if spec.is_truncated() { Vec::new() } else { spec.transforms(&program.shape, domain)? };
-        let records =
-            transforms.iter().map(|transform| Record::of(transform, &program.shape)).collect::<Result<_>>()?;
-        let layouts = [(false, schedule.input(), Vec::new()), (true, schedule.output(), records)].map(
-            |(is_spectrum, end, records)| {
+        let layouts = [(false, schedule.input(), Vec::new()), (true, schedule.output(), transforms)].map(
+            |(is_spectrum, end, transforms)| {
                 let view = if boxes_mark == 0 { end.view(comm.rank()) } else { plan.packed(is_spectrum) };
-                Arc::new(Layout { global: end.clone(), view, boxes: boxes_mark, is_spectrum, records })
+                Arc::new(Layout { global: end.clone(), view, boxes: boxes_mark, is_spectrum, transforms })
             },
         );
         let (mark, is_centred, timing) = (mark ^ boxes_mark, spec.is_centred(), Timing::default());
-        Ok(Self { comm: comm.clone(), own_rank: planners.own_rank, plan, is_centred, layouts, mark, steps, timing })
+        Ok(Self { comm: comm.clone(), caller: ranks.caller(), plan, is_centred, layouts, mark, steps, timing })
     }
 
     /// Whether the boxes are the caller's. Its own arrays are then packed, and it runs as if they were the caller's too.
@@ -160,7 +148,7 @@ impl CheckedPlan {
         let boxes =
             [direction.takes_spectrum(), direction.gives_spectrum()].map(|is_spectrum| self.plan.packed(is_spectrum));
         let ready = arrays.and_then(|arrays| {
-            Lent::check(&arrays, &boxes, self.schedule().precision(), self.own_rank)?;
+            Lent::check(&arrays, &boxes, self.schedule().precision(), self.caller)?;
             self.plan.prepare_out_of_place(direction, arrays.each_ref().map(Lent::memory)).map(|()| arrays)
         });
         // In place and out of place, the ranks send different messages.

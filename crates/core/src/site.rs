@@ -8,8 +8,7 @@ use toml::{Table, Value};
 use crate::comm::Comm;
 use crate::error::{Error, Result, Shown};
 use crate::machine::{ExchangeMethod, Machine, Nodes, Rates};
-use crate::store::read_text;
-use crate::values::{count, duration, size};
+use crate::settings::{count, duration, read_text, size};
 
 pub const VERSION: &str = "1";
 const VARIABLE: &str = "VASTFFT_MACHINE";
