@@ -11,7 +11,8 @@ use super::value::{Value, lent, lent_mut};
 use crate::error::Result;
 use crate::library::AnyReshape;
 
-/// A reshape that is ready to run, from [`Context::reshape`]. Running it is collective, and allocates nothing.
+/// A reshape that is ready to run, from [`Context::reshape`]. Running it is collective, and only its first
+/// call may allocate.
 pub struct Reshape<V> {
     untyped: AnyReshape,
     values: PhantomData<V>,

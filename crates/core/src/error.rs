@@ -49,8 +49,8 @@ pub enum Cause {
     OutputBusy,
     /// An earlier run has left work that this one cannot go on with.
     UnusableCheckpoint,
-    /// The program was built for another MPI than the library.
-    OtherMpi,
+    /// MPI is not running, is not for this thread, or is not the one that the library was built for.
+    UnusableMpi,
 }
 
 /// An option of a job that would mend an [`Error`]. Each front end spells it in its own way, or has no such option.

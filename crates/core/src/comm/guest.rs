@@ -8,9 +8,10 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use mpi::{Threading, ffi};
 
+use super::launcher::wait_to_speak;
 use super::over_mpi::must;
 use super::{Comm, Roll, World, check_same_mpi};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
 /// `MPI_Comm`.
 pub type RawComm = ffi::MPI_Comm;
@@ -25,16 +26,20 @@ pub fn serves_threads_at_once() -> bool {
     threading_support() == Threading::Multiple
 }
 
+fn unusable(why: &str) -> Error {
+    Error::failed(why).with_cause(Cause::UnusableMpi)
+}
+
 /// An error if this thread may not call MPI, which has started, even while no other thread does.
 pub fn check_usable() -> Result<()> {
     if is_finalized() {
-        return Err(Error::failed("MPI has ended, so the ranks can no longer be reached"));
+        return Err(unusable("MPI has ended, so the ranks can no longer be reached"));
     }
     let mut is_main = 0;
     // SAFETY: any thread may ask this of a running MPI.
     unsafe { ffi::MPI_Is_thread_main(&mut is_main) };
     if is_main == 0 && threading_support() < Threading::Serialized {
-        return Err(Error::failed("MPI was started for its main thread only, and this is another")
+        return Err(unusable("MPI was started for its main thread only, and this is another")
             .with_help("start it with the thread level `serialized` or `multiple`"));
     }
     Ok(())
@@ -44,7 +49,7 @@ pub fn check_usable() -> Result<()> {
 pub fn check_running() -> Result<()> {
     check_same_mpi()?;
     if !is_initialized() {
-        return Err(Error::failed("MPI has not been started").with_help("call MPI_Init first"));
+        return Err(unusable("MPI has not been started").with_help("call MPI_Init first"));
     }
     check_usable()
 }
@@ -121,6 +126,22 @@ pub fn abort_job() -> ! {
         SimpleCommunicator::world().abort(1);
     }
     // MPI can count as ended while it still waits for the others. A launcher ends the job for this too.
+    // SAFETY: it only ends the process.
+    unsafe { libc::_exit(1) }
+}
+
+/// After a panic: other ranks would wait for this one for ever.
+pub fn abort_job_unless_alone() {
+    if check_running().is_ok() && SimpleCommunicator::world().size() > 1 {
+        abort_job();
+    }
+}
+
+/// Ends the job with an error that many ranks may have, and of which the first tells.
+pub fn abort_job_with(error: &str) -> ! {
+    wait_to_speak();
+    eprintln!("error: {error}");
+    abort_job_unless_alone();
     // SAFETY: it only ends the process.
     unsafe { libc::_exit(1) }
 }

@@ -41,7 +41,7 @@ pub fn check_same_mpi() -> Result<()> {
     match FAMILIES {
         Some([ours, other]) if provider(other.symbol).is_some() => {
             Err(Error::invalid(format!("vastfft was built for {}, and this program uses {}", ours.name, other.name))
-                .with_cause(Cause::OtherMpi)
+                .with_cause(Cause::UnusableMpi)
                 .with_help("build vastfft for the program's MPI: MPICC=/its/mpicc launch/install PREFIX"))
         }
         _ => Ok(()),

@@ -7,7 +7,7 @@ use super::{Layout, Lent, Ranks, Spec, Storage, Wavenumbers};
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
 use crate::exec::{AnyPlan, Factors};
-use crate::geometry::{Domain, Precision};
+use crate::geometry::{Domain, Precision, View};
 use crate::memory::Buffer;
 use crate::plan::{Direction, Schedule};
 use crate::program::resolve_axes;
@@ -70,6 +70,11 @@ impl CheckedPlan {
 
     pub fn layout(&self, of_spectrum: bool) -> &Arc<Layout> {
         &self.layouts[usize::from(of_spectrum)]
+    }
+
+    /// This rank's box, as a caller's packed array holds it.
+    pub fn packed(&self, of_spectrum: bool) -> View {
+        self.plan.packed(of_spectrum)
     }
 
     /// Collective.
@@ -166,9 +171,10 @@ impl CheckedPlan {
             return Err(Error::invalid(format!("the spacing of samples is a positive number, not {spacing}")));
         }
         let mut lines = self.schedule().program().lines();
-        let (_, line) = lines
-            .find(|line| line.0 == axis)
-            .ok_or_else(|| Error::invalid(format!("axis {axis} is not transformed, so it has no wavenumbers")))?;
+        let Some((_, line)) = lines.find(|line| line.0 == axis) else {
+            let axis = self.caller.notation.axis(axis, spectrum.shape().len());
+            return Err(Error::invalid(format!("axis {axis} is not transformed, so it has no wavenumbers")));
+        };
         Ok(Wavenumbers::new(line, self.is_centred, spacing, spectrum.range(axis)))
     }
 }

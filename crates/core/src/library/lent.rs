@@ -43,6 +43,10 @@ impl Lent {
         Borrowed { first: self.first, strides: &self.strides[..self.shape.len()] }
     }
 
+    pub(super) fn strided<T: Real>(&self, view: &View) -> Strided<'_, T> {
+        Strided::new(self.memory(), view.region, view.domain)
+    }
+
     /// Whether an input and an output hold these boxes, in memory that can be worked on.
     pub(super) fn check(arrays: &[Self; 2], boxes: &[View; 2], precision: Precision, caller: Caller) -> Result<()> {
         let Caller { rank, notation } = caller;
@@ -68,12 +72,9 @@ impl Lent {
                 return refuse("is not aligned".to_owned());
             }
         }
-        fn is_nested<T: Real>(array: &Lent, view: &View) -> bool {
-            Strided::<T>::new(array.memory(), view.region, view.domain).is_nested()
-        }
         if match precision {
-            Precision::Single => is_nested::<f32>(&arrays[1], &boxes[1]),
-            Precision::Double => is_nested::<f64>(&arrays[1], &boxes[1]),
+            Precision::Single => arrays[1].strided::<f32>(&boxes[1]).is_nested(),
+            Precision::Double => arrays[1].strided::<f64>(&boxes[1]).is_nested(),
         } {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, Result};
 use crate::exchange::Reshaper;
 use crate::geometry::{Dims, Domain, MAX_VALUES, Precision, Region, View, checked_shape};
-use crate::memory::{Borrowed, Real, Strided};
+use crate::memory::{Buffer, Real, Stores};
 use crate::plan;
 
 /// A wanted box meets at most this many periodic images of the array.
@@ -27,6 +27,8 @@ pub struct AnyReshape {
     boxes: [View; 2],
     /// Where the held box starts in the wanted one, if it lies inside.
     interior: Option<Dims>,
+    /// A copy of an input that overlaps the output.
+    kept: Buffer<u8>,
     mark: u64,
 }
 
@@ -85,6 +87,7 @@ impl AnyReshape {
             reshaper,
             boxes,
             interior: held.iter().zip(wanted).map(offset).collect(),
+            kept: Buffer::zeroed(0)?,
             mark,
         })
     }
@@ -102,31 +105,55 @@ impl AnyReshape {
         Ok(whole.part(&inside.ok_or_else(outside)?, &held.shape))
     }
 
-    /// Collective.
+    pub fn precision(&self) -> Precision {
+        match self.reshaper {
+            TypedReshaper::Single(_) => Precision::Single,
+            TypedReshaper::Double(_) => Precision::Double,
+        }
+    }
+
+    /// Collective. An input that may overlap the output, and is not its interior, is copied first.
     ///
     /// # Safety
-    /// The arrays are of this type, and nothing else uses them. They are apart, or the first is the second's interior.
+    /// The arrays are live, the output may be written, and nothing else uses them.
     pub unsafe fn run(&mut self, arrays: Result<[Lent; 2]>) -> Result<()> {
-        let precision =
-            if matches!(self.reshaper, TypedReshaper::Single(_)) { Precision::Single } else { Precision::Double };
-        let checked =
-            arrays.and_then(|arrays| Lent::check(&arrays, &self.boxes, precision, self.caller).map(|()| arrays));
-        let arrays = self.comm.agree("reshape", self.mark, checked)?;
-        let memory = arrays.each_ref().map(Lent::memory);
-        /// # Safety
-        /// As above.
-        unsafe fn copy<T: Real>(reshaper: &mut Reshaper<T>, memory: [Borrowed<'_>; 2], boxes: &[View; 2]) {
-            let [held, wanted] = [0, 1].map(|end| Strided::new(memory[end], boxes[end].region, boxes[end].domain));
-            // SAFETY: the caller's promise, and the shapes have been checked.
-            unsafe { reshaper.copy(&held, &wanted) }
-        }
-        // SAFETY: the caller's promise.
+        let ready = arrays.and_then(|arrays| {
+            Lent::check(&arrays, &self.boxes, self.precision(), self.caller)?;
+            // SAFETY: the caller's promise, and the arrays have been checked.
+            unsafe {
+                match self.precision() {
+                    Precision::Single => self.parted::<f32>(arrays),
+                    Precision::Double => self.parted::<f64>(arrays),
+                }
+            }
+        });
+        let [held, wanted] = self.comm.agree("reshape", self.mark, ready)?;
+        let [from, to] = &self.boxes;
+        // SAFETY: as above, and now they are apart, or the first is the second's interior.
         unsafe {
             match &mut self.reshaper {
-                TypedReshaper::Single(reshaper) => copy(reshaper, memory, &self.boxes),
-                TypedReshaper::Double(reshaper) => copy(reshaper, memory, &self.boxes),
+                TypedReshaper::Single(reshaper) => reshaper.copy(&held.strided(from), &wanted.strided(to)),
+                TypedReshaper::Double(reshaper) => reshaper.copy(&held.strided(from), &wanted.strided(to)),
             }
         }
         Ok(())
+    }
+
+    /// The arrays, with a copy in place of an input that the output might overwrite too early.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), and they hold their boxes in this precision.
+    unsafe fn parted<T: Real>(&mut self, [held, wanted]: [Lent; 2]) -> Result<[Lent; 2]> {
+        let [from, to] = self.boxes;
+        let input = held.strided::<T>(&from);
+        let is_interior = self.interior.is_some() && input.is(&self.interior(&wanted)?.strided(&from));
+        if is_interior || !input.may_overlap(&wanted.strided(&to)) {
+            return Ok([held, wanted]);
+        }
+        self.kept.make_room(from.span() * size_of::<T>())?;
+        let copy = Lent::of_view(self.kept.as_mut_ptr(), &from, T::PRECISION);
+        // SAFETY: the caller's promise, and the copy is our own.
+        unsafe { copy.strided(&from).copy_from(&input, Stores::Cached) };
+        Ok([copy, wanted])
     }
 }
