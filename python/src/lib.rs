@@ -12,6 +12,7 @@ mod plan;
 mod reshape;
 mod scipy;
 mod team;
+mod xla;
 
 use pyo3::prelude::*;
 use vastfft_core::{comm, geometry};
@@ -37,6 +38,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<nufft::Nufft>()?;
     module.add_class::<scipy::LocalPlan>()?;
     module.add_class::<scipy::Threads>()?;
+    module.add_class::<xla::XlaCollective>()?;
+    module.add_function(wrap_pyfunction!(xla::xla_handler, module)?)?;
     module.add_function(wrap_pyfunction!(command::command_line, module)?)?;
     module.add_function(wrap_pyfunction!(plan::spectrum_shape, module)?)?;
     module.add_function(wrap_pyfunction!(plan::estimate, module)?)?;

@@ -8,7 +8,7 @@ use vastfft::internal::foreign;
 use vastfft::{Context, Kind, Layout};
 use vastfft_core::exec::Factors;
 use vastfft_core::geometry::{Domain, Precision};
-use vastfft_core::library::{CheckedPlan, Storage};
+use vastfft_core::library::{CheckedPlan, Lent, Storage};
 use vastfft_core::plan::Direction;
 use vastfft_core::program::Family;
 
@@ -160,6 +160,18 @@ impl Plan {
             work(context, checked)
         })
     }
+
+    /// As `run_lent`, from outside Python.
+    ///
+    /// # Safety
+    /// The arrays are alive, apart or the same, and nothing else uses them.
+    pub unsafe fn run_unattached(&self, name: &str, arrays: [Lent; 2]) -> PyResult<()> {
+        let direction: Direction = name.parse().expect(CHECKED);
+        // SAFETY: the caller's promise.
+        self.team.call_unattached(name, 0, |_, guard| unsafe {
+            self.held.get(guard).1.run_lent(direction, Ok(arrays), &Factors::NONE)
+        })
+    }
 }
 
 #[pymethods]
@@ -184,13 +196,6 @@ impl Plan {
 
     fn reset(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
         self.call(py, "reset", |_, checked| checked.reset(&mut lock(&array.storage), as_spectrum))
-    }
-
-    /// As `reset`, but local, and the memory is left as it is.
-    fn relabel(&self, py: Python<'_>, array: &Array, as_spectrum: bool) -> PyResult<()> {
-        self.team.locked(py, |_, guard| {
-            self.held.get(guard).1.relabel(&mut lock(&array.storage), as_spectrum).map_err(exception)
-        })
     }
 
     fn run(&self, py: Python<'_>, name: &str, array: &Array) -> PyResult<()> {

@@ -51,18 +51,20 @@ impl Team {
         py: Python<'_>,
         work: impl FnOnce(&mut Group, &CommGuard<'_>) -> PyResult<V> + Send,
     ) -> PyResult<V> {
-        py.detach(|| {
-            let guard = take(self.group.comm_lock())?;
-            if self.uses_mpi {
-                guest::check_usable().map_err(exception)?;
+        py.detach(|| self.locked_unattached(work))
+    }
+
+    fn locked_unattached<V>(&self, work: impl FnOnce(&mut Group, &CommGuard<'_>) -> PyResult<V>) -> PyResult<V> {
+        let guard = take(self.group.comm_lock())?;
+        if self.uses_mpi {
+            guest::check_usable().map_err(exception)?;
+        }
+        let mut group = self.group.get(&guard);
+        catch_unwind(AssertUnwindSafe(|| work(&mut group, &guard))).unwrap_or_else(|panic| {
+            if self.size > 1 {
+                guest::abort_job();
             }
-            let mut group = self.group.get(&guard);
-            catch_unwind(AssertUnwindSafe(|| work(&mut group, &guard))).unwrap_or_else(|panic| {
-                if self.size > 1 {
-                    guest::abort_job();
-                }
-                resume_unwind(panic)
-            })
+            resume_unwind(panic)
         })
     }
 
@@ -74,11 +76,31 @@ impl Team {
         arguments: u64,
         work: impl FnOnce(&Comm, &CommGuard<'_>) -> vastfft::Result<V> + Send,
     ) -> PyResult<V> {
-        self.locked(py, |group, guard| {
+        py.detach(|| self.agreed(name, arguments, work, || Raised::by(|py| py.check_signals())))
+    }
+
+    /// The same call from outside Python, where there are no signals to check.
+    pub fn call_unattached<V>(
+        &self,
+        name: &str,
+        arguments: u64,
+        work: impl FnOnce(&Comm, &CommGuard<'_>) -> vastfft::Result<V>,
+    ) -> PyResult<V> {
+        self.agreed(name, arguments, work, || None)
+    }
+
+    fn agreed<V>(
+        &self,
+        name: &str,
+        arguments: u64,
+        work: impl FnOnce(&Comm, &CommGuard<'_>) -> vastfft::Result<V>,
+        interruption: fn() -> Option<Raised>,
+    ) -> PyResult<V> {
+        self.locked_unattached(|group, guard| {
             group.agree(name, arguments, None)?;
             let result = work(&group.comm, guard);
             if self.size > 1 {
-                group.agree(name, arguments, Raised::by(|py| py.check_signals()))?;
+                group.agree(name, arguments, interruption())?;
             }
             result.map_err(exception)
         })

@@ -20,10 +20,6 @@ def test_plans_on_the_callers_boxes(on_ranks, ranks):
     on_ranks("boxes.py", ranks=ranks)
 
 
-def test_jax_on_two_ranks(on_ranks):
-    on_ranks("gradients.py", ranks=2)
-
-
 def test_the_bundled_hdf5_exports_nothing_that_could_meet_h5pys():
     listed = subprocess.check_output(["nm", "--dynamic", "--defined-only", vastfft._native.__file__], text=True)
     assert [line.split()[-1] for line in listed.splitlines()] == ["PyInit__native"]

@@ -1,7 +1,7 @@
 """Fourier transforms of arrays too large for one machine, over MPI.
 
 `Plan` and `NufftPlan` transform arrays that are spread over the ranks, `files` works from file to file,
-`scipy_backend` runs `scipy.fft` on the same kernels, and `vastfft.jax` makes a plan differentiable.
+`scipy_backend` runs `scipy.fft` on the same kernels, and `vastfft.jax` transforms JAX's sharded arrays.
 Importing the package does not start MPI.
 """
 

@@ -110,8 +110,13 @@ class Checks:
 
 
 def added(team: _native.Team, total: NDArray[Any]) -> NDArray[Any]:
-    team.reduce("sum", total.reshape(-1).view(np.float64), f"{total.shape} {total.dtype}")
+    team.reduce("sum", total.reshape(-1).view(np.float64), described(total.shape, total.dtype))
     return total
+
+
+def described(shape: tuple[int, ...], dtype: np.dtype[Any]) -> str:
+    """What the ranks of a sum must agree on."""
+    return f"{shape} {dtype}"
 
 
 def in_double(values: ArrayLike) -> NDArray[Any]:

@@ -12,26 +12,21 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-try:
-    import jax
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("vastfft.jax needs JAX: pip install jax", name="jax") from error
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 # JAX has no public way to declare an ordered effect that may be differentiated and rematerialised.
-from jax._src import dispatch, effects
+from jax._src import core, dispatch, effects
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
-from . import _native, _ranks
-from ._plan import Array, Plan
-from ._ranks import Checks, Comm, Ranks
-
-__all__ = ["adjoint", "forward", "inverse", "sum"]
+from .. import _arguments, _native, _ranks
+from .._plan import Plan
+from .._ranks import Checks, Comm, Ranks
+from ._local import HANDLER
 
 # Each direction, with its adjoint and whether it starts from a spectrum.
 _DIRECTIONS = {
@@ -80,11 +75,9 @@ def sum(values: ArrayLike, comm: Comm = None) -> jax.Array:
         By default the whole job.
     """
     array = jnp.asarray(values)
-    total: jax.Array = _collective.bind(array.astype(jnp.result_type(array, float)), step=_Sum(Ranks(comm)._team))
-    return total
-
-
-_work_arrays: weakref.WeakKeyDictionary[Plan, Array] = weakref.WeakKeyDictionary()
+    dtype = jnp.result_type(array, float)
+    total: jax.Array = _collective.bind(array.astype(jnp.promote_types(dtype, "float32")), step=_Sum(Ranks(comm)._team))
+    return total.astype(dtype)
 
 
 @dataclass(frozen=True)
@@ -103,14 +96,13 @@ class _Transform:
         return self.side(is_result=True)
 
     def __call__(self, local: NDArray[Any]) -> NDArray[Any]:
-        if self.plan not in _work_arrays:
-            _work_arrays[self.plan] = Array(self.plan._native.allocate(False))
-        work = _work_arrays[self.plan]
-        self.plan._native.relabel(work._native, _DIRECTIONS[self.direction][1])
-        work.local[...] = local
-        self.plan._native.run(self.direction, work._native)
-        # JAX copies this before the next transform can begin.
-        return work.local
+        part = self.side(is_result=True)
+        result = _arguments.aligned_empty(part.shape, part.dtype)
+        self.plan._native.run_lent(self.direction, local, result)
+        return result
+
+    def for_handler(self, _: jax.core.ShapedArray) -> _native.XlaCollective:
+        return _native.XlaCollective.transform(self.plan._native, self.direction)
 
 
 @dataclass(frozen=True)
@@ -125,6 +117,9 @@ class _Sum:
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
         return _ranks.added(self.team, _ranks.in_double(values)).astype(values.dtype)
+
+    def for_handler(self, values: jax.core.ShapedArray) -> _native.XlaCollective:
+        return _native.XlaCollective.sum(self.team, _ranks.described(values.shape, np.result_type(values.dtype, "d")))
 
 
 _Step = _Transform | _Sum
@@ -159,7 +154,30 @@ for _allowed in (
     _allowed.add_type(_Collective)
 
 
+# Calls whose programs are gone. Runs of them may be pending until the next barrier.
+_retired: list[_native.XlaCollective] = []
+
+
+class _Lifetime:
+    """Lives as long as a compiled program."""
+
+
 def _lower(context: Any, operand: Any, *, step: _Step) -> Any:
+    call, lifetime = step.for_handler(context.avals_in[0]), _Lifetime()
+    context.module_context.add_keepalive(lifetime)
+    weakref.finalize(lifetime, _retired.append, call)
+    ordered = context.replace(
+        avals_in=[core.abstract_token, *context.avals_in], avals_out=[core.abstract_token, *context.avals_out]
+    )
+    token, result = jax.ffi.ffi_lowering(HANDLER, has_side_effect=True)(
+        ordered, context.tokens_in.get(_EFFECT), operand, collective=np.array([call.number], np.int64)
+    )
+    context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({_EFFECT: token})))
+    return [result]
+
+
+def _lower_through_host(context: Any, operand: Any, *, step: _Step) -> Any:
+    """For devices whose memory our kernels cannot reach."""
     results, token, _ = mlir.emit_python_callback(
         context,
         lambda local: (step(local),),
@@ -183,22 +201,25 @@ def _map(operands: list[jax.Array], axes: list[int], *, step: _Step) -> tuple[ja
 
 
 def _await_calls() -> None:
+    retired = len(_retired)
     try:
         jax.effects_barrier()
     finally:
         # JAX would raise the same error at every later barrier.
         dispatch.runtime_tokens.clear()
+        del _retired[:retired]
 
 
 def _run_now(operand: jax.Array, *, step: _Step) -> jax.Array:
     _await_calls()
-    return jnp.array(step(np.asarray(operand)))
+    return jnp.asarray(step(np.asarray(operand)))
 
 
 _collective = Primitive("vastfft")
 _collective.def_impl(_run_now)
 _collective.def_effectful_abstract_eval(lambda operand, *, step: (step.result(operand), {_EFFECT}))
-mlir.register_lowering(_collective, _lower)
+mlir.register_lowering(_collective, _lower, platform="cpu")
+mlir.register_lowering(_collective, _lower_through_host)
 ad.deflinear2(_collective, _transpose)
 batching.primitive_batchers[_collective] = _map
 _ranks.background_barriers.append(_await_calls)
