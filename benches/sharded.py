@@ -103,7 +103,9 @@ def run(bench: Bench) -> None:
     for number, (name, shape, dtype, layout) in enumerate(CASES):
         argv = [sys.executable, __file__, number, bench.rounds or 5]
         times = bench.json(argv, JAX_NUM_CPU_DEVICES=str(DEVICES), JAX_PLATFORMS="cpu")
-        peers = [f"{times[peer]:.2f} ({times[peer] / times['vastfft']:.1f}x)" if peer in times else "" for peer in PEERS]
+        peers = [
+            f"{times[peer]:.2f} ({times[peer] / times['vastfft']:.1f}x)" if peer in times else "" for peer in PEERS
+        ]
         rows.append([f"`{name}`, {'x'.join(map(str, shape))} {dtype}, {layout}", f"{times['vastfft']:.2f}", *peers])
     bench.table("jax-speed", ["Call", "vastfft (s)", *(f"{peer} (s)" for peer in PEERS)], rows)
 

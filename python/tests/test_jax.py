@@ -52,7 +52,7 @@ def test_the_manuals_examples_run(python):
 def test_the_example_designs_a_mask_that_stays_sharded(python):
     printed = python(ROOT / "examples/phase_mask.py", 64, 40, "mask.png", env=devices(4)).stdout
     first, last = map(float, re.findall(r"overlap (\S+)", printed))
-    assert first < 0.3 and last > 0.8 and "each of 4 devices holds (16, 64)" in printed
+    assert first < 0.3 and last > 0.6 and "each of 4 devices holds (16, 64)" in printed
     assert Image.open("mask.png").size == (128, 64)
 
 

@@ -85,7 +85,9 @@ fn widened(array: &XlaBuffer<'_>) -> Vec<f64> {
     // SAFETY: the array has this many reals, of this precision.
     unsafe {
         match array.precision {
-            Precision::Single => list(array.first.cast::<f32>(), array.reals()).iter().copied().map(f64::from).collect(),
+            Precision::Single => {
+                list(array.first.cast::<f32>(), array.reals()).iter().copied().map(f64::from).collect()
+            }
             Precision::Double => list(array.first.cast::<f64>(), array.reals()).to_vec(),
         }
     }

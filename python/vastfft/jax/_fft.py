@@ -99,7 +99,9 @@ def in_floating_point(array: jax.Array, *, is_complex: bool) -> jax.Array:
 def _lines(core: Core, shape: Shape, s: Integers, axes: Integers) -> list[Line]:
     """From the last axis to the first. Only the last of `axes` has a real `core`."""
     lengths = None if s is None else _arguments.counts("s", s)
-    listed = range(-len(shape if lengths is None else lengths), 0) if axes is None else _arguments.integers("axes", axes)
+    listed = (
+        range(-len(shape if lengths is None else lengths), 0) if axes is None else _arguments.integers("axes", axes)
+    )
     if lengths is not None and len(lengths) != len(listed):
         raise ValueError(f"s has {len(lengths)} lengths for {len(listed)} axes")
     if not all(-len(shape) <= axis < len(shape) for axis in listed):
@@ -179,7 +181,9 @@ def _transpose(cotangent: Any, array: Any, *, operation: _Transform) -> list[Any
     # The real transforms are each other's adjoint, but that the inverse counts twice what stands for a mirror image.
     adjoint = replace(back, lines=tuple(line._replace(core=line.core.partner) for line in lines))
     frequencies = np.arange(half.before if half.core == Core.REAL_TO_HALF else half.after)
-    counts = np.where((frequencies > 0) & (2 * frequencies < half.length), 2, 1).astype(np.result_type(cotangent.dtype, "F"))
+    counts = np.where((frequencies > 0) & (2 * frequencies < half.length), 2, 1).astype(
+        np.result_type(cotangent.dtype, "F")
+    )
     counts = np.expand_dims(counts, [axis for axis in range(-cotangent.ndim, 0) if axis != half.axis])
     if half.core == Core.REAL_TO_HALF:
         return [_bind(jnp.conj(cotangent) * (1 / counts), adjoint)]

@@ -12,11 +12,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-# The compiler tells a sharding without the caller's mesh, and JAX has no public type for that.
-from jax._src.lib import xla_client
-from jax._src.sharding_impls import GSPMDSharding
 from numpy.typing import NDArray
+
+from ._internals import GSPMDSharding, OpSharding
 
 # The one axis of the mesh that collectives run on. It has all devices, in the program's order.
 DEVICES = "vastfft_devices"
@@ -71,11 +69,11 @@ class Grid:
         numbers = np.reshape(tiling.tile_assignment_devices(), (*tiling.tile_assignment_dimensions()[:ndim], -1))
         return Grid(np.moveaxis(numbers, -1, 0))
 
-    def sharding(self, devices: Sequence[Any]) -> jax.sharding.Sharding:
+    def sharding(self, devices: Sequence[Any]) -> Any:
         if self.numbers.size == len(self.numbers):
             return GSPMDSharding.get_replicated(tuple(devices))
-        tiling, numbers = xla_client.OpSharding(), np.moveaxis(self.numbers, 0, -1)
-        tiling.type = xla_client.OpSharding.Type.OTHER
+        tiling, numbers = OpSharding(), np.moveaxis(self.numbers, 0, -1)
+        tiling.type = OpSharding.Type.OTHER
         tiling.replicate_on_last_tile_dim = len(self.numbers) > 1
         tiling.tile_assignment_dimensions = list(numbers.shape if len(self.numbers) > 1 else self.ways)
         tiling.tile_assignment_devices = numbers.ravel().tolist()

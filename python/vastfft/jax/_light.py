@@ -17,6 +17,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from numpy.typing import NDArray
 
+from ._internals import enable_x64
+
 # Whether the kernel is taken in space, down and across.
 Regime = tuple[bool, bool]
 
@@ -80,7 +82,7 @@ def _hankel_envelope(w: jax.Array, smallest: float) -> jax.Array:
     """w H₁⁽¹⁾(w) exp(-iw), for real or imaginary w. It is -2(1 + i)/π times the integral of √t exp(-t) √(w + it/2)."""
     nodes, weights = (np.asarray(values, w.dtype) for values in _quadrature(smallest >= _LARGE_ARGUMENT))
 
-    def add(total: jax.Array, point: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+    def add(total: jax.Array, point: Any) -> tuple[jax.Array, None]:
         node, weight = point
         return total + weight * jnp.sqrt(w + 0.5j * node), None
 
@@ -89,7 +91,7 @@ def _hankel_envelope(w: jax.Array, smallest: float) -> jax.Array:
 
 
 def _quadrature(is_far: bool) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Nodes and weights for √t exp(-t): Gauss's, or double-exponential ones, which crowd at a small w's branch point."""
+    """Nodes and weights for √t exp(-t): Gauss's, or double-exponential ones, which resolve a branch point near 0."""
     if is_far:
         nodes, weights = scipy.special.roots_genlaguerre(4, 0.5)
         return nodes, weights
@@ -106,7 +108,7 @@ def in_double(function: Any, result: Any, *operands: jax.Array) -> jax.Array:
 
 def _lower(context: Any, *operands: Any, function: Any, **_: Any) -> Any:
     # Constants are narrowed as they are lowered, so it is not enough to switch them on while tracing.
-    with (jax if jax.__version_info__ >= (0, 8) else jax.experimental).enable_x64(True):
+    with enable_x64(True):
         return mlir.lower_fun(function, multiple_results=False)(context, *operands)
 
 

@@ -16,7 +16,6 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import dispatch
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.experimental.shard_alike import shard_alike
 from jax.extend.core import Primitive
@@ -25,6 +24,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from .. import _arguments
 from ._grid import DEVICES, Grid
+from ._internals import dispatch, use_abstract_mesh
 from ._local import Kernels
 
 Shape = tuple[int, ...]
@@ -171,7 +171,7 @@ def _partitioned(
 
 def _without_mesh() -> Any:
     """A device's block has no sharding, whatever mesh the caller has set."""
-    return jax.sharding.use_abstract_mesh(AbstractMesh((), ()))
+    return use_abstract_mesh(AbstractMesh((), ()))
 
 
 def _kernels(operation: Operation, platforms: Sequence[str], devices: Sequence[Any]) -> Kernels:

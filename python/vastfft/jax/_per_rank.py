@@ -15,9 +15,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-# JAX has no public way to declare an ordered effect that may be differentiated and rematerialised.
-from jax._src import core, dispatch, effects
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.typing import ArrayLike
@@ -26,6 +23,7 @@ from numpy.typing import NDArray
 from .. import _arguments, _native, _ranks
 from .._plan import Plan
 from .._ranks import Checks, Comm, Ranks
+from ._internals import abstract_token, dispatch, effects
 from ._local import HANDLER
 
 # Each direction, with its adjoint and whether it starts from a spectrum.
@@ -167,7 +165,7 @@ def _lower(context: Any, operand: Any, *, step: _Step) -> Any:
     context.module_context.add_keepalive(lifetime)
     weakref.finalize(lifetime, _retired.append, call)
     ordered = context.replace(
-        avals_in=[core.abstract_token, *context.avals_in], avals_out=[core.abstract_token, *context.avals_out]
+        avals_in=[abstract_token, *context.avals_in], avals_out=[abstract_token, *context.avals_out]
     )
     token, result = jax.ffi.ffi_lowering(HANDLER, has_side_effect=True)(
         ordered, context.tokens_in.get(_EFFECT), operand, collective=np.array([call.number], np.int64)

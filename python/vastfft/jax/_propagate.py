@@ -78,7 +78,9 @@ def propagate(
     else:
         known = _reals("distance", distance)
         if not np.all(abs(known) <= _MOST_WAVELENGTHS * wavelength):
-            raise ValueError(f"no phase can be computed over {np.max(abs(known)) / wavelength:.1e} wavelengths\n{_UNITS}")
+            raise ValueError(
+                f"no phase can be computed over {np.max(abs(known)) / wavelength:.1e} wavelengths\n{_UNITS}"
+            )
         used = np.unique(_regime_number(kernels, abs(known) / wavelength))
         kernels, terms = tuple(kernels[number] for number in used), jnp.asarray(_terms(known))
     field = jnp.broadcast_to(field, terms.shape[:-1] + field.shape)
@@ -165,7 +167,9 @@ class _Propagation:
         result: jax.Array = jax.lax.switch(self._regime(terms), branches, field, terms)
         return result
 
-    def _on_one_window(self, shape: Shape, grid: Grid, passes: Kernels, field: jax.Array, terms: jax.Array) -> jax.Array:
+    def _on_one_window(
+        self, shape: Shape, grid: Grid, passes: Kernels, field: jax.Array, terms: jax.Array
+    ) -> jax.Array:
         window, regime = self.kernels[0].window, self._regime(terms)
         first, second = (-2, -1) if grid.ways[-1] > grid.ways[-2] else (-1, -2)
 
@@ -249,7 +253,8 @@ def _map(operands: Any, axes: Any, *, operation: _Propagation) -> tuple[jax.Arra
     if axes[1] is None and terms.ndim == 1:
         # One kernel serves them all.
         return _bind(jnp.moveaxis(field, axes[0], 0), terms, operation), 0
-    return _bind(*jax.vmap(lambda *pair: pair, tuple(axes))(field, terms), operation), 0
+    field, terms = jax.vmap(lambda *pair: pair, tuple(axes))(field, terms)
+    return _bind(field, terms, operation), 0
 
 
 _primitive = global_primitive("vastfft_propagate")
