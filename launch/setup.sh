@@ -97,6 +97,19 @@ need_build_tools() {
     need_rust
 }
 
+# Cargo does not notice a change of MPI. This removes what was built for another than mpicc's.
+forget_other_mpi() {
+    local shown linked
+    shown=$("${MPICC:-mpicc}" -show 2>/dev/null || true)
+    linked=$(cat "$target"/release/build/mpi-sys-*/output 2>/dev/null |
+        sed -n '/mpi-sys-/d; s/^cargo:rustc-link-search=native=/-L/p; s/^cargo:rustc-link-lib=\([^=]*\)$/-l\1/p' || true)
+    [[ -n $linked ]] || return 0
+    if grep -qvxF -f <(xargs printf '%s\n' <<<"$shown") <<<"$linked"; then
+        # Our own build scripts record the library's folder.
+        rm -rf "$target"/release/{build,.fingerprint}/{mpi-sys,vastfft}-*
+    fi
+}
+
 # Lets mpirun start more ranks than there are cores, as root too, and on a machine that has no ssh.
 allow_mpirun() {
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -123,23 +136,37 @@ unpack() (
     mv "$folder.partial" "$folder"
 )
 
-# Gives .tools/mpich/bin an mpicc and an mpirun.
+# Gives .tools/mpich/bin an mpicc, an mpifort and an mpirun.
 need_mpich() {
     unpack mpich mpich libmpich-dev libmpich12 || return
     local folder=$tools/mpich machine
     machine=$(cc -print-multiarch)
     mkdir -p "$folder/bin"
-    cat >"$folder/bin/mpicc" <<SCRIPT
+    # wrapper NAME COMPILER LIBRARIES
+    wrapper() {
+        cat >"$folder/bin/$1" <<SCRIPT
 #!/bin/bash
 headers=${folder@Q}/usr/include/$machine/mpich libraries=${folder@Q}/usr/lib/$machine
-[[ \$1 == -show ]] || exec cc -I"\$headers" "\$@" -L"\$libraries" -Wl,-rpath,"\$libraries" -lmpich
-echo "cc '-I\$headers' '-L\$libraries' '-Wl,-rpath,\$libraries' -lmpich"
+linking=(-L"\$libraries" -Wl,-rpath,"\$libraries" $3)
+[[ \$1 == -show ]] || exec $2 -I"\$headers" "\$@" "\${linking[@]}"
+printf '%q ' $2 -I"\$headers" "\${linking[@]}" | sed 's/\\\\,/,/g'
 SCRIPT
+    }
+    wrapper mpicc cc -lmpich
+    wrapper mpifort gfortran '-lmpichfort -lmpich'
     cat >"$folder/bin/mpirun" <<SCRIPT
 #!/bin/bash
 LD_LIBRARY_PATH=${folder@Q}/usr/lib/$machine exec ${folder@Q}/usr/bin/mpiexec.hydra "\$@"
 SCRIPT
-    chmod +x "$folder/bin/mpicc" "$folder/bin/mpirun"
+    chmod +x "$folder"/bin/*
+}
+
+# Debian 12 has a cbindgen that is new enough under another name.
+need_cbindgen() {
+    at_least 0.28 "$(version_of cbindgen)" && return
+    unpack cbindgen cbindgen-web 2>/dev/null || unpack cbindgen cbindgen
+    PATH=$tools/cbindgen/usr/bin:$PATH
+    at_least 0.28 "$(version_of cbindgen)" || fail "cannot find cbindgen 0.28 or later" "run: cargo install cbindgen"
 }
 
 need_slurm() { unpack slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge; }

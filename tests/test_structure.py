@@ -8,7 +8,12 @@ from collections import defaultdict
 import pytest
 from harness import ROOT
 
-CRATES = {"core": ROOT / "crates/core/src", "vastfft": ROOT / "src", "python": ROOT / "python/src"}
+CRATES = {
+    "core": ROOT / "crates/core/src",
+    "vastfft": ROOT / "src",
+    "python": ROOT / "python/src",
+    "c": ROOT / "crates/capi/src",
+}
 
 
 def modules(folder):

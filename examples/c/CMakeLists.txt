@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.15)
+project(poisson C)
+find_package(vastfft 0.1 REQUIRED)
+add_executable(poisson poisson.c)
+target_link_libraries(poisson vastfft::vastfft m)

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.15)
+project(poisson Fortran)
+find_package(vastfft 0.1 REQUIRED)
+add_executable(poisson poisson.f90)
+target_link_libraries(poisson vastfft::fortran)
