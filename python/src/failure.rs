@@ -8,7 +8,7 @@ use vastfft_core::comm::{Attendance, Comm, Roll, fingerprint};
 
 /// What the other ranks raise. Where ranks differ, the last of these wins.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum ExceptionKind {
     Value,
     Type,
     Runtime,
@@ -16,24 +16,30 @@ enum Kind {
     Interrupt,
 }
 
-const KINDS: [Kind; 5] = [Kind::Value, Kind::Type, Kind::Runtime, Kind::Memory, Kind::Interrupt];
+const KINDS: [ExceptionKind; 5] = [
+    ExceptionKind::Value,
+    ExceptionKind::Type,
+    ExceptionKind::Runtime,
+    ExceptionKind::Memory,
+    ExceptionKind::Interrupt,
+];
 
 /// An exception on this rank, which the others have yet to hear of.
 pub struct Raised {
     exception: PyErr,
-    kind: Kind,
+    kind: ExceptionKind,
     text: String,
 }
 
 impl Raised {
     pub fn new(py: Python<'_>, exception: PyErr) -> Self {
         let kinds = [
-            (exception.is_instance_of::<PyValueError>(py), Kind::Value),
-            (exception.is_instance_of::<PyTypeError>(py), Kind::Type),
-            (exception.is_instance_of::<PyMemoryError>(py), Kind::Memory),
-            (exception.is_instance_of::<PyKeyboardInterrupt>(py), Kind::Interrupt),
+            (exception.is_instance_of::<PyValueError>(py), ExceptionKind::Value),
+            (exception.is_instance_of::<PyTypeError>(py), ExceptionKind::Type),
+            (exception.is_instance_of::<PyMemoryError>(py), ExceptionKind::Memory),
+            (exception.is_instance_of::<PyKeyboardInterrupt>(py), ExceptionKind::Interrupt),
         ];
-        let kind = kinds.into_iter().find_map(|(is, kind)| is.then_some(kind)).unwrap_or(Kind::Runtime);
+        let kind = kinds.into_iter().find_map(|(is, kind)| is.then_some(kind)).unwrap_or(ExceptionKind::Runtime);
         Self { text: exception.to_string(), exception, kind }
     }
 
@@ -80,16 +86,16 @@ impl Group {
         let Err(error) = comm.agree(call, arguments, raised.as_ref().map(failure).map_or(Ok(()), Err)) else {
             return Ok(());
         };
-        let kind = KINDS[comm.largest(raised.as_ref().map_or(Kind::Value, |raised| raised.kind) as usize)];
+        let kind = KINDS[comm.largest(raised.as_ref().map_or(ExceptionKind::Value, |raised| raised.kind) as usize)];
         // An exception's text is ready to be shown, and has its help in it.
         let text = if error.help().is_some() { error.to_string() } else { error.message().to_owned() };
         Err(match (raised, kind) {
             (Some(raised), _) => raised.exception,
-            (None, Kind::Value) => PyValueError::new_err(text),
-            (None, Kind::Type) => PyTypeError::new_err(text),
-            (None, Kind::Runtime) => PyRuntimeError::new_err(text),
-            (None, Kind::Memory) => PyMemoryError::new_err(text),
-            (None, Kind::Interrupt) => PyKeyboardInterrupt::new_err(()),
+            (None, ExceptionKind::Value) => PyValueError::new_err(text),
+            (None, ExceptionKind::Type) => PyTypeError::new_err(text),
+            (None, ExceptionKind::Runtime) => PyRuntimeError::new_err(text),
+            (None, ExceptionKind::Memory) => PyMemoryError::new_err(text),
+            (None, ExceptionKind::Interrupt) => PyKeyboardInterrupt::new_err(()),
         })
     }
 }

@@ -129,7 +129,7 @@ impl<T: Real> NufftPlan<T> {
         direction: NufftDirection,
         sign: Sign,
         stack: Result<usize>,
-        arrays: Arrays<Complex<T>>,
+        arrays: Slices<Complex<T>>,
     ) -> Result<()> {
         let bytes = arrays.map(|(input, output)| (bytemuck::cast_slice(input), bytemuck::cast_slice_mut(output)));
         self.untyped.run(direction, sign, stack, bytes)
@@ -159,7 +159,7 @@ impl<T> fmt::Debug for NufftPlan<T> {
 }
 
 /// An input and an output, if both are contiguous.
-type Arrays<'a, V> = Option<(&'a [V], &'a mut [V])>;
+type Slices<'a, V> = Option<(&'a [V], &'a mut [V])>;
 
 enum TypedExecutor {
     Single(NufftExecutor<f32>),
@@ -251,7 +251,7 @@ impl AnyNufft {
     }
 
     #[inline(never)]
-    fn run(&mut self, direction: NufftDirection, sign: Sign, stack: Result<usize>, arrays: Arrays<u8>) -> Result<()> {
+    fn run(&mut self, direction: NufftDirection, sign: Sign, stack: Result<usize>, arrays: Slices<u8>) -> Result<()> {
         let strided = || Error::invalid("the values and the modes must be in C order, with no gaps");
         let arguments = fingerprint(&(self.identity, sign, stack.as_ref().ok()));
         let name = if direction == NufftDirection::ToModes { "type1" } else { "type2" };

@@ -24,7 +24,7 @@ fn scrambled(counter: u64) -> u64 {
 }
 
 /// exp(2πi (quadratic·j² + linear·j + constant) / turn), as a function of j.
-struct Chirp {
+struct QuadraticWave {
     quadratic: i128,
     linear: i128,
     constant: i128,
@@ -33,7 +33,7 @@ struct Chirp {
     start: Vec<Complex64>,
 }
 
-impl Chirp {
+impl QuadraticWave {
     fn new(quadratic: i128, linear: i128, constant: i128, turn: i128) -> Self {
         let mut wave = Self { quadratic, linear: linear % turn, constant: 0, turn, start: Vec::new() };
         wave.start = (0..BLOCK).map(|index| wave.at(index)).collect();
@@ -76,12 +76,12 @@ impl Chirp {
 /// factor × Σ ± waves, over a sine if there is one.
 struct Term {
     factor: Complex64,
-    waves: Vec<Chirp>,
-    divisor: Option<Chirp>,
+    waves: Vec<QuadraticWave>,
+    divisor: Option<QuadraticWave>,
 }
 
 impl Term {
-    fn of(factor: Complex64, wave: Chirp) -> Self {
+    fn of(factor: Complex64, wave: QuadraticWave) -> Self {
         Self { factor, waves: vec![wave], divisor: None }
     }
 }
@@ -113,8 +113,8 @@ impl Sum {
     fn chirps(matrix: &CoreMatrix, seed: u64) -> (Self, Self) {
         let (period, sign) = (matrix.period as i128, matrix.terms[0].0);
         let m = period % 2 + 2 * (i128::from(scrambled(seed)) % period);
-        let after = Term::of(Complex64::ONE, Chirp::new(1, m, 0, 2 * period));
-        let before = Chirp::new(-4, -4 * sign * m, period - m * m, 8 * period);
+        let after = Term::of(Complex64::ONE, QuadraticWave::new(1, m, 0, 2 * period));
+        let before = QuadraticWave::new(-4, -4 * sign * m, period - m * m, 8 * period);
         let only = |term| Self { terms: vec![term], spikes: Vec::new() };
         (only(Term::of((period as f64).sqrt().into(), before)), only(after))
     }
@@ -129,7 +129,7 @@ impl Sum {
         let height = (0.5 * output.len as f64 / SPIKES as f64).sqrt();
         let spikes: [_; SPIKES] = std::array::from_fn(|at| scrambled(!seed ^ (at as u64) << 32) as usize % output.len);
 
-        let tone = |&pitch: &i128| Term::of(amplitude.into(), Chirp::new(0, 2 * pitch, 0, turn));
+        let tone = |&pitch: &i128| Term::of(amplitude.into(), QuadraticWave::new(0, 2 * pitch, 0, turn));
         let after = Self { terms: tones.iter().map(tone).collect(), spikes: spikes.map(|at| (at, height)).to_vec() };
         let mut before = Self::default();
         for (run, &(sign, factor)) in
@@ -137,7 +137,7 @@ impl Sum {
         {
             // The matrix at logical output `twice`/2, times a constant phase, as a function of the input.
             let row = |twice: i128, constant: i128| {
-                Chirp::new(0, 4 * sign * (twice + b), 2 * sign * a * (twice + b) + constant, turn)
+                QuadraticWave::new(0, 4 * sign * (twice + b), 2 * sign * a * (twice + b) + constant, turn)
             };
             let (stored, logical, len) = (run.stored as i128, run.logical as i128, run.len as i128);
             for &pitch in tones {
@@ -146,7 +146,7 @@ impl Sum {
                 before.terms.push(Term {
                     factor: factor * run.weight * amplitude / Complex64::new(0.0, 2.0),
                     waves: vec![edge(len, 0), edge(0, turn / 2)],
-                    divisor: Some(Chirp::new(0, 4 * sign, 2 * sign * a + pitch, turn)),
+                    divisor: Some(QuadraticWave::new(0, 4 * sign, 2 * sign * a + pitch, turn)),
                 });
             }
             for spike in spikes.into_iter().filter(|spike| (run.stored..run.stored + run.len).contains(spike)) {

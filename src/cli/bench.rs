@@ -21,13 +21,13 @@ use crate::store::Dtype;
 use crate::values::{Axes, Lengths, axes, count, lengths};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Layout {
+enum LayoutFlag {
     Natural,
     Transposed,
 }
 
 #[derive(Args)]
-pub struct Bench {
+pub struct BenchFlags {
     /// The array's shape, such as 256x256x256
     #[arg(value_parser = lengths)]
     shape: Lengths,
@@ -36,7 +36,7 @@ pub struct Bench {
     dtype: Dtype,
     /// Whether the spectrum is split among the ranks as the input is, or as is fastest
     #[arg(long, default_value = "natural")]
-    layout: Layout,
+    layout: LayoutFlag,
     /// Axes to transform, such as 0,-1; the others are a batch [default: all]
     #[arg(long, value_parser = axes, allow_hyphen_values = true)]
     axes: Option<Axes>,
@@ -70,14 +70,14 @@ fn dtype() -> impl TypedValueParser<Value = Dtype> {
     PossibleValuesParser::new(["float32", "float64", "complex64", "complex128"]).try_map(|name| name.parse::<Dtype>())
 }
 
-impl Bench {
+impl BenchFlags {
     pub fn run(self, comm: &Comm) -> Result<Answer> {
         let bench = api::Bench {
             shape: self.shape,
             domain: self.dtype.domain(),
             precision: self.dtype.precision(),
             axes: self.axes,
-            transposed: self.layout == Layout::Transposed,
+            transposed: self.layout == LayoutFlag::Transposed,
             reps: self.reps,
             threads: self.threads,
             grid: self.grid,

@@ -5,7 +5,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand, ValueHint};
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::bench::Bench;
+use super::bench::BenchFlags;
 use super::tune::Tune;
 use super::{Answer, Call, jobs, service};
 use crate::comm::{Comm, mpi_version};
@@ -45,7 +45,7 @@ enum Tool {
         file: String,
     },
     /// Run job files, whose steps keep the array distributed
-    Run(jobs::Run),
+    Run(jobs::RunFlags),
     /// Stay up and run the jobs of a queue folder
     Serve(service::Serve),
     /// Add a job file to a queue
@@ -55,7 +55,7 @@ enum Tool {
     /// Cancel a queued or running job
     Cancel(service::Cancel),
     /// Time a forward transform in memory
-    Bench(Bench),
+    Bench(BenchFlags),
     /// Measure the rates of these ranks' nodes, and write a machine file
     Tune(Tune),
     /// Print a shell's completion script
@@ -73,7 +73,7 @@ fn program() -> Command {
 }
 
 /// A command line that was understood.
-pub struct Parsed {
+pub struct Invocation {
     pub printing: Printing,
     asked: Asked,
 }
@@ -84,7 +84,7 @@ enum Asked {
     Answered(Answer),
 }
 
-impl Parsed {
+impl Invocation {
     pub fn run(self, call: Call<'_, '_>) -> Result<Answer> {
         let matches = match self.asked {
             Asked::Command(matches) => matches,
@@ -158,7 +158,7 @@ pub fn invoke(comm: &Comm, arguments: &[String], control: Control<'_>) -> Result
 }
 
 /// Reads each rank's arguments. All ranks get one error if any rank's are wrong, or differ from the others'.
-pub fn parse_together(comm: &Comm, arguments: Result<&[String]>) -> Result<Parsed> {
+pub fn parse_together(comm: &Comm, arguments: Result<&[String]>) -> Result<Invocation> {
     let parsed = arguments.and_then(|arguments| Ok((parse(arguments)?, arguments.get(1..).unwrap_or_default())));
     let (parsed, mine) = comm.agree("a command", 0, parsed)?;
     let first: Vec<String> = comm.share(0, Some(mine.to_vec()));
@@ -170,7 +170,7 @@ pub fn parse_together(comm: &Comm, arguments: Result<&[String]>) -> Result<Parse
     comm.together(Err(error.with_help("give every rank the same arguments")))
 }
 
-fn parse(arguments: &[String]) -> Result<Parsed> {
+fn parse(arguments: &[String]) -> Result<Invocation> {
     let mut words = arguments.to_vec();
     if let Some(command) = words.iter_mut().skip(1).find(|word| !word.starts_with('-')) {
         command.make_ascii_lowercase();
@@ -178,13 +178,13 @@ fn parse(arguments: &[String]) -> Result<Parsed> {
     let error = match program().try_get_matches_from(words) {
         Ok(matches) => {
             let printing = Printing::from_arg_matches(&matches).expect("every command has these flags");
-            return Ok(Parsed { printing, asked: Asked::Command(matches) });
+            return Ok(Invocation { printing, asked: Asked::Command(matches) });
         }
         Err(error) => error,
     };
     let text = error.render().to_string();
     let answered =
-        |answer, json| Ok(Parsed { printing: Printing { json, quiet: false }, asked: Asked::Answered(answer) });
+        |answer, json| Ok(Invocation { printing: Printing { json, quiet: false }, asked: Asked::Answered(answer) });
     match error.kind() {
         ErrorKind::DisplayHelp => answered(Answer::new(&text, &text), false),
         ErrorKind::DisplayVersion => answered(version(), arguments.iter().any(|word| word == "--json")),

@@ -127,7 +127,7 @@ fn planned(outline: &Outline) -> Value {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunFlags {
     /// Job files. Flags override their keys. Several run side by side, on groups of ranks
     #[arg(value_name = "JOB.toml", required = true, value_hint = clap::ValueHint::FilePath)]
     files: Vec<PathBuf>,
@@ -135,7 +135,7 @@ pub struct Run {
     dry_run: DryRun,
 }
 
-impl Run {
+impl RunFlags {
     pub fn run(self, flags: &ArgMatches, call: Call<'_, '_>) -> Result<Answer> {
         let (comm, dry_run) = (call.comm, &self.dry_run);
         // Only rank 0 reads a file, so all ranks have the same job.

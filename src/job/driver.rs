@@ -9,12 +9,12 @@ use crate::job::checkpoint::journal::{self, Journal};
 use crate::job::checkpoint::resume::{self, Resumed};
 use crate::job::compile::{CompiledJob, compile};
 use crate::job::control::monitor::{Account, Monitor};
-use crate::job::plan::Plan;
+use crate::job::plan::JobPlan;
 use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
 use crate::job::publish::publish;
 use crate::job::run::execute;
-use crate::job::run::verdict::Outcome;
+use crate::job::run::verdict::Soundness;
 use crate::job::{Cache, Control, Event, Job, Outline, Report};
 use crate::machine::Nodes;
 use crate::site::Site;
@@ -63,7 +63,7 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
         planned_bytes_per_rank = report.planned_bytes_per_rank.max(planned_bytes_per_rank);
         resumed = resumed.or(report.resumed);
         let cause = match verdict {
-            Outcome::Sound(error) => {
+            Soundness::Sound(error) => {
                 if error > compiled.tolerance() {
                     monitor.tell(Event::Note(&format!(
                         "warning: the input cancels beyond what double precision holds, so the result's relative error is about {error:.0e}"
@@ -81,11 +81,11 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
                     ..report
                 });
             }
-            Outcome::NeedsDouble => {
+            Soundness::NeedsDouble => {
                 compiled.widen();
                 "the result is so small that single precision loses it in rounding".to_owned()
             }
-            Outcome::NeedsFiner(tolerance) => {
+            Soundness::NeedsFiner(tolerance) => {
                 compiled.refine(tolerance);
                 format!("the input mostly cancels, and needs a tolerance of {:.0e}", tolerance.met)
             }
@@ -102,12 +102,12 @@ fn attempt(
     claims: &[Claim],
     budget: Budget,
     monitor: &mut Monitor<'_>,
-) -> Result<(Outcome, Report)> {
+) -> Result<(Soundness, Report)> {
     let comm = monitor.comm;
     let Resumed { plan, mut journal, output } = match resume::find(compiled, job, &claims[0], budget, monitor)? {
         Some(resumed) => resumed,
         None => {
-            let plan = Plan::new(compiled, job, budget)?;
+            let plan = JobPlan::new(compiled, job, budget)?;
             Resumed { journal: Journal::fresh(comm, &claims[0], job, compiled, &plan)?, plan, output: None }
         }
     };
@@ -134,12 +134,12 @@ fn attempt(
 /// `output` is an earlier run's, if the job goes on with it.
 fn run_and_publish(
     compiled: &CompiledJob,
-    plan: &Plan,
+    plan: &JobPlan,
     claims: &[Claim],
     mut output: Option<Output>,
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
-) -> Result<Outcome> {
+) -> Result<Soundness> {
     if output.is_none() {
         output = compiled.contents().map(|contents| journal.create_output(&contents)).transpose()?;
     }
@@ -148,7 +148,7 @@ fn run_and_publish(
         Precision::Single => execute::<f32>(compiled, plan, output.as_mut(), journal, monitor)?,
         Precision::Double => execute::<f64>(compiled, plan, output.as_mut(), journal, monitor)?,
     };
-    if let Outcome::Sound(_) = verdict {
+    if let Soundness::Sound(_) = verdict {
         publish(compiled, output, &journal.sums, claims, monitor.comm)?;
         monitor.book(Account::Write);
     }
@@ -160,12 +160,12 @@ pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
     let mut compiled = if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job)? };
     let site = || Site::read(job.machine.as_deref());
     let plan = match resources {
-        Resources::Here(comm) => Plan::new(&mut compiled, job, Budget::here(job, comm, comm.by_node().1)?)?,
+        Resources::Here(comm) => JobPlan::new(&mut compiled, job, Budget::here(job, comm, comm.by_node().1)?)?,
         Resources::Ranks { ranks, per_node } => {
             let nodes = per_node.map(|per_node| Nodes::filled(ranks, per_node));
-            Plan::new(&mut compiled, job, Budget { site: site()?, nodes, ..Budget::elsewhere(job, ranks) })?
+            JobPlan::new(&mut compiled, job, Budget { site: site()?, nodes, ..Budget::elsewhere(job, ranks) })?
         }
-        Resources::Nodes { cores, memory } => Plan::on_nodes(&mut compiled, job, site()?, cores, memory)?,
+        Resources::Nodes { cores, memory } => JobPlan::on_nodes(&mut compiled, job, site()?, cores, memory)?,
     };
     if let Resources::Here(comm) = resources {
         comm.on_first(|| {

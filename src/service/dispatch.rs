@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, JobId, Outcome, PendingJob};
-use super::group::{Adjust, Assignment, Ended, Order, RankGroup, Signals, doze, is_set};
+use super::group::{Adjust, Assignment, Ended, Instruction, RankGroup, Signals, doze, is_set};
 use super::packing::{Need, ReadyJob, group_sizes, place};
 use super::precedence::{EarlierFiles, JobFiles, Unwritten};
 use crate::comm::Comm;
@@ -136,7 +136,7 @@ impl Dispatcher<'_> {
                 doze(self.last_news.elapsed());
             }
         }
-        (1..self.busy.len()).for_each(|rank| self.mailbox.send(rank, &Order::Quit));
+        (1..self.busy.len()).for_each(|rank| self.mailbox.send(rank, &Instruction::Quit));
         self.counts.queued = self.waiting() + self.unseen;
         self.failure.map_or(Ok(self.counts), Err)
     }
@@ -315,7 +315,7 @@ impl Dispatcher<'_> {
             let is_warm = self.last_group[group.clone()].iter().all(|&size| size == ranks);
             let assignment =
                 Assignment { id, file: file.clone(), receipt: self.backlog.receipt(id), ranks, memory, is_warm };
-            let order = Order::Run(assignment.clone());
+            let order = Instruction::Run(assignment.clone());
             group.clone().filter(|&rank| rank > 0).for_each(|rank| self.mailbox.send(rank, &order));
             if group.start == 0 {
                 self.mine = Some(assignment);
@@ -331,7 +331,7 @@ impl Dispatcher<'_> {
             && !std::mem::replace(is_cancelled, true)
             && group.start > 0
         {
-            self.mailbox.send(group.start, &Order::Cancel(id));
+            self.mailbox.send(group.start, &Instruction::Cancel(id));
         }
     }
 

@@ -32,7 +32,7 @@ pub struct Assignment {
 
 /// A letter from rank 0.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Instruction {
     Run(Assignment),
     /// To the first rank of the job's group. The job may have ended meanwhile.
     Cancel(JobId),
@@ -126,13 +126,15 @@ impl<'a> RankGroup<'a> {
         loop {
             match mailbox.collect() {
                 None => doze(idle_since.elapsed()),
-                Some((_, Order::Quit)) => return,
-                Some((_, Order::Cancel(_))) => {}
-                Some((_, Order::Run(assignment))) => {
+                Some((_, Instruction::Quit)) => return,
+                Some((_, Instruction::Cancel(_))) => {}
+                Some((_, Instruction::Run(assignment))) => {
                     // Only the first rank can be sure that no order for its next job has been sent.
                     let is_first = self.rank.is_multiple_of(assignment.ranks);
-                    let mut attend =
-                        || is_first && matches!(mailbox.collect(), Some((_, Order::Cancel(id))) if id == assignment.id);
+                    let mut attend = || {
+                        is_first
+                            && matches!(mailbox.collect(), Some((_, Instruction::Cancel(id))) if id == assignment.id)
+                    };
                     let ended = self.run(&assignment, &mut attend);
                     if is_first {
                         mailbox.send(0, &ended);

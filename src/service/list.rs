@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Control, Job, JobFile, Report};
 use crate::store::true_name;
 
-struct Listed {
+struct ListedJob {
     file: Result<JobFile>,
     job: Option<Job>,
     result: Option<Result<Report>>,
@@ -24,7 +24,7 @@ struct Listed {
 
 #[derive(Default)]
 struct JobList {
-    jobs: Vec<Listed>,
+    jobs: Vec<ListedJob>,
     waiting: BTreeSet<JobId>,
 }
 
@@ -74,7 +74,7 @@ impl JobList {
                 list.waiting.insert(id);
                 rewritten.extend(writes);
             }
-            list.jobs.push(Listed { file, job, result: report.map(Ok) });
+            list.jobs.push(ListedJob { file, job, result: report.map(Ok) });
         }
         list
     }
@@ -84,7 +84,7 @@ impl JobList {
             self.jobs.iter().flat_map(|listed| &listed.job).for_each(mark::remove);
             return Ok(self.jobs.into_iter().flat_map(|listed| listed.result).collect());
         }
-        let is_done = |listed: &&Listed| matches!(listed.result, Some(Ok(_)));
+        let is_done = |listed: &&ListedJob| matches!(listed.result, Some(Ok(_)));
         let done = self.jobs.iter().filter(is_done).flat_map(|listed| &listed.job);
         let written: HashSet<_> = done.flat_map(JobFiles::written_by).collect();
         for listed in &self.jobs {

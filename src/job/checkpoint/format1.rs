@@ -20,7 +20,7 @@ use crate::job::plan::budget::Budget;
 use crate::job::plan::passes::candidate::{Cut, Cutter, PassCandidate, shortest_map};
 use crate::job::plan::passes::unit::{Room, Unit};
 use crate::job::plan::passes::{Pass, Passes};
-use crate::job::plan::{Plan, Route, wiring};
+use crate::job::plan::{JobPlan, Route, wiring};
 use crate::job::{Job, Step};
 use crate::store::{Conversion, Source, stable_hash};
 
@@ -30,7 +30,7 @@ const MOST_TRIES: usize = 1 << 20;
 const RESTORING_SECONDS: i64 = 1;
 
 #[derive(Deserialize)]
-pub struct Header {
+pub struct OldHeader {
     subject: Subject,
     budget: OldBudget,
     plan: u64,
@@ -68,8 +68,8 @@ struct OldBudget {
 }
 
 /// The journal as far as it can be read without the job, its sums, and the rest.
-pub fn decode(bytes: &[u8]) -> Option<(Entry, Vec<f64>, Header)> {
-    let (header, sums) = format::split::<Header>(bytes)?;
+pub fn decode(bytes: &[u8]) -> Option<(Entry, Vec<f64>, OldHeader)> {
+    let (header, sums) = format::split::<OldHeader>(bytes)?;
     let mut options: Vec<Value> = serde_json::from_str(&header.subject.job).ok()?;
     let _threads = options.pop();
     let entry = Entry {
@@ -91,7 +91,7 @@ pub fn missing_sums(compiled: &CompiledJob) -> Vec<f64> {
     vec![0.0; wiring::levels(compiled) * LevelSums::SUMS]
 }
 
-impl Header {
+impl OldHeader {
     /// Whether the inputs have their old sizes and times, and none has been touched since the journal was written.
     pub fn has_inputs_of(&self, compiled: &CompiledJob, journal: &Path) -> bool {
         let written = journal.metadata().map_or(0, |facts| facts.ctime());
@@ -128,7 +128,7 @@ impl Header {
         let route = if compiled.only_converts() {
             Route::Convert(Box::new(Conversion::new(&compiled.array.source, compiled.contents()?.dtype, budget.ranks)))
         } else {
-            let room = Room { bytes: Plan::room(compiled, &budget), machine: budget.machine() };
+            let room = Room { bytes: JobPlan::room(compiled, &budget), machine: budget.machine() };
             Route::Passes(self.search(compiled, room)?)
         };
         let Position { pass, round } = self.position;
@@ -151,7 +151,7 @@ impl Header {
         let mut families = Vec::new();
         for cuts in cut_lists(compiled, self.passes.into(), &roomiest) {
             families.extend(
-                [true, false].into_iter().filter_map(|by_chunks| Family::new(compiled, &cuts, by_chunks, &room)),
+                [true, false].into_iter().filter_map(|by_chunks| SameCuts::new(compiled, &cuts, by_chunks, &room)),
             );
         }
         let (mut tries, passes) = (0, u32::from(self.passes));
@@ -203,7 +203,7 @@ fn cut_lists(compiled: &CompiledJob, passes: usize, room: &Room) -> Vec<Vec<Cut>
 }
 
 /// The plans that share their cuts.
-struct Family {
+struct SameCuts {
     passes: Passes,
     /// For each pass, the sizes that its units may have, rising.
     sizes: Vec<(PassCandidate, Vec<Size>)>,
@@ -216,7 +216,7 @@ struct Size {
     unit: OnceCell<Option<Unit>>,
 }
 
-impl Family {
+impl SameCuts {
     fn new(compiled: &CompiledJob, cuts: &[Cut], by_chunks: bool, room: &Room) -> Option<Self> {
         let (machine, mut sizes, mut sources, mut has_chunks) = (&room.machine, Vec::new(), Vec::new(), false);
         let passes = Passes::new(compiled, room, cuts, shortest_map(machine), &mut |pass| {

@@ -16,7 +16,7 @@ use super::format1;
 use crate::comm::Comm;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::compile::CompiledJob;
-use crate::job::plan::Plan;
+use crate::job::plan::JobPlan;
 use crate::job::plan::disks::Inherited;
 use crate::job::plan::passes::Passes;
 use crate::job::{Activity, Job};
@@ -26,11 +26,11 @@ use crate::store::{
 };
 
 /// An earlier run's journal.
-pub struct Found {
+pub struct EarlierJournal {
     pub entry: Entry,
     pub sums: Vec<f64>,
     /// Of a journal that is still to be migrated: its entry then lacks the inputs and the plan.
-    pub format1: Option<format1::Header>,
+    pub format1: Option<format1::OldHeader>,
 }
 
 pub fn path(output: &Path) -> PathBuf {
@@ -47,17 +47,17 @@ pub fn scratch_folder(output: &Path, chosen: Option<&Path>) -> PathBuf {
 }
 
 /// Local: the journal of an earlier run if there is one, or why it cannot be read.
-pub fn read(output: &Path) -> Result<Option<Found>, String> {
+pub fn read(output: &Path) -> Result<Option<EarlierJournal>, String> {
     let bytes = match fs::read(path(output)) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|cause| plain_words(&cause))?,
     };
     if let Some((entry, sums)) = Entry::decode(&bytes) {
-        return Ok(Some(Found { entry, sums, format1: None }));
+        return Ok(Some(EarlierJournal { entry, sums, format1: None }));
     }
     let (entry, sums, header) =
         format1::decode(&bytes).ok_or("it is damaged, or a later version of vastfft wrote it")?;
-    Ok(Some(Found { entry, sums, format1: Some(header) }))
+    Ok(Some(EarlierJournal { entry, sums, format1: Some(header) }))
 }
 
 fn entry(output: &Path) -> Option<Entry> {
@@ -136,7 +136,7 @@ pub struct Journal {
 
 impl Journal {
     /// Collective. Removes all that an earlier run has left, and writes nothing yet.
-    pub fn fresh(comm: &Comm, claim: &Claim, job: &Job, compiled: &CompiledJob, plan: &Plan) -> Result<Self> {
+    pub fn fresh(comm: &Comm, claim: &Claim, job: &Job, compiled: &CompiledJob, plan: &JobPlan) -> Result<Self> {
         let entry = comm.on_first(|| {
             Ok(Entry {
                 version: format::VERSION,

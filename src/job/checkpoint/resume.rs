@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::format::{self, Entry, Position, StoredPlan};
-use super::journal::{self, Found, Journal};
+use super::journal::{self, EarlierJournal, Journal};
 use super::{format1, verify};
 use crate::error::{Cause, Error, Result};
 use crate::geometry::{Bytes, Dims, Region, Tiling};
@@ -16,13 +16,13 @@ use crate::job::plan::budget::{Budget, MIB};
 use crate::job::plan::passes::Passes;
 use crate::job::plan::passes::unit::{Room, Unit};
 use crate::job::plan::search::first_that;
-use crate::job::plan::{Plan, wiring};
+use crate::job::plan::{JobPlan, wiring};
 use crate::job::{Event, Job};
 use crate::memory::USABLE;
 use crate::store::{Claim, Conversion, Likeness, Output, folder_of};
 
 pub struct Resumed {
-    pub plan: Plan,
+    pub plan: JobPlan,
     pub journal: Journal,
     /// The earlier run's, if that has written values to it.
     pub output: Option<Output>,
@@ -97,11 +97,11 @@ fn other_version() -> Error {
 }
 
 /// Local: the journal, if it stands for any work.
-fn checkpoint(output: &Path, job: &Job) -> Result<Option<Found>> {
+fn checkpoint(output: &Path, job: &Job) -> Result<Option<EarlierJournal>> {
     let held = journal::inherited(output, job.scratch.as_deref(), 0);
     let has_files = held.in_scratch + held.in_output > 0;
     // A job that writes an array keeps its work in files, which are gone if it was published or given up.
-    let has_work = |Found { entry, .. }: &Found| {
+    let has_work = |EarlierJournal { entry, .. }: &EarlierJournal| {
         let is_spent = entry.frame.is_some() && !has_files && journal::shelves_in(entry.scratch.as_ref()).count() == 0;
         entry.position != Position::default() && !is_spent
     };
@@ -115,8 +115,14 @@ fn checkpoint(output: &Path, job: &Job) -> Result<Option<Found>> {
 }
 
 /// Local: fails unless the checkpoint is of this job, and brings it up to date.
-fn accept(found: &mut Found, compiled: &mut CompiledJob, job: &Job, output: &Path, budget: Budget) -> Result<()> {
-    let Found { entry, sums, format1 } = found;
+fn accept(
+    found: &mut EarlierJournal,
+    compiled: &mut CompiledJob,
+    job: &Job,
+    output: &Path,
+    budget: Budget,
+) -> Result<()> {
+    let EarlierJournal { entry, sums, format1 } = found;
     let inputs = journal::inputs(compiled)?;
     if entry.options != format::options(job) {
         return Err(unusable("the job has changed, in its steps or their options").with_help("run it as it was"));
@@ -156,7 +162,7 @@ fn accept(found: &mut Found, compiled: &mut CompiledJob, job: &Job, output: &Pat
 
 /// The journal's plan under this run's cap. Threads are given up before the work is, and so is the margin of a
 /// default cap. Where the room has shrunk though the user has not lowered the cap, units are done in pieces.
-fn plan_within(compiled: &mut CompiledJob, entry: &Entry, budget: Budget) -> Option<Plan> {
+fn plan_within(compiled: &mut CompiledJob, entry: &Entry, budget: Budget) -> Option<JobPlan> {
     let (StoredPlan { units, widths, shortest_map, .. }, cuts) = (&entry.plan, entry.plan.cuts());
     let may_split = !budget.cap_is_given || budget.cap >= entry.cap;
     let fit = |compiled: &CompiledJob, room: &Room| {
@@ -174,10 +180,10 @@ fn plan_within(compiled: &mut CompiledJob, entry: &Entry, budget: Budget) -> Opt
     let widest = Budget { cap: budget.cap.map(|cap| cap.max((cap as f64 * margin) as usize)), ..budget };
     budget.with_fewer_threads().chain(widest.with_fewer_threads()).find_map(|budget| {
         if !cuts.is_empty() {
-            return Plan::in_passes(compiled, budget, &fit);
+            return JobPlan::in_passes(compiled, budget, &fit);
         }
         let shares = Tiling::new(&Region::whole(compiled.array.source.shape()), &Dims::new(units.first()?));
-        let plan = Plan::converting(compiled, budget, Conversion { shares, ranks: budget.ranks });
+        let plan = JobPlan::converting(compiled, budget, Conversion { shares, ranks: budget.ranks });
         budget.allows(plan.bytes).then_some(plan)
     })
 }

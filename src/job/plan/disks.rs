@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::job::compile::CompiledJob;
-use crate::job::plan::{Plan, Route};
+use crate::job::plan::{JobPlan, Route};
 use crate::store::{folder_of, free_bytes};
 
 /// What an earlier run has left for this one: the passes that it has done, and the disk space that it holds.
@@ -20,7 +20,7 @@ pub struct Inherited {
 /// `scratch` is the user's folder, if there is one.
 pub fn check(
     compiled: &CompiledJob,
-    plan: &Plan,
+    plan: &JobPlan,
     output: &Path,
     scratch: Option<&Path>,
     held: Inherited,

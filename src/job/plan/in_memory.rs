@@ -1,6 +1,6 @@
 //! The plan of a job whose array the ranks hold between them.
 
-use super::regrouping::{Access, Regrouping, SHORT_WRITE_BYTES, run_len};
+use super::regrouping::{FileAccess, Regrouping, SHORT_WRITE_BYTES, run_len};
 use super::wiring::{self, needed};
 use crate::error::Result;
 use crate::geometry::{Dims, View};
@@ -42,7 +42,7 @@ impl InMemory {
         let own = run_bytes(&if view.dense_axis() + 1 == shape.len() { tile } else { turned.tile(0).shape });
         let (machine, value_bytes) = (schedule.machine(), view.domain.width() * precision.bytes());
         let access =
-            Access { shape, tile, width: Some(machine.ranks), value_bytes, chunk_shape, run_bytes: &run_bytes };
+            FileAccess { shape, tile, width: Some(machine.ranks), value_bytes, chunk_shape, run_bytes: &run_bytes };
         let spare = Regrouping::share_of(schedule.array_bytes(), machine, precision);
         if own < SHORT_WRITE_BYTES {
             self.writing = Regrouping::new(&access, own, spare, machine, precision);

@@ -40,7 +40,7 @@ pub enum Route {
     NonUniform(Box<Batches>),
 }
 
-pub struct Plan {
+pub struct JobPlan {
     pub budget: Budget,
     pub route: Route,
     /// A bound on each rank's peak resident memory.
@@ -71,12 +71,12 @@ impl Overhead {
         }
     }
 
-    fn plan(&self, budget: Budget, route: Route, bytes: usize) -> Plan {
-        Plan { budget, route, bytes: self.lasting.saturating_add(bytes.max(self.passing)) }
+    fn plan(&self, budget: Budget, route: Route, bytes: usize) -> JobPlan {
+        JobPlan { budget, route, bytes: self.lasting.saturating_add(bytes.max(self.passing)) }
     }
 }
 
-impl Plan {
+impl JobPlan {
     /// Pure but for the limit that it sets on the inputs' staging.
     pub fn new(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         match Self::within(compiled, job, budget)? {

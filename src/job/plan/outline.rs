@@ -2,13 +2,13 @@
 
 use crate::job::compile::CompiledJob;
 use crate::job::plan::in_memory::InMemory;
-use crate::job::plan::{Plan, Route};
+use crate::job::plan::{JobPlan, Route};
 use crate::job::{Outline, Report};
 use crate::plan::Traffic;
 use crate::store::Dtype;
 
 impl Outline {
-    pub(in crate::job) fn of(compiled: &CompiledJob, plan: &Plan) -> Self {
+    pub(in crate::job) fn of(compiled: &CompiledJob, plan: &JobPlan) -> Self {
         let (ranks, contents) = (plan.budget.ranks, compiled.contents());
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {

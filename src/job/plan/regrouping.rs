@@ -34,7 +34,7 @@ const SAMPLED_ROUNDS: usize = 6;
 const SAMPLED_GROUPS: usize = 32;
 
 /// How an array lies in a file, and the tiles in which the ranks hold it.
-pub struct Access<'a> {
+pub struct FileAccess<'a> {
     pub shape: Dims,
     pub tile: Dims,
     /// The tiles that the ranks hold at a time, if that is settled.
@@ -99,13 +99,13 @@ impl Regrouping {
 
     /// The way to lengthen runs of `run_bytes` with `spare` bytes of memory, if that at least doubles them.
     pub fn new(
-        access: &Access<'_>,
+        access: &FileAccess<'_>,
         run_bytes: usize,
         spare: usize,
         machine: &Machine,
         precision: Precision,
     ) -> Option<Self> {
-        let Access { shape, value_bytes, chunk_shape, .. } = *access;
+        let FileAccess { shape, value_bytes, chunk_shape, .. } = *access;
         let (tile, buffer) = (joined(&shape, &access.tile, 1), Reshape::most_bytes(machine, precision));
         // Small arrays take the paths of large ones where units are kept small.
         let has_few_runs = tile.product() * value_bytes < FEWEST_RUNS * run_bytes && machine.largest_array.is_none();
@@ -136,7 +136,7 @@ impl Regrouping {
     }
 
     /// From the first groups of the first rounds.
-    fn median_run(&self, access: &Access<'_>) -> usize {
+    fn median_run(&self, access: &FileAccess<'_>) -> usize {
         let count = self.tiles().count();
         let rounds = (0..count).step_by(self.width).take(SAMPLED_ROUNDS);
         let groups = rounds.flat_map(|first| self.groups(first..count.min(first + self.width)).take(SAMPLED_GROUPS));

@@ -3,21 +3,21 @@
 use crate::error::Result;
 use crate::geometry::{Region, Tiling, View};
 use crate::job::compile::CompiledJob;
-use crate::job::plan::passes::feed::{Feed, Map, Origin, TEMPORARY_VALUES};
+use crate::job::plan::passes::feed::{Feed, FeedStart, Map, TEMPORARY_VALUES};
 use crate::job::run::callbacks::Callbacks;
 use crate::memory::{Block, Real};
 use crate::program::Run;
 use crate::store::{Scratch, Staging};
 
 /// All that feeds read from.
-pub struct Reader<'a, T> {
+pub struct FeedReader<'a, T> {
     pub compiled: &'a CompiledJob,
     pub callbacks: &'a Callbacks<T>,
     pub scratch: &'a [Scratch],
     pub staging: &'a Staging,
 }
 
-impl<T: Real> Reader<'_, T> {
+impl<T: Real> FeedReader<'_, T> {
     /// Fills the block with its box of the fed array.
     pub fn read(&self, feed: &Feed, block: &mut Block<'_, T>) -> Result<()> {
         self.through(feed.origin, &feed.maps, block)
@@ -25,19 +25,19 @@ impl<T: Real> Reader<'_, T> {
 
     /// Says that this box will be read next.
     pub fn read_ahead(&self, feed: &Feed, region: &Region) {
-        if let (Origin::Input(sequence), []) = (feed.origin, &feed.maps[..]) {
+        if let (FeedStart::Input(sequence), []) = (feed.origin, &feed.maps[..]) {
             self.compiled.sequence(sequence).source.read_ahead(region);
         }
     }
 
-    fn through(&self, origin: Origin, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {
+    fn through(&self, origin: FeedStart, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {
         let Some((map, earlier)) = maps.split_last() else {
             return match origin {
-                Origin::Input(sequence) => {
+                FeedStart::Input(sequence) => {
                     self.callbacks.read(sequence, &self.compiled.sequence(sequence).source, block)
                 }
-                Origin::Scratch(number) => self.scratch[number].read(block, self.staging, &self.callbacks.pool),
-                Origin::Ones => {
+                FeedStart::Scratch(number) => self.scratch[number].read(block, self.staging, &self.callbacks.pool),
+                FeedStart::Ones => {
                     block.for_each_row_mut(|_, row| row.as_chunks_mut().0.fill([T::one(), T::zero()]));
                     Ok(())
                 }

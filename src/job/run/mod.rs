@@ -12,24 +12,24 @@ mod sink;
 pub mod verdict;
 
 use self::callbacks::Callbacks;
-use self::verdict::Outcome;
+use self::verdict::Soundness;
 use crate::error::Result;
 use crate::job::checkpoint::journal::Journal;
 use crate::job::compile::CompiledJob;
 use crate::job::control::cache::Cache;
 use crate::job::control::monitor::{Account, Monitor};
-use crate::job::plan::{Plan, Route};
+use crate::job::plan::{JobPlan, Route};
 use crate::memory::Real;
 use crate::store::Output;
 
 /// Collective. Goes on from the journal's position to the end, and leaves the job's sums in the journal.
 pub fn execute<T: Real>(
     compiled: &CompiledJob,
-    plan: &Plan,
+    plan: &JobPlan,
     output: Option<&mut Output>,
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
-) -> Result<Outcome> {
+) -> Result<Soundness> {
     let callbacks =
         Cache::pool(monitor.cache(), plan.budget.threads).and_then(|pool| Callbacks::<T>::new(compiled, pool));
     let callbacks = monitor.together(callbacks)?;

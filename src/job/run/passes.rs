@@ -12,11 +12,11 @@ use crate::job::checkpoint::journal::Journal;
 use crate::job::compile::CompiledJob;
 use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::passes::factor::{FIRST_FACTOR, Factor};
-use crate::job::plan::passes::feed::Origin;
+use crate::job::plan::passes::feed::FeedStart;
 use crate::job::plan::passes::unit::lent_region;
 use crate::job::plan::passes::{Pass, Passes, Target};
 use crate::job::run::callbacks::Callbacks;
-use crate::job::run::feed::{Reader, scale};
+use crate::job::run::feed::{FeedReader, scale};
 use crate::job::run::regrouping::{Flow, Regrouper};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real, return_freed_memory};
@@ -39,7 +39,7 @@ impl Passes {
         }
         let scratch = journal.scratch_arrays(self);
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
-        let reader = Reader { compiled, callbacks, scratch: &scratch, staging: &staging };
+        let reader = FeedReader { compiled, callbacks, scratch: &scratch, staging: &staging };
         let mut sink = output.map(|output| Sink { output });
         if let Some(sink) = &mut sink {
             sink.output.replaces_scratch = !self.scratch.is_empty();
@@ -90,7 +90,7 @@ impl Passes {
                 });
                 monitor.gauge();
                 for feed in pass.feeds() {
-                    if let Origin::Input(sequence) = feed.origin {
+                    if let FeedStart::Input(sequence) = feed.origin {
                         compiled.sequence(sequence).source.check_unchanged(comm)?;
                     }
                 }
@@ -134,7 +134,7 @@ impl Passes {
 struct Worker<'a, T: Real> {
     comm: &'a Comm,
     pass: &'a Pass,
-    reader: &'a Reader<'a, T>,
+    reader: &'a FeedReader<'a, T>,
     executor: AnyPlan,
     array: Buffer<T>,
     roots: Vec<Roots>,
@@ -143,7 +143,7 @@ struct Worker<'a, T: Real> {
 }
 
 impl<'a, T: Real> Worker<'a, T> {
-    fn new(comm: &'a Comm, pass: &'a Pass, reader: &'a Reader<'a, T>) -> Result<Self> {
+    fn new(comm: &'a Comm, pass: &'a Pass, reader: &'a FeedReader<'a, T>) -> Result<Self> {
         let schedule = &pass.unit.schedule;
         let executor = AnyPlan::in_place(&Comm::alone(), &reader.callbacks.pool, schedule)?;
         let largest = Tiling::new(&pass.units().tile(0), &pass.unit.piece).tile(0);
@@ -210,11 +210,11 @@ impl<'a, T: Real> Worker<'a, T> {
 
 fn write<T: Real>(
     target: &Target,
-    reader: &Reader<'_, T>,
+    reader: &FeedReader<'_, T>,
     sink: Option<&mut Sink<'_>>,
     block: &mut Block<'_, T>,
 ) -> Result<()> {
-    let Reader { callbacks, scratch, staging, .. } = *reader;
+    let FeedReader { callbacks, scratch, staging, .. } = *reader;
     match (target, sink) {
         (&Target::Scratch { number, swapped: Some(axis), .. }, _) => {
             scratch[number].write(&block.swapped(axis), staging, &callbacks.pool)

@@ -14,7 +14,7 @@ use crate::program::Op;
 /// The share of a summary's weakest entry that may be rounding. Summaries are read on a logarithmic scale.
 const MOST_ROUNDING_IN_AN_ENTRY: f64 = 1e-2;
 
-pub enum Outcome {
+pub enum Soundness {
     /// With the estimate of its relative error.
     Sound(f64),
     /// Too much of it is rounding, so the work must be done again in double precision.
@@ -23,7 +23,7 @@ pub enum Outcome {
     NeedsFiner(Tolerance),
 }
 
-pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Outcome> {
+pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Soundness> {
     let (precision, program, finish) = (compiled.precision(), &compiled.array.program, sums.finish);
     if !sums.are_finite {
         return Err(out_of_range("the result", "overflows", precision));
@@ -50,11 +50,11 @@ pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Outcome> {
     let exceeds = |level: Option<f64>, share: f64| level.is_some_and(|level| noise > share * level);
     if precision == Precision::Single && (exceeds(shown, MOST_ROUNDING) || exceeds(weakest, MOST_ROUNDING_IN_AN_ENTRY))
     {
-        return Ok(Outcome::NeedsDouble);
+        return Ok(Soundness::NeedsDouble);
     }
     // What cancels to the last bit of a double is zero.
     let rounding = shown.filter(|&level| level > 0.0).map_or(0.0, |level| (noise / level).min(1.0));
-    finish.judge(shown, rounding.max(measured), &sums.written).map(Outcome::Sound)
+    finish.judge(shown, rounding.max(measured), &sums.written).map(Soundness::Sound)
 }
 
 /// A sequence's result, given those of the ones before it. None if an input's level is not known.

@@ -39,13 +39,13 @@ impl PlotAxis {
 
 /// A rectangle of a canvas, whose top is at [`TOP`].
 #[derive(Clone, Copy)]
-struct Frame {
+struct PlotArea {
     left: f64,
     width: f64,
     height: f64,
 }
 
-impl Frame {
+impl PlotArea {
     /// The point at these fractions of the width and the height, from the top left.
     fn at(&self, across: f64, down: f64) -> Pixel {
         (self.left - 0.5 + across * self.width, TOP - 0.5 + down * self.height)
@@ -114,8 +114,8 @@ pub fn map(
     let [height, width] = shape.map(|len| side(len, shape[0].max(shape[1])) as f64);
     let [rows, columns] =
         [0, 1].map(|axis| PlotAxis { name: axes[axis].clone(), scale: AxisScale::of_indices(shape[axis]) });
-    let frame = Frame { left: rows.margin(height), width, height };
-    let strip = Frame { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
+    let frame = PlotArea { left: rows.margin(height), width, height };
+    let strip = PlotArea { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
 
     let mut canvas =
         Canvas::new((strip.left + BAR_WIDTH + bar.margin(height)) as usize, (TOP + height + BOTTOM) as usize);
@@ -135,7 +135,7 @@ pub fn map(
 /// A curve through points that are in order of x.
 pub fn curve(title: &str, x: &PlotAxis, y: &PlotAxis, points: impl ExactSizeIterator<Item = (f64, f64)>) -> Vec<u8> {
     let (width, height) = (SIDE as f64, (SIDE * 5 / 8) as f64);
-    let frame = Frame { left: y.margin(height), width, height };
+    let frame = PlotArea { left: y.margin(height), width, height };
     let mut canvas = Canvas::new((frame.left + width + 4.0 * LETTER_WIDTH) as usize, (TOP + height + BOTTOM) as usize);
     for x in frame.label_below(&mut canvas, x) {
         canvas.line((x, TOP), (x, TOP + height - 1.0), 1.0, GRID);

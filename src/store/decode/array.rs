@@ -131,7 +131,7 @@ impl StoredArray {
     }
 
     /// Waits for a workspace, preferring one that holds the chunk at `corner`.
-    fn borrow_workspace(&self, corner: &Dims) -> Result<Lent<'_>> {
+    fn borrow_workspace(&self, corner: &Dims) -> Result<WorkspaceGuard<'_>> {
         let workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
         let all_lent = |workspaces: &mut Workspaces| workspaces.lent >= self.most_workspaces();
         let mut workspaces = self.returned.wait_while(workspaces, all_lent).unwrap_or_else(PoisonError::into_inner);
@@ -146,7 +146,7 @@ impl StoredArray {
             },
         };
         workspaces.lent += 1;
-        Ok(Lent { array: self, workspace: Some(workspace) })
+        Ok(WorkspaceGuard { array: self, workspace: Some(workspace) })
     }
 
     /// Fills the block on this thread. `decoding` is the array's own, or another of the same size.
@@ -227,12 +227,12 @@ impl Workspace {
 }
 
 /// Returns its workspace when dropped, also by a panic, so that no other thread waits for ever.
-struct Lent<'a> {
+struct WorkspaceGuard<'a> {
     array: &'a StoredArray,
     workspace: Option<Workspace>,
 }
 
-impl Drop for Lent<'_> {
+impl Drop for WorkspaceGuard<'_> {
     fn drop(&mut self) {
         let mut workspaces = self.array.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
         workspaces.idle.extend(self.workspace.take());

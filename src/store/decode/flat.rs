@@ -20,14 +20,14 @@ const HINT_BYTES: usize = 128 << 10;
 const MOST_READ_AHEAD: usize = 256 << 20;
 
 /// A stretch of a file that holds the array's next bytes.
-pub struct Segment {
+pub struct FileExtent {
     file: File,
     path: PathBuf,
     offset: usize,
     bytes: usize,
 }
 
-impl Segment {
+impl FileExtent {
     /// Refuses a file that ends too soon.
     pub fn open(path: &Path, offset: usize, bytes: usize) -> Result<Self> {
         let (file, size) = system::open(path)?;
@@ -53,7 +53,7 @@ impl Segment {
 }
 
 pub struct Flat {
-    segments: Vec<Segment>,
+    segments: Vec<FileExtent>,
     /// Where each segment begins among the array's bytes.
     starts: Vec<usize>,
     /// Strides count values.
@@ -63,7 +63,7 @@ pub struct Flat {
 
 impl Flat {
     /// The segments hold the whole array between them.
-    pub fn new(segments: Vec<Segment>, shape: &Dims, order: &Dims, value_bytes: usize) -> Self {
+    pub fn new(segments: Vec<FileExtent>, shape: &Dims, order: &Dims, value_bytes: usize) -> Self {
         let starts =
             segments.iter().scan(0, |end, segment| Some(std::mem::replace(end, *end + segment.bytes))).collect();
         let layout = View::packed_in_order(&Region::whole(shape), Domain::Real, order);
@@ -75,7 +75,7 @@ impl Flat {
     }
 
     /// The segment that holds the array's byte `at`, that byte's place in its file, and the bytes from there on.
-    fn locate(&self, at: usize) -> (&Segment, usize, usize) {
+    fn locate(&self, at: usize) -> (&FileExtent, usize, usize) {
         let number = self.starts.partition_point(|&start| start <= at) - 1;
         let (segment, within) = (&self.segments[number], at - self.starts[number]);
         (segment, segment.offset + within, segment.bytes - within)

@@ -20,12 +20,12 @@ const LOAD_BYTES: usize = 2 << 20;
 const LOADS: usize = 2;
 
 /// Bytes on their way to a span of the file. They lie as far past a page's start in the buffer as they will in the file.
-struct Load {
+struct PendingWrite {
     buffer: Buffer<u8>,
     span: Range<usize>,
 }
 
-impl Load {
+impl PendingWrite {
     /// The place in the file that the buffer's start stands for.
     fn base(&self) -> usize {
         self.span.start / page_bytes() * page_bytes()
@@ -48,10 +48,10 @@ impl Load {
 }
 
 pub struct DirectWriter {
-    filling: Option<Load>,
+    filling: Option<PendingWrite>,
     idle: Vec<Buffer<u8>>,
     /// Taken only when dropped.
-    thread: Option<(Sender<Load>, JoinHandle<()>)>,
+    thread: Option<(Sender<PendingWrite>, JoinHandle<()>)>,
     written: Receiver<(Buffer<u8>, io::Result<()>)>,
 }
 
@@ -68,7 +68,8 @@ impl DirectWriter {
         }
         let direct = open_direct(path).ok()?;
         let idle = (0..LOADS).map(|_| Buffer::zeroed(LOAD_BYTES).ok()).collect::<Option<_>>()?;
-        let (cached, (loads, incoming), (outgoing, written)) = (file.try_clone().ok()?, channel::<Load>(), channel());
+        let (cached, (loads, incoming), (outgoing, written)) =
+            (file.try_clone().ok()?, channel::<PendingWrite>(), channel());
         let serve = move || {
             for load in incoming {
                 let status = load.write(&direct, &cached);
@@ -88,7 +89,7 @@ impl DirectWriter {
             if self.filling.is_none() && self.idle.is_empty() {
                 self.take_back()?;
             }
-            let empty = || Load { buffer: self.idle.pop().expect("one has come back"), span: at..at };
+            let empty = || PendingWrite { buffer: self.idle.pop().expect("one has come back"), span: at..at };
             let load = self.filling.get_or_insert_with(empty);
             let filled = at - load.base();
             let piece = bytes.split_off(..bytes.len().min(LOAD_BYTES - filled)).expect("no more than there is");

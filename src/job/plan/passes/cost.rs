@@ -5,7 +5,7 @@ use super::feed::Map;
 use super::unit::{Room, Unit, clipped};
 use crate::geometry::{Dims, Region, Tiling};
 use crate::job::compile::StepSequence;
-use crate::job::plan::regrouping::{Access, Regrouping, SHORT_READ_BYTES, SHORT_WRITE_BYTES, run_len};
+use crate::job::plan::regrouping::{FileAccess, Regrouping, SHORT_READ_BYTES, SHORT_WRITE_BYTES, run_len};
 use crate::machine::Machine;
 use crate::store::ScratchLayout;
 
@@ -40,7 +40,7 @@ fn timed(room: &Room) -> Machine {
 }
 
 /// The regrouping of a unit's runs if they are shorter than `short`, in the memory that the unit leaves.
-fn regrouped(access: &Access<'_>, run_bytes: usize, short: usize, unit: &Unit, room: &Room) -> Option<Regrouping> {
+fn regrouped(access: &FileAccess<'_>, run_bytes: usize, short: usize, unit: &Unit, room: &Room) -> Option<Regrouping> {
     if run_bytes >= short || unit.piece != unit.tile {
         return None;
     }
@@ -72,7 +72,7 @@ impl Cost {
                 let run_bytes = |piece: &Dims| run_len(&shape, &(0..shape.len()).collect(), piece) * stored_bytes;
                 let (value_bytes, chunk_shape) =
                     (domain.width() * program.precision.bytes(), Dims::filled(shape.len(), 1));
-                let access = Access {
+                let access = FileAccess {
                     shape,
                     tile: unit.tile,
                     width: unit.width,
@@ -122,7 +122,7 @@ impl Cost {
         if is_plain {
             let (shape, value_bytes) = (program.shape, program.domain.width() * program.precision.bytes());
             let chunk_shape = Dims::filled(shape.len(), 1);
-            let access = Access {
+            let access = FileAccess {
                 shape,
                 tile: unit.tile,
                 width: Some(unit.width.unwrap_or(room.machine.ranks)),
@@ -141,7 +141,7 @@ impl Cost {
     pub fn read_from(&mut self, layout: &ScratchLayout, unit: &Unit, room: &Room) {
         let (input, run_bytes) = (unit.schedule.input(), |piece: &Dims| layout.run_bytes(piece));
         let value_bytes = input.domain.width() * unit.schedule.precision().bytes();
-        let access = Access {
+        let access = FileAccess {
             shape: layout.shape,
             tile: unit.tile,
             width: Some(self.width),

@@ -6,7 +6,7 @@ use crate::program::Run;
 pub const TEMPORARY_VALUES: usize = 1 << 13;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Origin {
+pub enum FeedStart {
     /// Of a sequence.
     Input(usize),
     Scratch(usize),
@@ -40,17 +40,17 @@ impl Map {
 
 #[derive(Clone, Debug)]
 pub struct Feed {
-    pub origin: Origin,
+    pub origin: FeedStart,
     /// In the order in which they act.
     pub maps: Vec<Map>,
 }
 
 impl Feed {
-    pub fn of(origin: Origin) -> Self {
+    pub fn of(origin: FeedStart) -> Self {
         Self { origin, maps: Vec::new() }
     }
 
     pub fn scratch(&self) -> Option<usize> {
-        if let Origin::Scratch(number) = self.origin { Some(number) } else { None }
+        if let FeedStart::Scratch(number) = self.origin { Some(number) } else { None }
     }
 }

@@ -18,7 +18,7 @@ use std::ops::Range;
 use candidate::{Cut, Cutter, End, PassCandidate, Unfolding};
 use cost::Cost;
 use factor::Factor;
-use feed::{Feed, Origin};
+use feed::{Feed, FeedStart};
 use unit::{Room, Unit, transformed};
 
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
@@ -27,11 +27,11 @@ use crate::job::plan::regrouping::median;
 use crate::program::Program;
 use crate::store::{PAGE, ScratchLayout};
 
-type Boxes<'a> = Box<dyn Iterator<Item = Region> + 'a>;
+type Regions<'a> = Box<dyn Iterator<Item = Region> + 'a>;
 
 /// A second array of which a hook is lent a part for each unit.
 #[derive(Clone, Debug)]
-pub struct Lent {
+pub struct HookOperand {
     pub hook: usize,
     pub feed: Feed,
     pub shape: Dims,
@@ -58,7 +58,7 @@ pub struct Pass {
     /// Of the whole array, in which a folded axis is two.
     pub program: Program,
     pub factors: Vec<Factor>,
-    pub lent: Vec<Lent>,
+    pub lent: Vec<HookOperand>,
     pub unit: Unit,
     pub target: Target,
     pub cost: Cost,
@@ -90,8 +90,8 @@ impl Pass {
     }
 
     /// The boxes of its target that a rank writes in a round.
-    pub fn written(&self, rank: usize, round: usize) -> Boxes<'_> {
-        let results: Boxes<'_> = match &self.cost.writing {
+    pub fn written(&self, rank: usize, round: usize) -> Regions<'_> {
+        let results: Regions<'_> = match &self.cost.writing {
             Some(regrouping) => Box::new(regrouping.portions_of(self.round(round), self.round(round).start + rank)),
             None => Box::new(self.unit_of(rank, round).map(|unit| self.result(&unit)).into_iter()),
         };
@@ -151,7 +151,7 @@ impl Passes {
         for sequence in 0..compiled.sequences().count() {
             let (cutter, mut from) = (Cutter::new(compiled, sequence, shortest_map), Cut::Before(0));
             // What the next passes will read, the nearest last.
-            let mut waiting = vec![Feed::of(Origin::Input(sequence))];
+            let mut waiting = vec![Feed::of(FeedStart::Input(sequence))];
             while from != Cut::End && !cutter.is_only_read() {
                 let to = *cuts.next()?;
                 for candidate in cutter.between(from, to)? {
@@ -183,10 +183,15 @@ impl Passes {
         let mut next = || waiting.pop().expect("an earlier pass has left an array");
         let lend = |&(hook, shape, domain): &(usize, Dims, Domain)| {
             let operand = compiled.hooks.get(hook).and_then(|step| step.operand);
-            Lent { hook, feed: operand.map_or_else(&mut next, |operand| operands[operand].clone()), shape, domain }
+            HookOperand {
+                hook,
+                feed: operand.map_or_else(&mut next, |operand| operands[operand].clone()),
+                shape,
+                domain,
+            }
         };
         let lent = candidate.operands.iter().map(lend).collect();
-        let mut feed = if candidate.starts_from_ones { Feed::of(Origin::Ones) } else { next() };
+        let mut feed = if candidate.starts_from_ones { Feed::of(FeedStart::Ones) } else { next() };
         feed.maps.extend(candidate.maps);
         let PassCandidate { program, factors, end, .. } = candidate;
 
@@ -195,7 +200,7 @@ impl Passes {
             End::Nowhere => Target::Nowhere,
             End::Scratch { swapped, domain, maps } => {
                 let number = self.passes.iter().filter_map(Pass::writes).count();
-                waiting.push(Feed { origin: Origin::Scratch(number), maps });
+                waiting.push(Feed { origin: FeedStart::Scratch(number), maps });
                 Target::Scratch { number, domain, swapped }
             }
         };
@@ -297,9 +302,9 @@ impl Passes {
         let mut lines = Vec::new();
         for (pass, number) in self.passes.iter().zip(1..) {
             let from = match pass.feed.origin {
-                Origin::Input(sequence) => compiled.sequence(sequence).describe(),
-                Origin::Scratch(_) => "scratch".to_owned(),
-                Origin::Ones => "Bluestein's chirp".to_owned(),
+                FeedStart::Input(sequence) => compiled.sequence(sequence).describe(),
+                FeedStart::Scratch(_) => "scratch".to_owned(),
+                FeedStart::Ones => "Bluestein's chirp".to_owned(),
             };
             let to = match pass.target {
                 Target::Scratch { number, .. } => format!("scratch ({})", Bytes(self.scratch[number].bytes())),

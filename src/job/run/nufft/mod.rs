@@ -10,7 +10,7 @@ use num_complex::Complex;
 
 use self::inputs::Inputs;
 use super::finish::{Finish, out_of_range};
-use super::verdict::Outcome;
+use super::verdict::Soundness;
 use crate::check::LevelSums;
 use crate::comm::Comm;
 use crate::error::Result;
@@ -297,7 +297,7 @@ pub fn run<T: Real>(
     pool: Arc<Pool>,
     output: &mut Output,
     monitor: &mut Monitor<'_>,
-) -> Result<Outcome> {
+) -> Result<Soundness> {
     let problem = compiled.nufft.as_ref().expect("only a non-uniform transform has batches");
     let inputs = Inputs { problem, points: &compiled.operands[0].source, input: &compiled.array.source };
     let (comm, number) = (monitor.comm, monitor.comm.rank() / plan.design.ranks);
@@ -325,9 +325,9 @@ pub fn run<T: Real>(
     comm.max(&mut worst);
     let worst = f64::from_bits(worst[0]);
     if worst == 0.0 {
-        return Ok(Outcome::Sound((squares[0] / problem.stack as f64).sqrt()));
+        return Ok(Soundness::Sound((squares[0] / problem.stack as f64).sqrt()));
     }
     // A result that is nearly all error says nothing of how small the true one is.
     let eps = if worst > 0.1 { f64::MIN_POSITIVE } else { problem.tolerance.met * problem.wanted / worst / MARGIN };
-    Tolerance::new(Some(eps), problem.modes.len(), Precision::Double).map(Outcome::NeedsFiner)
+    Tolerance::new(Some(eps), problem.modes.len(), Precision::Double).map(Soundness::NeedsFiner)
 }

@@ -20,7 +20,7 @@ const MOST_OWN_WINDOWS: usize = 1 << 4;
 const SLACK: f64 = 1e-3;
 
 /// A dataset with the coordinates of an axis. No more than a window of them is ever in memory.
-pub struct Scale {
+pub struct DimensionScale {
     pub variable: Variable,
     /// None where they are strings.
     pub numbers: Option<StoredArray>,
@@ -35,7 +35,7 @@ pub struct Scale {
 pub struct Dimension {
     /// Without what the scale tells.
     pub axis: Axis,
-    pub scale: Option<Scale>,
+    pub scale: Option<DimensionScale>,
 }
 
 /// Coordinates that cannot be read are as good as none: the values do not depend on them.
@@ -55,8 +55,9 @@ pub fn dimensions(variable: &Variable, shape: &[usize]) -> Vec<Dimension> {
         let with_values = scales.iter().filter(|scale| !netcdf::is_bare_dimension(scale));
         let places = with_values.map(|scale| (scale, scale.path.clone()));
         let mut places = places.chain(field.map(|field| (group, joined(&group.path, field))));
-        let scale =
-            places.find_map(|(file, path)| Some(Scale { most_windows, ..Scale::open(file, &path, len).ok()?? }));
+        let scale = places.find_map(|(file, path)| {
+            Some(DimensionScale { most_windows, ..DimensionScale::open(file, &path, len).ok()?? })
+        });
 
         let first_name = scales.first().map(|scale| split(&scale.path).1).filter(|name| !name.is_empty());
         let name = scale.as_ref().map(|scale| scale.variable.name.as_str()).or(first_name).or(field);
@@ -80,7 +81,7 @@ impl Dimension {
     }
 }
 
-impl Scale {
+impl DimensionScale {
     /// The dataset at `path` in the file of a node, if it has a number or a string for each of `len` points.
     pub fn open(file: &Node, path: &str, len: usize) -> Result<Option<Self>> {
         let Some(variable) = Variable::find(file, path)? else { return Ok(None) };

@@ -4,7 +4,7 @@
 //! with the values. So the coordinates tell which axis is which, and in what order its entries stand.
 
 use super::conventions::record::{self, WrittenAxis};
-use super::coordinates::{Dimension, Scale, dimensions};
+use super::coordinates::{Dimension, DimensionScale, dimensions};
 use super::variable::Variable;
 use crate::error::Result;
 use crate::program::Family;
@@ -128,7 +128,7 @@ fn spectrum(dimension: Dimension, written: &WrittenAxis, recorded: Option<Spectr
 }
 
 /// The spectrum in the order that a scale's frequencies have, and their step: the expected one, or one of its sign.
-fn fit(scale: &Scale, spectrum: Spectrum, expected: f64) -> Option<(Spectrum, f64)> {
+fn fit(scale: &DimensionScale, spectrum: Spectrum, expected: f64) -> Option<(Spectrum, f64)> {
     let (len, period) = (spectrum.len(), spectrum.period() as f64);
     let plain = Spectrum { order: Order::default(), ..spectrum };
     let is_whole = spectrum.family == Family::Complex;

@@ -15,7 +15,7 @@ use hdf5_sys::h5t::{H5Tcopy, hvl_t};
 
 use super::conventions::netcdf::BARE_DIMENSION;
 use super::conventions::record;
-use super::coordinates::{Scale, WINDOW_LEN};
+use super::coordinates::{DimensionScale, WINDOW_LEN};
 use super::library::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
 use super::library::node::{Node, joined, split};
 use super::library::types::{self, Reading};
@@ -208,7 +208,7 @@ fn write_numbers(
 /// Strings and plain integers keep their type, since doubles would round a time in nanoseconds.
 fn copy_scale(file: &hdf5::File, path: &str, listed: &Listed, len: usize) -> Result<Id> {
     let gone = || Error::failed(format!("the coordinates {} are gone from {}", listed.path, listed.file.display()));
-    let source = Scale::open(&Node::root(&listed.file)?, &listed.path, len)?.ok_or_else(gone)?;
+    let source = DimensionScale::open(&Node::root(&listed.file)?, &listed.path, len)?.ok_or_else(gone)?;
     let original = Dataset::of(&source.variable.parts[0])?;
     let stored_type = original.datatype()?;
     let datatype = own!(H5Tcopy(stored_type.0))?;

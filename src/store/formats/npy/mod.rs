@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Bytes, checked_shape};
 use crate::store::decode::array::{Access, StoredArray};
 use crate::store::decode::decoding::Decoding;
-use crate::store::decode::flat::{Flat, Segment};
+use crate::store::decode::flat::{FileExtent, Flat};
 use crate::store::runs::c_order;
 use crate::store::{Listing, system};
 
@@ -25,7 +25,7 @@ fn open(path: &Path) -> Result<Found> {
     let (element, shape) = (header.element?, checked_shape(&header.shape)?);
     let bytes = shape.product().saturating_mul(element.bytes);
     let order = if header.fortran_order { (0..shape.len()).rev().collect() } else { c_order(shape.len()) };
-    let flat = Flat::new(vec![Segment::open(path, header.offset, bytes)?], &shape, &order, element.bytes);
+    let flat = Flat::new(vec![FileExtent::open(path, header.offset, bytes)?], &shape, &order, element.bytes);
     let surplus = size.saturating_sub(header.offset + bytes);
     let note = (surplus > 0)
         .then(|| format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus)));

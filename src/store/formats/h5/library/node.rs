@@ -36,7 +36,7 @@ pub struct Node {
     sought: Rc<RefCell<BTreeSet<PathBuf>>>,
 }
 
-enum Link {
+enum LinkTarget {
     Hard,
     Soft(String),
     External { file: String, path: String },
@@ -122,15 +122,15 @@ impl Node {
         let mut node = if path.starts_with('/') { self.through_hard_links("/".to_owned())? } else { self.clone() };
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
             let Some(link) = node.link(name)? else { return Ok(None) };
-            *links += usize::from(!matches!(link, Link::Hard));
+            *links += usize::from(!matches!(link, LinkTarget::Hard));
             if *links > MOST_LINKS {
                 return Err(Error::invalid(format!("it lies behind more than {MOST_LINKS} links, or a loop of them")));
             }
             let broken = |target: &str| Error::invalid(format!("the link {name} leads to {target}, which is missing"));
             node = match link {
-                Link::Hard => node.through_hard_links(joined(&node.path, name))?,
-                Link::Soft(target) => node.follow(&target, links)?.ok_or_else(|| broken(&target))?,
-                Link::External { file, path } => {
+                LinkTarget::Hard => node.through_hard_links(joined(&node.path, name))?,
+                LinkTarget::Soft(target) => node.follow(&target, links)?.ok_or_else(|| broken(&target))?,
+                LinkTarget::External { file, path } => {
                     let missing =
                         || broken(&format!("the file {file}")).with_help(put_beside(&node, "HDF5_EXT_PREFIX"));
                     let root = node.companion(&file, "HDF5_EXT_PREFIX")?.ok_or_else(missing)?;
@@ -143,29 +143,29 @@ impl Node {
 
     /// Whether this group's `name` is a soft link, whose target has another name in the file.
     pub fn is_alias(&self, name: &str) -> bool {
-        matches!(self.link(name), Ok(Some(Link::Soft(_))))
+        matches!(self.link(name), Ok(Some(LinkTarget::Soft(_))))
     }
 
-    fn link(&self, name: &str) -> Result<Option<Link>> {
+    fn link(&self, name: &str) -> Result<Option<LinkTarget>> {
         let (name, mut facts) = (c_text(name)?, H5L_info_t::default());
         if !self.is_group() || call!(H5Lexists(self.id(), name.as_ptr(), H5P_DEFAULT))? == 0 {
             return Ok(None);
         }
         call!(H5Lget_info(self.id(), name.as_ptr(), &mut facts, H5P_DEFAULT))?;
         if facts.type_ == H5L_type_t::H5L_TYPE_HARD {
-            return Ok(Some(Link::Hard));
+            return Ok(Some(LinkTarget::Hard));
         }
         // The last bytes stay zero, so that both names of an external link end within the buffer.
         let mut value = vec![0u8; LONGEST_LINK + 2];
         call!(H5Lget_val(self.id(), name.as_ptr(), value.as_mut_ptr().cast(), LONGEST_LINK, H5P_DEFAULT))?;
         if facts.type_ == H5L_type_t::H5L_TYPE_SOFT {
-            return Ok(Some(Link::Soft(until_nul(&value))));
+            return Ok(Some(LinkTarget::Soft(until_nul(&value))));
         }
         let (mut flags, mut file, mut path) = (0, std::ptr::null(), std::ptr::null());
         call!(H5Lunpack_elink_val(value.as_ptr().cast(), value.len(), &mut flags, &mut file, &mut path))?;
         // SAFETY: both point into `value`, which ends in NUL.
         let [file, path] = [file, path].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned());
-        Ok(Some(Link::External { file, path }))
+        Ok(Some(LinkTarget::External { file, path }))
     }
 
     /// The folders that an environment variable lists, where `${ORIGIN}` stands for that of this node's file.

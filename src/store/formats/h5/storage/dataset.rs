@@ -10,7 +10,7 @@ use hdf5_sys::h5z::H5Zfilter_avail;
 use crate::error::{Error, Result};
 use crate::geometry::Bytes;
 use crate::store::decode::filters::Filter;
-use crate::store::decode::flat::Segment;
+use crate::store::decode::flat::FileExtent;
 use crate::store::formats::h5::library::node::{Node, put_beside};
 use crate::store::formats::h5::library::types::{self, Reading};
 use crate::store::formats::h5::library::{Id, ask, call, fetch_lengths, own, shape_of, until_nul};
@@ -132,7 +132,7 @@ impl Dataset {
     }
 
     /// The stretches that hold all `bytes` of a flat dataset, and the folder from which external ones are named.
-    pub fn segments(&self, bytes: usize) -> Result<(Vec<Segment>, Option<PathBuf>)> {
+    pub fn segments(&self, bytes: usize) -> Result<(Vec<FileExtent>, Option<PathBuf>)> {
         let damaged = || system::damaged("it has less storage than its shape needs");
         let count = call!(H5Pget_external_count(self.properties.0))? as usize;
         if count == 0 {
@@ -140,7 +140,7 @@ impl Dataset {
             if (ask!(H5Dget_storage_size(self.node.id())) as usize) < bytes {
                 return Err(damaged());
             }
-            return Ok((vec![Segment::open(&self.node.file, offset, bytes)?], None));
+            return Ok((vec![FileExtent::open(&self.node.file, offset, bytes)?], None));
         }
         system::allow_open_files(count)?;
         let (mut segments, mut left, mut found_in) = (Vec::new(), bytes, None);
@@ -163,7 +163,7 @@ impl Dataset {
         }
         // All files are sought before one that is missing is reported.
         for (folder, name, offset, size) in parts {
-            segments.push(Segment::open(&found_in.insert(folder?).join(name), offset, size)?);
+            segments.push(FileExtent::open(&found_in.insert(folder?).join(name), offset, size)?);
         }
         if left > 0 { Err(damaged()) } else { Ok((segments, found_in)) }
     }
