@@ -157,21 +157,21 @@ def test_no_damaged_page_gives_a_wrong_result(vastfft, fault):
     assert outcomes == {"resumed", "done again", "refused"}
 
 
-@pytest.mark.parametrize("damage", ["header", "values", "shelf", "swapped", "short", "missing"])
+@pytest.mark.parametrize("damage", ["header", "values", "section", "swapped", "short", "missing"])
 def test_damaged_work_is_done_again(vastfft, fault, field, damage):
-    ranks = 3 if damage in ("values", "shelf") else 1
+    ranks = 3 if damage in ("values", "section") else 1
     stop(vastfft, fault, *JOB, ranks=ranks, at="read:scratch")
-    *_, shelf, other = sorted(SCRATCH.iterdir(), key=lambda path: int(path.name.split("-")[1]))[:-1]
+    *_, section, other = sorted(SCRATCH.iterdir(), key=lambda path: int(path.name.split("-")[1]))[:-1]
     if damage in ("header", "values"):
         overwrite(PARTIAL, 100 if damage == "header" else 4096 + 40, b"\xaa")
-    elif damage == "shelf":
-        overwrite(shelf, 40, b"\xaa")
+    elif damage == "section":
+        overwrite(section, 40, b"\xaa")
     elif damage == "swapped":
-        shutil.copyfile(other, shelf)
+        shutil.copyfile(other, section)
     elif damage == "short":
         os.truncate(PARTIAL, 5000)
     else:
-        shelf.unlink()
+        section.unlink()
     finished = vastfft(*JOB, "--json", ranks=ranks, env=UNITS)
     assert not finished.report["resumed"] and "done again" in finished.stderr
     assert_finished(field)

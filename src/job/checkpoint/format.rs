@@ -35,7 +35,7 @@ pub struct Entry {
     pub run: Option<u32>,
     pub plan: StoredPlan,
     pub frame: Option<Frame>,
-    /// For each pass, of what it has written: one for each shelf of its scratch, or one for the output.
+    /// For each pass, of what it has written: one for each section of its scratch, or one for the output.
     pub checksums: Vec<Vec<u32>>,
 }
 

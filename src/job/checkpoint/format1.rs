@@ -264,7 +264,7 @@ impl SameCuts {
             format!("{} {shape} {unit} {ops} {}", pass.sequence, lines.join(","))
         });
         let scratch = self.passes.scratch.iter().map(|layout| {
-            format!("{} {} {} {} {}", layout.shape, layout.value_bytes(), layout.written, layout.read, layout.shelf)
+            format!("{} {} {} {} {}", layout.shape, layout.value_bytes(), layout.written, layout.read, layout.section)
         });
         stable_hash(&passes.chain(scratch).collect::<Vec<_>>().join(";"))
     }

@@ -94,9 +94,9 @@ pub fn remove(claim: &Claim, chosen: Option<&Path>) {
     for parent in earlier.as_deref().into_iter().chain(chosen).map(Some).chain([None]) {
         let folder = scratch_folder(output, parent);
         // What was there while the claim held is not a later owner's.
-        let shelves: Vec<_> = shelves_in(&folder).collect();
+        let sections: Vec<_> = sections_in(&folder).collect();
         if !folder.is_symlink() && claim.confirm().is_ok() {
-            shelves.iter().for_each(|shelf| _ = fs::remove_file(shelf));
+            sections.iter().for_each(|section| _ = fs::remove_file(section));
             _ = fs::remove_dir(folder);
         }
     }
@@ -113,16 +113,16 @@ pub fn sweep(output: &Path) {
     }
 }
 
-pub fn shelves_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let is_shelf = |name: OsString| name.as_encoded_bytes().iter().all(|byte| b"0123456789-".contains(byte));
+pub fn sections_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_section = |name: OsString| name.as_encoded_bytes().iter().all(|byte| b"0123456789-".contains(byte));
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(move |entry| is_shelf(entry.file_name())).map(|entry| entry.path())
+    entries.filter(move |entry| is_section(entry.file_name())).map(|entry| entry.path())
 }
 
 /// Local: what an earlier run that has done this many passes leaves to this one.
 pub fn inherited(output: &Path, chosen: Option<&Path>, passes: usize) -> Inherited {
     let held = |path: PathBuf| path.metadata().map_or(0, |facts| facts.blocks() as usize * 512);
-    let in_scratch = shelves_in(&scratch_folder(output, chosen)).map(held).sum();
+    let in_scratch = sections_in(&scratch_folder(output, chosen)).map(held).sum();
     Inherited { passes, in_scratch, in_output: held(hidden_beside(output, "partial")) }
 }
 

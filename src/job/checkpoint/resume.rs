@@ -102,7 +102,7 @@ fn checkpoint(output: &Path, job: &Job) -> Result<Option<EarlierJournal>> {
     let has_files = held.in_scratch + held.in_output > 0;
     // A job that writes an array keeps its work in files, which are gone if it was published or given up.
     let has_work = |EarlierJournal { entry, .. }: &EarlierJournal| {
-        let is_spent = entry.frame.is_some() && !has_files && journal::shelves_in(entry.scratch.as_ref()).count() == 0;
+        let is_spent = entry.frame.is_some() && !has_files && journal::sections_in(entry.scratch.as_ref()).count() == 0;
         entry.position != Position::default() && !is_spent
     };
     match journal::read(output) {

@@ -51,10 +51,10 @@ pub fn stored_work(
                 match pass.writes() {
                     _ if done == 0 => {}
                     Some(array) => {
-                        let first = passes.shelves_used(array, at.pass, at.round);
+                        let first = passes.sections_used(array, at.pass, at.round);
                         let array = &scratch[array];
-                        let read =
-                            (first..array.layout.shelf_count()).try_for_each(|shelf| array.reread(shelf, written()));
+                        let read = (first..array.layout.section_count())
+                            .try_for_each(|section| array.reread(section, written()));
                         comm.together(read.map_err(|cause| failure(SCRATCH, &cause)))?;
                         if !journal.has_checksums(number, first, &array.take_checksums()) {
                             return Err(damaged(SCRATCH, "damaged"));

@@ -123,7 +123,7 @@ impl Passes {
     /// Removes this rank's share of the scratch that a job at this position has used up.
     fn free(&self, scratch: &[Scratch], at: Position, comm: &Comm) {
         for (number, array) in scratch.iter().enumerate() {
-            array.remove_before(self.shelves_used(number, at.pass, at.round), comm.rank(), comm.size());
+            array.remove_before(self.sections_used(number, at.pass, at.round), comm.rank(), comm.size());
         }
         // What is written next is counted on to take that room.
         comm.barrier();

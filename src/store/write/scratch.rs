@@ -1,11 +1,11 @@
 //! An array kept on disk between two passes, which cut it in tiles of different shapes.
 //!
 //! ```text
-//!              reader tiles               A shelf is a box of reader tiles, and has a file of its own, so removing
+//!              reader tiles               A section is a box of reader tiles, and has a file of its own, so removing
 //!          |  0  |  1  ||  2  |  3  |     files frees the disk as the reading goes on. In the file, each writer's
 //! writer 0 |cell |cell ||cell |cell |     part is one run that starts on a page of its own: no two ranks write the
 //! writer 1 |cell |cell ||cell |cell |     same page, which NFS could lose. In a part, each reader's cell is one run,
-//!          |  shelf 0  ||  shelf 1  |     in C order.
+//!          | section 0 || section 1 |     in C order.
 //! ```
 //!
 //! Checkpoints hold such files, so where a value lies is part of the journal's format.
@@ -28,7 +28,7 @@ use crate::store::{stripes, system};
 
 pub const PAGE: usize = 4096;
 /// More files would free the disk more finely, and cost more syncs.
-const MOST_SHELVES: usize = 32;
+const MOST_SECTIONS: usize = 32;
 /// What lies together in a file is moved in calls of at least this size, and of less than twice that.
 const LOAD_BYTES: usize = 512 << 10;
 const MOST_PIECES_IN_A_LOAD: usize = 256;
@@ -45,7 +45,7 @@ pub struct ScratchLayout {
     precision: Precision,
     pub written: Dims,
     pub read: Dims,
-    pub shelf: Dims,
+    pub section: Dims,
 }
 
 /// The tiles of a grid from the origin that meet `region`.
@@ -81,9 +81,9 @@ impl ScratchLayout {
         let clipped = |tile: &Dims| -> Dims { tile.iter().zip(&*shape).map(|(tile, len)| *tile.min(len)).collect() };
         let (written, read) = (clipped(written), clipped(read));
         let counts: Dims = shape.iter().zip(&*read).map(|(len, tile)| len.div_ceil(*tile)).collect();
-        let group = Tiling::of_size(&Region::whole(&counts), counts.product().div_ceil(MOST_SHELVES)).tile(0).shape;
-        let shelf = read.iter().zip(&*group).map(|(tile, count)| tile * count).collect();
-        Self { shape, domain, precision, written, read, shelf }
+        let group = Tiling::of_size(&Region::whole(&counts), counts.product().div_ceil(MOST_SECTIONS)).tile(0).shape;
+        let section = read.iter().zip(&*group).map(|(tile, count)| tile * count).collect();
+        Self { shape, domain, precision, written, read, section }
     }
 
     pub fn value_bytes(&self) -> usize {
@@ -94,78 +94,78 @@ impl ScratchLayout {
         self.shape.product() * self.value_bytes()
     }
 
-    /// The bytes of the largest shelf.
-    pub fn shelf_bytes(&self) -> usize {
-        self.shelves().tile(0).count() * self.value_bytes()
+    /// The bytes of the largest section.
+    pub fn section_bytes(&self) -> usize {
+        self.sections().tile(0).count() * self.value_bytes()
     }
 
     /// A bound on the disk space that all its files take.
     pub fn disk_bytes(&self) -> usize {
-        (0..self.shelf_count()).map(|number| self.file_bytes(number)).sum()
+        (0..self.section_count()).map(|number| self.file_bytes(number)).sum()
     }
 
-    fn shelves(&self) -> Tiling {
-        Tiling::new(&Region::whole(&self.shape), &self.shelf)
+    fn sections(&self) -> Tiling {
+        Tiling::new(&Region::whole(&self.shape), &self.section)
     }
 
-    pub fn shelf_count(&self) -> usize {
-        self.shelves().count()
+    pub fn section_count(&self) -> usize {
+        self.sections().count()
     }
 
-    fn file_bytes(&self, shelf: usize) -> usize {
-        let shelf = self.shelves().tile(shelf);
-        shelf.count() * self.value_bytes() + PAGE * cover(&shelf, &self.written).count()
+    fn file_bytes(&self, section: usize) -> usize {
+        let section = self.sections().tile(section);
+        section.count() * self.value_bytes() + PAGE * cover(&section, &self.written).count()
     }
 
-    /// How many of the first shelves the first `tiles` reader tiles use up.
-    pub fn shelves_read(&self, tiles: usize) -> usize {
-        let is_read = |shelf: &Region| {
-            let last = (0..shelf.ndim()).map(|axis| shelf.range(axis).end - 1).collect();
+    /// How many of the first sections the first `tiles` reader tiles use up.
+    pub fn sections_read(&self, tiles: usize) -> usize {
+        let is_read = |section: &Region| {
+            let last = (0..section.ndim()).map(|axis| section.range(axis).end - 1).collect();
             tile_number(&Region::whole(&self.shape), &self.read, &last) < tiles
         };
-        self.shelves().tiles().take_while(is_read).count()
+        self.sections().tiles().take_while(is_read).count()
     }
 
-    /// The number and the box of each shelf that meets `region`.
-    fn shelves_in(&self, region: &Region) -> impl Iterator<Item = (usize, Region)> {
+    /// The number and the box of each section that meets `region`.
+    fn sections_in(&self, region: &Region) -> impl Iterator<Item = (usize, Region)> {
         let whole = Region::whole(&self.shape);
-        let shelves = cover(region, &self.shelf).tiles();
-        shelves.map(move |shelf| (tile_number(&whole, &self.shelf, &shelf.start), shelf.intersection(&whole)))
+        let sections = cover(region, &self.section).tiles();
+        sections.map(move |section| (tile_number(&whole, &self.section, &section.start), section.intersection(&whole)))
     }
 
-    /// Where a writer's part of a shelf begins in the file.
-    fn start_of(&self, shelf: &Region, part: &Region) -> usize {
-        let earlier = values_before(shelf, part) * self.value_bytes();
-        earlier.next_multiple_of(PAGE) + PAGE * tile_number(shelf, &self.written, &part.start)
+    /// Where a writer's part of a section begins in the file.
+    fn start_of(&self, section: &Region, part: &Region) -> usize {
+        let earlier = values_before(section, part) * self.value_bytes();
+        earlier.next_multiple_of(PAGE) + PAGE * tile_number(section, &self.written, &part.start)
     }
 
-    /// Each cell of a shelf that meets `region`, with its place in the file.
-    fn cells(&self, shelf: Region, region: &Region) -> impl Iterator<Item = (Region, usize)> {
-        let wanted = shelf.intersection(region);
+    /// Each cell of a section that meets `region`, with its place in the file.
+    fn cells(&self, section: Region, region: &Region) -> impl Iterator<Item = (Region, usize)> {
+        let wanted = section.intersection(region);
         cover(&wanted, &self.written).tiles().flat_map(move |tile| {
-            let part = tile.intersection(&shelf);
-            let start = self.start_of(&shelf, &part);
+            let part = tile.intersection(&section);
+            let start = self.start_of(&section, &part);
             let cells =
                 cover(&part.intersection(&wanted), &self.read).tiles().map(move |tile| tile.intersection(&part));
             cells.map(move |cell| (cell, start + values_before(&part, &cell) * self.value_bytes()))
         })
     }
 
-    /// The bytes that a box of this shape has together in a file: of one writer's tile, and at most a shelf's.
+    /// The bytes that a box of this shape has together in a file: of one writer's tile, and at most a section's.
     pub fn run_bytes(&self, shape: &Dims) -> usize {
-        let shared = |axis: usize| shape[axis].min(self.written[axis]).min(self.shelf[axis]);
+        let shared = |axis: usize| shape[axis].min(self.written[axis]).min(self.section[axis]);
         (0..shape.len()).map(shared).product::<usize>() * self.value_bytes()
     }
 
-    /// Visits what a shelf has of `region`, a load at a time.
+    /// Visits what a section has of `region`, a load at a time.
     fn for_each_load(
         &self,
-        shelf: Region,
+        section: Region,
         region: &Region,
         mut visit: impl FnMut(&Load<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         let (mut load, mut bytes, mut end) = (Load { layout: self, pieces: Vec::new() }, 0, 0);
-        for (cell, start) in self.cells(shelf, region) {
+        for (cell, start) in self.cells(section, region) {
             for piece in Tiling::of_size(&cell.intersection(region), LOAD_BYTES / self.value_bytes()).tiles() {
                 let at = start + View::packed(&cell, Domain::Real).offset(&piece.start) * self.value_bytes();
                 let is_full = bytes >= LOAD_BYTES || load.pieces.len() == MOST_PIECES_IN_A_LOAD;
@@ -227,11 +227,11 @@ pub struct Scratch {
     number: usize,
     /// Ends the files' names.
     suffix: String,
-    /// For each shelf.
+    /// For each section.
     checksums: Vec<AtomicU32>,
-    /// The shelves that this rank has used, until it syncs or removes them.
+    /// The sections that this rank has used, until it syncs or removes them.
     open: Mutex<HashMap<usize, Arc<File>>>,
-    /// The shelves before this one are gone.
+    /// The sections before this one are gone.
     removed: AtomicUsize,
 }
 
@@ -284,14 +284,14 @@ impl Scratch {
             folder: folder.to_owned(),
             number,
             suffix: run.map(|run| format!("-{run}")).unwrap_or_default(),
-            checksums: (0..layout.shelf_count()).map(|_| AtomicU32::new(0)).collect(),
+            checksums: (0..layout.section_count()).map(|_| AtomicU32::new(0)).collect(),
             open: Mutex::default(),
             removed: AtomicUsize::new(0),
         }
     }
 
-    fn path(&self, shelf: usize) -> PathBuf {
-        self.folder.join(format!("{}-{shelf}{}", self.number, self.suffix))
+    fn path(&self, section: usize) -> PathBuf {
+        self.folder.join(format!("{}-{section}{}", self.number, self.suffix))
     }
 
     fn open_files(&self) -> MutexGuard<'_, HashMap<usize, Arc<File>>> {
@@ -299,71 +299,71 @@ impl Scratch {
     }
 
     /// Each opening is a request to a metadata server, so a file is opened once.
-    fn file(&self, shelf: usize) -> io::Result<Arc<File>> {
-        Ok(Arc::clone(match self.open_files().entry(shelf) {
+    fn file(&self, section: usize) -> io::Result<Arc<File>> {
+        Ok(Arc::clone(match self.open_files().entry(section) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(File::options().read(true).write(true).open(self.path(shelf))?.into()),
+            Entry::Vacant(new) => new.insert(File::options().read(true).write(true).open(self.path(section))?.into()),
         }))
     }
 
     /// On one rank: makes the files, which take no space yet. All `ranks` use each, so each is striped by itself.
     pub fn create(&self, ranks: usize) -> Result<()> {
-        let create = |shelf| {
-            let (path, bytes) = (self.path(shelf), self.layout.file_bytes(shelf));
+        let create = |section| {
+            let (path, bytes) = (self.path(section), self.layout.file_bytes(section));
             _ = std::fs::remove_file(&path);
             stripes::create_unopened(&path, 0o600)?;
             stripes::spread(&path, bytes, ranks);
             File::options().write(true).open(path)?.set_len(bytes as u64)
         };
-        let created = (0..self.layout.shelf_count()).try_for_each(create);
+        let created = (0..self.layout.section_count()).try_for_each(create);
         created.map_err(|cause| scratch_failure("write", &self.folder, &cause))?;
         _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
         Ok(())
     }
 
-    /// Reads some of the writer's tiles back into a shelf's checksum. Fails if its file is missing or cut short.
+    /// Reads some of the writer's tiles back into a section's checksum. Fails if its file is missing or cut short.
     pub fn reread(&self, number: usize, tiles: impl Iterator<Item = Region>) -> io::Result<()> {
-        let (file, shelf) = (File::open(self.path(number))?, self.layout.shelves().tile(number));
+        let (file, section) = (File::open(self.path(number))?, self.layout.sections().tile(number));
         if file.metadata()?.len() < self.layout.file_bytes(number) as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let mut checksum = Checksum::default();
-        for part in tiles.map(|tile| tile.intersection(&shelf)).filter(|part| !part.is_empty()) {
-            let start = self.layout.start_of(&shelf, &part);
+        for part in tiles.map(|tile| tile.intersection(&section)).filter(|part| !part.is_empty()) {
+            let start = self.layout.start_of(&section, &part);
             checksum.read(&file, start..start + part.count() * self.layout.value_bytes())?;
         }
         self.checksums[number].fetch_xor(checksum.take(), Ordering::Relaxed);
         Ok(())
     }
 
-    /// For each shelf, the checksum of what this rank has written or reread since the last call.
+    /// For each section, the checksum of what this rank has written or reread since the last call.
     pub fn take_checksums(&self) -> Vec<u32> {
         self.checksums.iter().map(|checksum| checksum.swap(0, Ordering::Relaxed)).collect()
     }
 
-    /// Removes one rank's share of the shelves before `end`.
+    /// Removes one rank's share of the sections before `end`.
     pub fn remove_before(&self, end: usize, rank: usize, ranks: usize) {
-        self.open_files().retain(|&shelf, _| shelf >= end);
-        let mine = (self.removed.fetch_max(end, Ordering::Relaxed)..end).filter(|shelf| shelf % ranks == rank);
-        mine.for_each(|shelf| _ = std::fs::remove_file(self.path(shelf)));
+        self.open_files().retain(|&section, _| section >= end);
+        let mine = (self.removed.fetch_max(end, Ordering::Relaxed)..end).filter(|section| section % ranks == rank);
+        mine.for_each(|section| _ = std::fs::remove_file(self.path(section)));
     }
 
     /// Writes a box of one of the writer's tiles. A real array takes the real parts of a complex block.
     pub fn write<T: Real>(&self, block: &Block<'_, T>, staging: &Staging, pool: &Pool) -> Result<()> {
-        let shelves: Vec<_> = self.layout.shelves_in(block.region()).collect();
-        let write = |thread: usize, task: usize| self.write_shelf(shelves[task], block, &mut staging.0.get(thread));
-        try_each(|note| pool.for_each(shelves.len(), &|thread, task| note(write(thread, task))))
+        let sections: Vec<_> = self.layout.sections_in(block.region()).collect();
+        let write = |thread: usize, task: usize| self.write_section(sections[task], block, &mut staging.0.get(thread));
+        try_each(|note| pool.for_each(sections.len(), &|thread, task| note(write(thread, task))))
             .map_err(|cause| scratch_failure("write", &self.folder, &cause))
     }
 
-    fn write_shelf<T: Real>(
+    fn write_section<T: Real>(
         &self,
-        (number, shelf): (usize, Region),
+        (number, section): (usize, Region),
         block: &Block<'_, T>,
         staging: &mut [u8],
     ) -> io::Result<()> {
         let (file, mut checksum, mut written) = (self.file(number)?, Checksum::default(), None::<Range<usize>>);
-        self.layout.for_each_load(shelf, block.region(), |load| {
+        self.layout.for_each_load(section, block.region(), |load| {
             load.for_each_block(staging, |staged| staged.copy_from(block));
             load.for_each_run(|at, bytes| {
                 written.get_or_insert(at..at).end = at + bytes.len();
@@ -397,9 +397,9 @@ impl Scratch {
 
     fn read_alone<T: Real>(&self, block: &mut Block<'_, T>, staging: &mut [u8]) -> io::Result<()> {
         let region = *block.region();
-        self.layout.shelves_in(&region).try_for_each(|(number, shelf)| {
+        self.layout.sections_in(&region).try_for_each(|(number, section)| {
             let file = self.file(number)?;
-            self.layout.for_each_load(shelf, &region, |load| {
+            self.layout.for_each_load(section, &region, |load| {
                 load.for_each_run(|at, bytes| file.read_exact_at(&mut staging[bytes], at as u64))?;
                 load.for_each_block(staging, |staged| block.copy_from(staged));
                 Ok(())

@@ -250,10 +250,10 @@ impl Passes {
             let size = |array: usize| self.scratch[array].disk_bytes();
             let written = pass.writes().map_or(output, size);
             let all = self.alive(number).map(size).sum::<usize>() + if pass.writes().is_none() { output } else { 0 };
-            // What is read makes room for what is written, a shelf at a time and a round behind.
+            // What is read makes room for what is written, a section at a time and a round behind.
             let freed = pass.drained().map_or(0, |array| {
                 let lag =
-                    self.scratch[array].shelf_bytes() + size(array).div_ceil(pass.units().count()) * pass.cost.width;
+                    self.scratch[array].section_bytes() + size(array).div_ceil(pass.units().count()) * pass.cost.width;
                 // Each run of the output that has been begun takes a whole page.
                 size(array).min(written).saturating_sub(lag + size(array) / 64 + pass.cost.output_runs * 2 * PAGE)
             });
@@ -262,12 +262,12 @@ impl Passes {
         self.passes.iter().enumerate().skip(first).map(during).max().unwrap_or(output)
     }
 
-    /// How many of an array's first shelves are used up, once these passes and rounds are done.
-    pub fn shelves_used(&self, array: usize, pass: usize, round: usize) -> usize {
+    /// How many of an array's first sections are used up, once these passes and rounds are done.
+    pub fn sections_used(&self, array: usize, pass: usize, round: usize) -> usize {
         if self.passes[..pass].iter().flat_map(Pass::reads).any(|read| read == array) {
-            self.scratch[array].shelf_count()
+            self.scratch[array].section_count()
         } else if self.passes.get(pass).and_then(Pass::drained) == Some(array) {
-            self.scratch[array].shelves_read(self.passes[pass].round(round).start)
+            self.scratch[array].sections_read(self.passes[pass].round(round).start)
         } else {
             0
         }
