@@ -49,7 +49,9 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
         }
     }
     let claims = claim(comm, job, &compiled).inspect_err(|_| {
-        job.output_files().iter().filter(|_| comm.rank() == 0).for_each(|output| journal::sweep(output));
+        if comm.rank() == 0 {
+            job.output_files().iter().for_each(|output| journal::sweep(output));
+        }
     });
     let claims: Vec<_> = claims?.into_iter().map(|claim| claim.against(receipt)).collect();
     if job.memory.is_some() {

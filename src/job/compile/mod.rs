@@ -139,6 +139,11 @@ impl CompiledJob {
         self.operands.iter().chain([&self.array])
     }
 
+    /// All of them, or none if the job has no check.
+    pub(in crate::job) fn checked_sequences(&self) -> impl Iterator<Item = &StepSequence> {
+        self.is_checked.then(|| self.sequences()).into_iter().flatten()
+    }
+
     pub(in crate::job) fn sequence(&self, number: usize) -> &StepSequence {
         self.operands.get(number).unwrap_or(&self.array)
     }

@@ -114,8 +114,9 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
             |sequence: &StepSequence| along.frequencies.forward(sequence.shape()[along.axis], sequence.domain());
         compiled.array.line(along.axis, forward(&compiled.array))?;
         let line = forward(&kernel);
-        last = LastTransform::new(along.axis, &line, &compiled.array.shape(), &kernel.shape())
-            .filter(|_| number == axes.len());
+        if number == axes.len() {
+            last = LastTransform::new(along.axis, &line, &compiled.array.shape(), &kernel.shape());
+        }
         if last.is_none() {
             kernel.line(along.axis, line)?;
         } else {

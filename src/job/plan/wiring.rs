@@ -25,14 +25,13 @@ pub fn bytes(compiled: &CompiledJob, threads: usize) -> (usize, usize) {
     let sums = |count: usize| (threads + 5) * count * size_of::<f64>();
     let hooks =
         compiled.hooks.iter().map(|step| step.hook.bytes(compiled.precision(), threads) + sums(step.hook.sums()));
-    let checks =
-        compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::bytes(&sequence.program, threads));
+    let checks = compiled.checked_sequences().map(|sequence| check::bytes(&sequence.program, threads));
     checks.fold((hooks.sum(), 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
 
 /// The number of a job's sums.
 pub fn sums(compiled: &CompiledJob) -> usize {
-    let checks = compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| check::sums(&sequence.program));
+    let checks = compiled.checked_sequences().map(|sequence| check::sums(&sequence.program));
     checks.chain(compiled.hooks.iter().map(|step| step.hook.sums())).sum::<usize>() + levels(compiled) * LevelSums::SUMS
 }
 

@@ -45,8 +45,7 @@ pub struct JobSums<'a> {
 impl<T: Real> Callbacks<T> {
     pub fn new(compiled: &CompiledJob, pool: Arc<Pool>) -> Result<Self> {
         let threads = pool.threads();
-        let checks =
-            compiled.sequences().filter(|_| compiled.is_checked).map(|sequence| Check::new(&sequence.program, threads));
+        let checks = compiled.checked_sequences().map(|sequence| Check::new(&sequence.program, threads));
         let checks = checks.collect::<Result<_>>()?;
         let hooks = compiled.hooks.iter().map(|step| {
             let count = step.hook.sums();

@@ -68,7 +68,11 @@ fn signal(compiled: &CompiledJob, number: usize, sums: &JobSums<'_>, operands: &
     }
     let ops = &sequence.program.ops;
     for (place, op) in ops.iter().enumerate() {
-        signal.level = checked(place).filter(|_| place > 0).unwrap_or(signal.level);
+        if place > 0
+            && let Some(level) = checked(place)
+        {
+            signal.level = level;
+        }
         signal = match op {
             // Transforms of several axes round about as much as one of all their values.
             Op::Line(_, line) if place > 0 && ops[place - 1].as_line().is_some() && checked(place).is_none() => {

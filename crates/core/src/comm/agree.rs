@@ -66,7 +66,7 @@ impl Comm {
 
     /// Gives every rank the value that `root` passes. What the others pass is ignored.
     pub fn share<V: Serialize + DeserializeOwned>(&self, root: usize, value: Option<V>) -> V {
-        let value = value.filter(|_| self.rank() == root);
+        let value = if self.rank() == root { value } else { None };
         let mut text = value
             .as_ref()
             .map(|value| serde_json::to_vec(value).expect("shared values are plain data"))

@@ -77,7 +77,9 @@ impl<T: Real> BetweenBoxes<T> {
             };
             for (number, band) in self.bands.iter().enumerate() {
                 let mut values = input.part(band);
-                if let Some(head) = self.head.as_mut().filter(|_| !band.is_empty()) {
+                if let Some(head) = &mut self.head
+                    && !band.is_empty()
+                {
                     head.piece = Some(*band);
                     executor.run(
                         head,

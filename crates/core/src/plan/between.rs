@@ -109,8 +109,11 @@ fn bands(head: &Program, input: &Boxes, machine: &Machine) -> (usize, usize) {
     let most = |axis: usize| {
         longest[axis].div_ceil(if axis + 1 == ndim { sizes.buffered_row / head.domain.width() } else { 1 })
     };
+    if head.ops.is_empty() {
+        return (0, 1);
+    }
     let free = (0..ndim).rev().filter(|&axis| head.lines().all(|line| line.0 != axis));
-    let Some(axis) = free.max_by_key(|&axis| most(axis).min(FEWEST_BANDS)).filter(|_| !head.ops.is_empty()) else {
+    let Some(axis) = free.max_by_key(|&axis| most(axis).min(FEWEST_BANDS)) else {
         return (0, 1);
     };
     let for_cache = (longest.product() * head.domain.width()).div_ceil(sizes.threads * sizes.band);

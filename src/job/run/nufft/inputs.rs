@@ -76,8 +76,11 @@ impl Inputs<'_> {
 fn boxes(whole: Region, axes: Range<usize>, flat: Range<usize>) -> impl Iterator<Item = (usize, Region)> {
     let mut at = flat.start;
     std::iter::from_fn(move || {
+        if at >= flat.end {
+            return None;
+        }
         let (mut region, before) = (whole, at - flat.start);
-        for axis in axes.clone().filter(|_| flat.start + before < flat.end) {
+        for axis in axes.clone() {
             let stride: usize = whole.shape[axis + 1..axes.end].iter().product();
             let index = at / stride % whole.shape[axis];
             let slices =
