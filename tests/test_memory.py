@@ -219,7 +219,7 @@ def test_a_dry_run_plans_any_size_and_writes_nothing(vastfft):
     # Five of these hold 85.9 GB, but a quarter of each is left to the system and to MPI.
     assert "on 7 nodes" in vastfft(*job, "--node-cores", 8, "--node-memory", "16GiB").stdout
     text = vastfft(*job, "--ranks", 4, "--memory", "1GiB").stdout
-    for words in ("pass 1: from noise", "pass 2: from scratch to the output", "out-of-core", "74.5 GiB", "assumes"):
+    for words in ("pass 1: from noise", "pass 2: from scratch to the output", "out-of-core", "74.5 GiB", "assumed"):
         assert words in text
     assert os.listdir() == []
 

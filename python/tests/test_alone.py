@@ -103,6 +103,7 @@ def test_a_tolerance_too_fine_is_met_as_closely_as_can_be_with_a_warning():
 def test_an_interrupted_job_goes_on_from_its_checkpoint(python):
     python("""
         import os, signal, vastfft
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         def interrupt(activity, fraction):
             if activity.startswith("pass 2"):
                 os.kill(os.getpid(), signal.SIGINT)

@@ -48,7 +48,9 @@ def test_a_rank_that_leaves_early_fails_the_others_calls(python, first, comm):
             sys.exit()
         ranks.sum(1)
     """
-    assert "RuntimeError: another rank has left the program" in python(source, ranks=3, code=1, timeout=40).stderr
+    # The pieces of two ranks' tracebacks may be interleaved.
+    stderr = python(source, ranks=3, code=1, timeout=40).stderr
+    assert "RuntimeError" in stderr and "another rank has left the program" in stderr
 
 
 def test_ranks_may_end_at_different_times_and_in_different_ways(python):
