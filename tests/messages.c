@@ -1,7 +1,9 @@
 /* Preloaded into a rank: appends "RANK PEER BYTES" to messages.log for each nonblocking send, in the ranks of the whole
- * job, and "alltoallv" for each such call. */
+ * job, and "alltoallv" for each such call. FILE_LIMIT limits the size of files, once MPI has made its own. */
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
 
 static FILE *log_file(void) {
     static FILE *file;
@@ -10,6 +12,13 @@ static FILE *log_file(void) {
         setvbuf(file, NULL, _IOLBF, 0);
     }
     return file;
+}
+
+int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+    int code = PMPI_Init_thread(argc, argv, required, provided);
+    const char *limit = getenv("FILE_LIMIT");
+    if (limit) setrlimit(RLIMIT_FSIZE, &(struct rlimit){atol(limit), atol(limit)});
+    return code;
 }
 
 int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, MPI_Request *request) {

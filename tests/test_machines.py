@@ -83,6 +83,18 @@ def test_only_the_first_ranks_machine_file_counts(vastfft, logging_messages):
     assert "alltoallv" in Path("messages.log").read_text()
 
 
+def test_ranks_of_a_node_exchange_through_memory_unless_one_cannot_share_it(vastfft, logging_messages):
+    def sent_bytes(*limit):
+        Path("messages.log").unlink(missing_ok=True)
+        wrapper = (*on_rank(1, *limit), *logging_messages) if limit else logging_messages
+        for layout in ("natural", "transposed"):
+            bench = ("bench", "768x1024", "--dtype", "complex128", "--layout", layout, "--reps", 1)
+            assert vastfft.report(*bench, ranks=3, wrapper=wrapper)["estimated_error"] < 1e-14
+        return sum(int(line.split()[-1]) for line in Path("messages.log").read_text().splitlines())
+
+    assert sent_bytes() < 10_000 < 768 * 1024 * 16 < sent_bytes("env", "FILE_LIMIT=100000")
+
+
 def test_tune_writes_a_file_that_jobs_take_and_leaves_nothing_else(vastfft):
     assert "--overwrite" in vastfft.error("tune", machine("mine"))
     assert "absent" in vastfft.error("tune", "new.toml", "--scratch", "absent")

@@ -101,7 +101,7 @@ def test_only_the_pipeline_sends_receives_and_waits():
         crates = {name: modules(folder) for name, folder in CRATES.items()}
         return {(name, *path) for name in crates for path, code in crates[name].items() if re.search(pattern, code)}
 
-    assert users(r"\.(post_send|post_receive|(poll|test|await)_transfers)\(") == {("core", "exchange", "pipeline")}
+    assert users(r"\.(post_(send|receive|signal)|(poll|test|await)_transfers)\(") == {("core", "exchange", "pipeline")}
     assert {path[:2] for path in users(r"\bTransfer::|\bffi::MPI_|\bmpi::")} == {("core", "comm")}
 
 

@@ -84,6 +84,8 @@ fn boxes_past_100_gb_of_a_sparse_file_are_written_and_read() {
         let path = folder.path().join(file);
         on_threads(2, None, |comm| {
             let mut output = start(&comm, &path, &contents(&shape, Dtype::Complex128));
+            // Else it would take the disk space for all its values.
+            output.replaces_scratch = true;
             write_truth(&mut output, View::packed(&[corner, rows][comm.rank()], Domain::Complex));
             output.publish().unwrap();
         });

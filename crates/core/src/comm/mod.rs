@@ -1,4 +1,4 @@
-//! The only MPI: messages and agreement, each also over threads.
+//! The only MPI: messages and agreement, each also over threads; and memory that a node's ranks share.
 //!
 //! Ranks as threads serve the tests, and a process that no launcher started.
 
@@ -11,8 +11,10 @@ mod other_mpi;
 mod over_mpi;
 mod over_threads;
 mod roll;
+mod shared;
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
 use bytemuck::Pod;
 
@@ -27,6 +29,7 @@ pub use mpi::traits::Communicator;
 pub use other_mpi::{check_same_mpi, exit_if_mpi_is_displaced};
 pub use over_threads::on_threads;
 pub use roll::{Attendance, Roll};
+pub use shared::{BufferName, SharedBuffers};
 
 /// Transfers are posted on a channel and awaited by channel. Two ranks' messages arrive in order, whatever the channels.
 pub const CHANNELS: usize = 8;
@@ -77,37 +80,53 @@ trait Transport {
 /// A group of ranks. Clones are the same group. Methods are collective unless they name a peer.
 #[derive(Clone)]
 #[doc(hidden)]
-pub struct Comm(Rc<dyn Transport>);
+pub struct Comm {
+    transport: Rc<dyn Transport>,
+    shared: Rc<RefCell<Weak<SharedBuffers>>>,
+}
 
 impl Comm {
+    fn new(transport: impl Transport + 'static) -> Self {
+        Self { transport: Rc::new(transport), shared: Rc::default() }
+    }
+
     pub fn rank(&self) -> usize {
-        self.0.rank()
+        self.transport.rank()
     }
 
     pub fn size(&self) -> usize {
-        self.0.size()
+        self.transport.size()
     }
 
     /// Lets messages of `bytes` to and from `peers` peers be open on each channel without allocating. Local.
     pub fn reserve(&self, peers: usize, bytes: usize) {
-        self.0.reserve(2 * peers * bytes.div_ceil(self.0.largest_message()));
+        self.transport.reserve(2 * peers * bytes.div_ceil(self.transport.largest_message()));
     }
 
     /// # Safety
     /// `bytes` stays alive and unchanged until the channel's transfers have been awaited.
     pub(crate) unsafe fn post_send(&self, channel: usize, peer: usize, bytes: &[u8]) {
-        for piece in bytes.chunks(self.0.largest_message()) {
+        for piece in bytes.chunks(self.transport.largest_message()) {
             // SAFETY: the caller's promise.
-            unsafe { self.0.post(channel, peer, Transfer::Send(piece.as_ptr()), piece.len()) };
+            unsafe { self.transport.post(channel, peer, Transfer::Send(piece.as_ptr()), piece.len()) };
         }
     }
 
     /// # Safety
     /// `bytes` stays alive, and is neither read nor written, until the channel's transfers have been awaited.
     pub(crate) unsafe fn post_receive(&self, channel: usize, peer: usize, bytes: &mut [u8]) {
-        for piece in bytes.chunks_mut(self.0.largest_message()) {
+        for piece in bytes.chunks_mut(self.transport.largest_message()) {
             // SAFETY: the caller's promise.
-            unsafe { self.0.post(channel, peer, Transfer::Receive(piece.as_mut_ptr()), piece.len()) };
+            unsafe { self.transport.post(channel, peer, Transfer::Receive(piece.as_mut_ptr()), piece.len()) };
+        }
+    }
+
+    /// Starts sending a message of no bytes to a peer, and receiving one.
+    pub(crate) fn post_signal(&self, channel: usize, peer: usize) {
+        // SAFETY: no bytes are moved.
+        unsafe {
+            self.transport.post(channel, peer, Transfer::Receive(std::ptr::dangling_mut::<u64>().cast()), 0);
+            self.transport.post(channel, peer, Transfer::Send(std::ptr::dangling::<u64>().cast()), 0);
         }
     }
 
@@ -117,30 +136,30 @@ impl Comm {
     /// All are live, disjoint runs of whole, aligned words. Those of either list that are not empty lie in one buffer.
     pub(crate) unsafe fn all_to_all(&self, sends: &[*mut [u8]], receives: &[*mut [u8]]) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.all_to_all(sends, receives) }
+        unsafe { self.transport.all_to_all(sends, receives) }
     }
 
     pub(crate) fn poll_transfers(&self) {
-        self.0.poll();
+        self.transport.poll();
     }
 
     /// Polls, and says whether all of a channel's transfers have ended.
     pub(crate) fn test_transfers(&self, channel: usize) -> bool {
-        self.0.is_done(channel)
+        self.transport.is_done(channel)
     }
 
     pub(crate) fn await_transfers(&self, channel: usize) {
-        self.0.wait(channel);
+        self.transport.wait(channel);
     }
 
     /// The sender and the size of a message to this rank for which no receive is posted.
     pub(crate) fn arrival(&self) -> Option<(usize, usize)> {
-        self.0.arrival()
+        self.transport.arrival()
     }
 
     /// Replaces each value by its largest over the ranks.
     pub fn max(&self, values: &mut [u64]) {
-        values.chunks_mut(LARGEST_MESSAGE / 8).for_each(|piece| self.0.max(piece));
+        values.chunks_mut(LARGEST_MESSAGE / 8).for_each(|piece| self.transport.max(piece));
     }
 
     /// The largest of the ranks' values.
@@ -157,7 +176,7 @@ impl Comm {
 
     /// Replaces each value by its sum over the ranks.
     pub fn sum(&self, values: &mut [f64]) {
-        values.chunks_mut(LARGEST_MESSAGE / 8).for_each(|piece| self.0.sum(piece));
+        values.chunks_mut(LARGEST_MESSAGE / 8).for_each(|piece| self.transport.sum(piece));
     }
 
     pub fn barrier(&self) {
@@ -168,17 +187,17 @@ impl Comm {
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) {
         bytemuck::cast_slice_mut::<T, u8>(values)
             .chunks_mut(LARGEST_MESSAGE)
-            .for_each(|piece| self.0.broadcast(root, piece));
+            .for_each(|piece| self.transport.broadcast(root, piece));
     }
 
     /// The ranks that give the same colour, in their present order.
     pub fn split(&self, colour: usize) -> Self {
-        self.0.split(colour, 0)
+        self.transport.split(colour, 0)
     }
 
     /// The same ranks, each at its place in this list. Collective, unless they are there already.
     pub fn reordered(&self, places: &[usize]) -> Self {
-        if places.is_sorted() { self.clone() } else { self.0.split(0, places[self.rank()]) }
+        if places.is_sorted() { self.clone() } else { self.transport.split(0, places[self.rank()]) }
     }
 
     /// Each rank's values, one rank after another. All give as many.
@@ -202,6 +221,6 @@ impl Comm {
 
     /// The ranks that share this one's memory.
     pub fn node(&self) -> Self {
-        self.0.node()
+        self.transport.node()
     }
 }

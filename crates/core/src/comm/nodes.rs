@@ -22,7 +22,7 @@ impl Comm {
         self.max(&mut sizes);
         let nodes = Nodes::of(&sizes.iter().map(|&size| size as usize).filter(|&size| size > 0).collect::<Vec<_>>());
         let is_left_over = node.rank() >= node.size() / nodes.group * nodes.group;
-        (self.0.split(0, if is_left_over { self.size() } else { leader }), nodes)
+        (self.transport.split(0, if is_left_over { self.size() } else { leader }), nodes)
     }
 }
 

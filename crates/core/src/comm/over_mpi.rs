@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_int};
-use std::rc::Rc;
 
 use mpi::collective::SystemOperation;
 use mpi::ffi;
@@ -68,11 +67,7 @@ pub(super) fn must(code: c_int) {
 }
 
 fn over(communicator: SimpleCommunicator) -> Comm {
-    Comm(Rc::new(MpiRank {
-        communicator: Some(communicator),
-        requests: RefCell::default(),
-        layouts: RefCell::default(),
-    }))
+    Comm::new(MpiRank { communicator: Some(communicator), requests: RefCell::default(), layouts: RefCell::default() })
 }
 
 impl MpiRank {

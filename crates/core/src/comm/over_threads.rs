@@ -4,7 +4,6 @@
 //! that waits for one that has ended panics, and so does a message whose two ends differ in size.
 
 use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::{CHANNELS, Comm, LARGEST_MESSAGE, Transfer, Transport};
@@ -76,7 +75,7 @@ pub fn on_threads<V: Send>(ranks: usize, largest_message: Option<usize>, work: i
 }
 
 fn join(group: Arc<ThreadRanks>, rank: usize) -> Comm {
-    Comm(Rc::new(ThreadRank { group, rank, reserved: Cell::new(0) }))
+    Comm::new(ThreadRank { group, rank, reserved: Cell::new(0) })
 }
 
 impl Comm {

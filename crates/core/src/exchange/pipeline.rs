@@ -10,6 +10,7 @@
 //! need not agree on which of their messages make up a round.
 
 use std::cell::RefCell;
+use std::sync::atomic::{Ordering, fence};
 
 use bytemuck::Pod;
 
@@ -129,6 +130,20 @@ impl<'a> Channel<'a> {
         unsafe { self.comm.post_receive(self.number, peer, bytemuck::cast_slice_mut(values)) }
     }
 
+    /// Tells each of these places that this rank has come so far, with all that it has written to a window, and
+    /// starts to wait for the same of them. Each must have the same number in the list at both ends.
+    pub fn signal(&self, group: Subgroup, places: impl Iterator<Item = usize>) {
+        fence(Ordering::Release);
+        for (number, place) in places.enumerate() {
+            if number > 0 && number % MOST_OPEN_STEPS == 0 {
+                self.wait();
+            }
+            if place != group.me {
+                self.comm.post_signal(self.number, group.rank(place));
+            }
+        }
+    }
+
     /// Lets the transfers of all channels move on, which under MPI they do not by themselves.
     pub fn poll(&self) {
         self.comm.poll_transfers();
@@ -140,6 +155,7 @@ impl<'a> Channel<'a> {
 
     pub(super) fn wait(&self) {
         stopwatch::waiting(|| self.comm.await_transfers(self.number));
+        fence(Ordering::Acquire);
     }
 }
 
@@ -190,6 +206,13 @@ pub fn run<C: Client>(
             return;
         }
     }
+}
+
+/// Returns once all of a subgroup have called it.
+pub fn meet(comm: &Comm, group: Subgroup) {
+    let channel = Channel::new(comm, 0);
+    channel.signal(group, group.partners());
+    channel.wait();
 }
 
 /// A single round, for a client that has packed already: sends to one peer while receiving from another.

@@ -6,9 +6,10 @@ use super::four_step::{self, FourStepTables};
 use super::hooks::Hooks;
 use super::stage::RunningStage;
 use super::team::{Parts, ThreadTeam};
-use super::{round_trip, transpose};
+use super::{round_trip, shared_trip, transpose};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
+use crate::exchange::Window;
 use crate::exchange::pipeline::Collective;
 use crate::geometry::{Domain, Region, View};
 use crate::kernel::LineKernel;
@@ -20,12 +21,13 @@ struct StageTables<T: Real> {
     kernels: Vec<LineKernel<T>>,
     scratch_len: usize,
     four_step: Option<FourStepTables<T>>,
+    window: Option<Window>,
     /// The stage's part of the whole time, by the cost model.
     weight: f64,
 }
 
 impl<T: Real> StageTables<T> {
-    fn new(stage: &Stage, weight: f64) -> Result<Self> {
+    fn new(stage: &Stage, window: Option<Window>, weight: f64) -> Result<Self> {
         let kernels = stage.kernels().into_iter().map(|(line, dense)| LineKernel::new(&line, dense));
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let scratch_len = kernels.iter().map(LineKernel::scratch_len).max().unwrap_or(0).next_multiple_of(16);
@@ -33,7 +35,7 @@ impl<T: Real> StageTables<T> {
             StageKind::FourStep { four_step, .. } => Some(FourStepTables::new(four_step, stage.ways())?),
             _ => None,
         };
-        Ok(Self { kernels, scratch_len, four_step, weight })
+        Ok(Self { kernels, scratch_len, four_step, window, weight })
     }
 }
 
@@ -56,7 +58,9 @@ impl<T: Real> Prepared<T> {
         for (stage, cost) in schedule.stages().iter().zip(schedule.costs()) {
             let (peers, message_len) = stage.open_messages();
             comm.reserve(peers, message_len * size_of::<T>());
-            tables.push(StageTables::new(stage, cost.seconds / total)?);
+            let window = stage.window_len(schedule.machine());
+            let window = window.map(|len| Window::new(comm, stage.subgroup(comm.rank()), len * size_of::<T>()));
+            tables.push(StageTables::new(stage, window, cost.seconds / total)?);
         }
         Ok(Self { comm: comm.clone(), schedule, tables, collectives: Vec::new(), piece: None })
     }
@@ -66,6 +70,12 @@ impl<T: Real> Prepared<T> {
         self.schedule.view_of_piece(state, self.comm.rank(), self.piece.as_ref())
     }
 
+    /// Whether the first stage reads the input where it lies. A schedule may store real values as complex ones.
+    fn reads(&self, input: Option<Strided<'_, T>>) -> bool {
+        let first = &self.schedule.stages()[0];
+        input.is_some_and(|input| input.domain == first.before.domain) && first.may_read_elsewhere()
+    }
+
     /// The output as a block, if stages can work in it.
     ///
     /// # Safety
@@ -73,6 +83,9 @@ impl<T: Real> Prepared<T> {
     unsafe fn workable<'a>(&self, output: Option<&Strided<'a, T>>) -> Option<Block<'a, T>> {
         // SAFETY: the caller's promise.
         let block = unsafe { output?.block(&self.schedule.input().order) }?;
+        if block.view().domain != self.schedule.output().domain {
+            return None;
+        }
         let View { region, strides, .. } = block.view();
         let has_even_rows = (0..region.ndim())
             .all(|axis| axis == block.view().dense_axis() || region.shape[axis] < 2 || strides[axis] % 2 == 0);
@@ -137,7 +150,7 @@ impl<T: Real> Executor<T> {
         self.exchange.make_room(stages.iter().map(Stage::exchange_len).max().unwrap_or(0))?;
         let last = schedule.output();
         self.spill.make_room(if spills { 2 * last.fullest().with(last.dense_axis(), 1).product() } else { 0 })?;
-        let starts_elsewhere = ends.input.is_some() || schedule.fit(schedule.input()) != Fit::Not;
+        let starts_elsewhere = prepared.reads(ends.input) || schedule.fit(schedule.input()) != Fit::Not;
         let is_idle = prepared.comm.rank() >= last.active_ranks();
         let needs_none = is_idle || (works_in_output && schedule.stages_in_place() == 0 && starts_elsewhere);
         Ok(if needs_none { 0 } else { schedule.array_len() })
@@ -196,7 +209,7 @@ impl<T: Real> Executor<T> {
         if rank >= grid.active_ranks() {
             return progress(1.0);
         }
-        let is_read_in_place = ends.input.is_some() && prepared.schedule.stages()[0].may_read_elsewhere();
+        let is_read_in_place = prepared.reads(ends.input);
         let mut source = match ends.input {
             Some(input) if is_read_in_place => Parts::whole(input),
             // SAFETY: the caller's promise.
@@ -214,7 +227,7 @@ impl<T: Real> Executor<T> {
         let homes = Homes { prepared, array: Arena::new(array), output, spill: Arena::new(&mut self.spill) };
         let mut done = 0.0;
         for (number, (stage, tables)) in schedule.stages().iter().zip(&mut tables).enumerate() {
-            let StageTables { kernels, scratch_len, four_step, weight } = tables;
+            let StageTables { kernels, scratch_len, four_step, window, weight } = tables;
             // SAFETY: the stage has the memory to itself, and the planner has seen to it that each state fits.
             let (target, spill) = unsafe { homes.of(&stage.after, number >= in_place) };
             let running = RunningStage {
@@ -235,10 +248,14 @@ impl<T: Real> Executor<T> {
                 before: prepared.view(&stage.before),
                 after: prepared.view(&stage.after),
                 exchange: &exchange,
+                window: window.as_mut().and_then(Window::open),
             };
             let progress = &mut |fraction: f64| progress(done + *weight * fraction.min(1.0));
             match (&stage.kind, four_step) {
-                (StageKind::RoundTrip(trip), _) => round_trip::run(&running, trip, progress),
+                (StageKind::RoundTrip(trip), _) => match running.window {
+                    Some(window) => shared_trip::run(&running, trip, window, progress),
+                    None => round_trip::run(&running, trip, progress),
+                },
                 (StageKind::Transpose(transpose), _) => transpose::run(&running, transpose, progress),
                 (StageKind::FourStep { axis, four_step, strip }, Some(tables)) => {
                     four_step::run(&running, *axis, four_step, *strip, tables, progress);

@@ -8,6 +8,7 @@ mod plan;
 mod relay;
 mod roots;
 mod round_trip;
+mod shared_trip;
 mod stage;
 mod strips;
 mod team;

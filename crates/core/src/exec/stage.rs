@@ -2,6 +2,7 @@
 
 use super::team::{Parts, ThreadTeam};
 use crate::comm::Comm;
+use crate::exchange::OpenWindow;
 use crate::exchange::pipeline::Collective;
 use crate::geometry::View;
 use crate::memory::{Arena, Block, Real};
@@ -24,6 +25,8 @@ pub struct RunningStage<'a, T: Real> {
     pub before: View,
     pub after: View,
     pub exchange: &'a Arena<'a, T>,
+    /// If there is one, it stands for the exchange buffer.
+    pub window: Option<OpenWindow<'a>>,
 }
 
 impl<'a, T: Real> RunningStage<'a, T> {

@@ -325,7 +325,9 @@ fn out_of_place_equals_in_place_and_writes_only_the_output() {
             let (rank, rng) = (comm.rank(), &mut Rng::with_seed(seed ^ comm.rank() as u64));
             let mut plan =
                 AnyPlan::new(&comm, &Arc::new(Pool::new(request.machine.threads).unwrap()), &forward).unwrap();
-            let (from, to) = (planned.input(), planned.output());
+            let (first, last) = (planned.input(), planned.output());
+            let [from, to] = &[(first, direction.takes_spectrum()), (last, direction.gives_spectrum())]
+                .map(|(end, is_spectrum)| Distribution { domain: plan.packed(is_spectrum).domain, ..end.clone() });
             let [mut input, mut output] = [from, to].map(|end| {
                 let is_plain = rng.bool();
                 scattered(rng, end, rank, is_plain)
@@ -335,30 +337,34 @@ fn out_of_place_equals_in_place_and_writes_only_the_output() {
                 strides,
             });
             let mut array = Buffer::<f64>::zeroed(forward.array_len()).unwrap();
-            let mut own = Block::new(&mut array, from.view(rank));
+            let mut own = Block::new(&mut array, first.view(rank));
             own.for_each_row_mut(|_, row| row.fill_with(|| rng.f64() - 0.5));
             let strided = Strided::<f64>::new(input_at, from.region(rank), from.domain);
             // SAFETY: all the arrays are this rank's own, and cover its boxes.
-            unsafe { strided.copy_from(&own.strided(), Stores::Cached) };
-            let values = |memory: &Strided<'_, f64>| {
-                let mut reals = vec![0.0; memory.region.count() * memory.domain.width()];
-                let packed = Block::new(&mut reals, View::packed(&memory.region, memory.domain));
+            unsafe {
+                strided.copy_from(&own.strided(), Stores::Cached);
+                own.strided().copy_from(&strided, Stores::Cached);
+            }
+            let values = |memory: &Strided<'_, f64>, domain: Domain| {
+                let mut reals = vec![0.0; memory.region.count() * domain.width()];
+                let packed = Block::new(&mut reals, View::packed(&memory.region, domain));
                 // SAFETY: as above.
                 unsafe { packed.strided().copy_from(memory, Stores::Cached) };
                 reals
             };
-            let (before, ones) = (values(&strided), Factors(&|_, _, factors| factors.fill(Complex64::ONE)));
+            let (before, ones) =
+                (values(&strided, from.domain), Factors(&|_, _, factors| factors.fill(Complex64::ONE)));
 
             plan.prepare_out_of_place(direction, [input_at, output_at]).unwrap();
             // SAFETY: as above.
             unsafe { plan.run_out_of_place(direction, [input_at, output_at], &ones) };
             plan.prepare(direction).unwrap();
             plan.run::<f64>(direction, &mut array, &ones, &mut |_| ());
-            let truth = values(&Block::new(&mut array, to.view(rank)).strided());
-            let found = values(&Strided::new(output_at, to.region(rank), to.domain));
+            let truth = values(&Block::new(&mut array, last.view(rank)).strided(), to.domain);
+            let found = values(&Strided::new(output_at, to.region(rank), to.domain), to.domain);
             let scale = truth.iter().fold(1e-3, |most: f64, real| most.max(real.abs()));
             assert!(found.iter().zip(&truth).all(|(a, b)| (a - b).abs() < 1e-12 * scale), "{case}: {planned}");
-            assert_eq!(values(&strided), before, "{case}: the input changed");
+            assert_eq!(values(&strided, from.domain), before, "{case}: the input changed");
             assert_eq!(output.0.iter().filter(|real| !real.is_nan()).count(), truth.len(), "{case}: a gap was written");
         });
     });

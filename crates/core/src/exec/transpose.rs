@@ -4,10 +4,11 @@ use super::relay::RelayedRound;
 use super::stage::RunningStage;
 use super::team::Parts;
 use crate::comm::CHANNELS;
+use crate::exchange::OpenWindow;
 use crate::exchange::pipeline::{self, Channel, Client, MessagePair};
 use crate::geometry::{Region, View};
 use crate::memory::{Real, StoreRace, Stores, Strided};
-use crate::plan::{MOST_TRANSPOSE_SLOTS, Subgroup, Transpose, TransposeRound};
+use crate::plan::{MOST_TRANSPOSE_SLOTS, Subgroup, Transpose, TransposeRound, WINDOW_SLOTS};
 
 const _: () = assert!(MOST_TRANSPOSE_SLOTS <= CHANNELS, "each open round has a channel");
 
@@ -30,12 +31,15 @@ struct OpenRound<'a> {
     slot: usize,
     /// Whether a parcel that lies in the array as it travels is received there.
     lands_at_home: bool,
+    window: Option<OpenWindow<'a>>,
 }
 
 /// What goes to one peer or comes from it.
 struct Parcel {
     peer: usize,
-    /// Its offset and view in the array, and in the exchange buffer.
+    /// The place whose buffer it is staged in.
+    keeper: usize,
+    /// Its offset and view in the array, and in that buffer.
     home: (usize, View),
     staged: (usize, View),
 }
@@ -45,7 +49,8 @@ impl OpenRound<'_> {
     ///
     /// A slot has a half for what leaves and one for what arrives, each with a room for every peer of the round.
     /// Pairing s joins the places p and s − p, so p meets itself where s = 2p, modulo the group's size. That pairing
-    /// has no room, and those after it in the round move down by one.
+    /// has no room, and those after it in the round move down by one. In a window, a slot has only the first half, and
+    /// the receiver takes the parcel from the sender's.
     fn parcel(&self, number: usize, is_incoming: bool) -> Option<Parcel> {
         let Self { plan, group, round, slot, .. } = self;
         let pairing = round.pairings.start + number;
@@ -55,11 +60,15 @@ impl OpenRound<'_> {
         if from == to || values.is_empty() {
             return None;
         }
-        let has_met_itself = (round.pairings.start..pairing).contains(&(2 * group.me % group.size));
-        let (half, room) = (2 * slot + usize::from(is_incoming), number - usize::from(has_met_itself));
-        let offset = half * plan.half_len() + room * plan.message_len();
+        let (keeper, half) = match self.window {
+            Some(_) => (from, *slot),
+            None => (group.me, 2 * slot + usize::from(is_incoming)),
+        };
+        let has_met_itself = (round.pairings.start..pairing).contains(&(2 * keeper % group.size));
+        let offset = half * plan.half_len() + (number - usize::from(has_met_itself)) * plan.message_len();
         Some(Parcel {
             peer: group.rank(place),
+            keeper,
             home: plan.in_slot(group.rank(group.me), place, &round.piece, values),
             staged: (offset, View::packed_in_order(&values, plan.rows.domain, &plan.rows.order)),
         })
@@ -69,8 +78,15 @@ impl OpenRound<'_> {
         self.lands_at_home && parcel.home.1.span() == parcel.staged.1.span()
     }
 
+    fn signal(&self, channel: &Channel<'_>) {
+        channel.signal(self.group, self.round.pairings.clone().map(|pairing| self.group.partner(pairing)));
+    }
+
     /// Starts the transfers of a round that has been packed.
     fn post<T: Real>(&self, running: &RunningStage<'_, T>, channel: &Channel<'_>) {
+        if self.window.is_some() {
+            return self.signal(channel);
+        }
         let end = |number: usize, is_incoming: bool| {
             let parcel = self.parcel(number, is_incoming)?;
             let is_at_home = is_incoming && self.is_received_at_home(&parcel);
@@ -95,7 +111,9 @@ impl OpenRound<'_> {
             if is_incoming && self.is_received_at_home(&parcel) {
                 return None;
             }
-            let Parcel { home, staged, .. } = parcel;
+            let Parcel { home, staged, keeper, .. } = parcel;
+            let shared = self.window.map(|window| window.of(keeper));
+            let exchange = shared.as_ref().unwrap_or(exchange);
             // SAFETY: no transfer of this round is open, and each peer has a slot and a parcel of its own.
             let (home, staged) =
                 unsafe { (array.block(home.0, home.1).strided(), exchange.block(staged.0, staged.1).strided()) };
@@ -115,18 +133,22 @@ pub fn run<T: Real>(running: &RunningStage<'_, T>, plan: &Transpose, progress: &
     };
     let (group, rows, race) = (plan.rows.group(plan.from, rank), plan.rows.view(rank), StoreRace::for_a_peer());
     let mut transposing = Transposing { running, plan, group, rows, race, progress };
-    pipeline::run(running.comm, running.collective, &mut transposing, plan.rounds(rank), plan.depth);
+    let depth = if running.window.is_some() { WINDOW_SLOTS } else { plan.depth };
+    pipeline::run(running.comm, running.collective, &mut transposing, plan.rounds(rank).enumerate(), depth);
 }
 
+/// In a window, the peers' first signal says that they have packed. Their second, in place of a relay's messages, says
+/// that they have unpacked.
 impl<T: Real> Client for Transposing<'_, T> {
-    type Round = TransposeRound;
+    /// With its number.
+    type Round = (usize, TransposeRound);
 
     fn relays(&self) -> bool {
-        self.plan.relay > 1
+        self.plan.relay > 1 || self.running.window.is_some()
     }
 
-    fn pack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
-        let Self { running, plan, group, .. } = *self;
+    fn pack(&mut self, numbered @ (_, round): &Self::Round, slot: usize, channel: &Channel<'_>) {
+        let Self { running, plan, .. } = *self;
         if round.opens_band {
             (self.progress)();
             if !plan.backward {
@@ -134,39 +156,64 @@ impl<T: Real> Client for Transposing<'_, T> {
                 self.shift_slots(&round.band);
             }
         }
-        if self.relays() {
+        if plan.relay > 1 {
             return RelayedRound::new(running, plan, round, slot).pack(channel);
         }
-        let open = OpenRound { plan, group, round, slot, lands_at_home: !channel.needs_one_buffer() };
+        let open = self.open(numbered, slot, channel);
         self.race.run(|stores| open.copy(running, false, stores));
         open.post(running, channel);
     }
 
-    fn relay(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
-        RelayedRound::new(self.running, self.plan, round, slot).relay(channel);
+    fn relay(&mut self, numbered @ (_, round): &Self::Round, slot: usize, channel: &Channel<'_>) {
+        if self.plan.relay > 1 {
+            return RelayedRound::new(self.running, self.plan, round, slot).relay(channel);
+        }
+        let open = self.open(numbered, slot, channel);
+        open.copy(self.running, true, Stores::Cached);
+        open.signal(channel);
+        self.close(round, channel);
     }
 
-    fn unpack(&mut self, round: &TransposeRound, slot: usize, channel: &Channel<'_>) {
-        let Self { running, plan, group, .. } = *self;
-        if self.relays() {
+    fn unpack(&mut self, numbered @ (_, round): &Self::Round, slot: usize, channel: &Channel<'_>) {
+        let Self { running, plan, .. } = *self;
+        if running.window.is_some() {
+            return;
+        }
+        if plan.relay > 1 {
             RelayedRound::new(running, plan, round, slot).unpack();
         } else {
-            OpenRound { plan, group, round, slot, lands_at_home: !channel.needs_one_buffer() }.copy(
-                running,
-                true,
-                Stores::Cached,
-            );
+            self.open(numbered, slot, channel).copy(running, true, Stores::Cached);
         }
-        if plan.backward && round.closes_band {
-            self.shift_slots(&round.band);
-            // SAFETY: only its address is taken.
-            let rows = unsafe { running.array.block(0, self.rows) }.strided();
-            self.transform(&round.band, &rows, &running.after, channel);
-        }
+        self.close(round, channel);
     }
 }
 
-impl<T: Real> Transposing<'_, T> {
+impl<'a, T: Real> Transposing<'a, T> {
+    fn open<'b>(
+        &self,
+        (number, round): &'b (usize, TransposeRound),
+        slot: usize,
+        channel: &Channel<'_>,
+    ) -> OpenRound<'b>
+    where
+        'a: 'b,
+    {
+        let Self { plan, group, running: &RunningStage { window, .. }, .. } = *self;
+        // Ranks take whichever slot is free, but in a window the peers must know which.
+        let slot = if window.is_some() { number % WINDOW_SLOTS } else { slot };
+        OpenRound { plan, group, round, slot, lands_at_home: window.is_none() && !channel.needs_one_buffer(), window }
+    }
+
+    /// On the way back, a band is transformed once its last round has been unpacked.
+    fn close(&self, round: &TransposeRound, channel: &Channel<'_>) {
+        if self.plan.backward && round.closes_band {
+            self.shift_slots(&round.band);
+            // SAFETY: only its address is taken.
+            let rows = unsafe { self.running.array.block(0, self.rows) }.strided();
+            self.transform(&round.band, &rows, &self.running.after, channel);
+        }
+    }
+
     /// A band's rows in a box that is split on the axis `from`.
     fn band_in(&self, band: &Region, held: &Region) -> Region {
         let split = self.plan.from;

@@ -9,8 +9,16 @@ pub struct Arena<'a, T>(Block<'a, T>);
 
 impl<'a, T: Pod> Arena<'a, T> {
     pub fn new(reals: &'a mut [T]) -> Self {
-        let all = View::packed(&Region::whole(&Dims::new(&[reals.len()])), Domain::Real);
-        Self(Block::new(reals, all))
+        // SAFETY: they are borrowed.
+        unsafe { Self::from_raw(reals.as_mut_ptr(), reals.len()) }
+    }
+
+    /// # Safety
+    /// `len` aligned values are live for `'a`.
+    pub unsafe fn from_raw(start: *mut T, len: usize) -> Self {
+        let all = View::packed(&Region::whole(&Dims::new(&[len])), Domain::Real);
+        // SAFETY: the caller's promise. Each use of the values makes one of its own.
+        Self(unsafe { Block::from_raw(start, all) })
     }
 
     /// The values of `view`, whose first lies at `offset`. Panics if they pass the buffer's end.

@@ -88,6 +88,11 @@ impl Subgroup {
     pub fn partner(&self, pairing: usize) -> usize {
         (pairing + self.size - self.me) % self.size
     }
+
+    /// Those of all pairings.
+    pub fn partners(self) -> impl Iterator<Item = usize> {
+        (0..self.size).map(move |pairing| self.partner(pairing))
+    }
 }
 
 impl Distribution {

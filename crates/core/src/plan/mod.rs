@@ -35,4 +35,4 @@ pub use sizes::MOST_OPEN_STEPS;
 use sizes::Sizes;
 pub use stage::{Stage, StageKind};
 pub use traffic::{PlannedRound, PlannedStep, Traffic};
-pub use transpose::{MOST_TRANSPOSE_SLOTS, Transpose, TransposeRound};
+pub use transpose::{MOST_TRANSPOSE_SLOTS, Transpose, TransposeRound, WINDOW_SLOTS};

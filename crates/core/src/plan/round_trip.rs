@@ -108,6 +108,11 @@ impl RoundTrip {
         [self.axis].into_iter().chain(layout.order.iter().copied().filter(|&other| other != self.axis)).collect()
     }
 
+    /// Whether each holder gets back as many values as it gave, so that its place in the owner's buffer is its alone.
+    pub fn keeps_rows(&self, before: &Distribution, after: &Distribution) -> bool {
+        (before.shape[self.axis], before.domain, &before.cuts) == (after.shape[self.axis], after.domain, &after.cuts)
+    }
+
     /// The shape of the largest round.
     pub fn round_shape(&self, layout: &Distribution) -> Dims {
         self.tile.with(self.axis, layout.shape[self.axis])

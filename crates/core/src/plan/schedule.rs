@@ -176,10 +176,13 @@ impl Schedule {
         self.stages.iter().map(|stage| stage.table_and_thread_bytes(self.precision).0).sum()
     }
 
-    /// Buffers for exchanges and threads. The stages share them.
+    /// Buffers for exchanges and threads. The stages share them: those with a window one, and the rest another.
     pub fn buffer_bytes(&self) -> usize {
         let most = |bytes: &dyn Fn(&Stage) -> usize| self.stages.iter().map(bytes).max().unwrap_or(0);
-        most(&|stage| stage.exchange_len() * self.precision.bytes())
+        let exchanging = |has_window: bool| {
+            most(&|stage| stage.exchange_len() * usize::from(stage.window_len(&self.machine).is_some() == has_window))
+        };
+        (exchanging(true) + exchanging(false)) * self.precision.bytes()
             + self.machine.threads * most(&|stage| stage.table_and_thread_bytes(self.precision).1)
     }
 

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use super::{Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, Subgroup, TRIP_SLOTS, Transpose};
+use super::{
+    Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, Subgroup, TRIP_SLOTS, Transpose, WINDOW_SLOTS,
+};
 use crate::geometry::{Domain, Precision, Region};
 use crate::kernel::footprint;
+use crate::machine::{ExchangeMethod, Machine};
 use crate::program::{Core, LineOp, Op};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,6 +135,23 @@ impl Stage {
                 let strips = if self.ways() > 1 { 3 } else { 1 };
                 four_step.work_len(self.ways()) + strips * four_step.strip_len(*strip)
             }
+        }
+    }
+
+    /// The reals of each rank's window, if the stage's subgroups lie in nodes and it can exchange through one. With the
+    /// parts of its peers' that it touches, a rank then has no more resident than the exchange buffer would take.
+    pub fn window_len(&self, machine: &Machine) -> Option<usize> {
+        let Subgroup { size, step, .. } = self.subgroup(0);
+        let is_in_node = size > 1 && machine.nodes.run_of_neighbours(size, step) == size;
+        if !is_in_node || machine.exchange != ExchangeMethod::Pairwise {
+            return None;
+        }
+        match &self.kind {
+            StageKind::Transpose(transpose) => Some(WINDOW_SLOTS * transpose.half_len()),
+            StageKind::RoundTrip(trip) if trip.keeps_rows(&self.before, &self.after) => {
+                Some(TRIP_SLOTS.min(trip.most_rounds(&self.before)) * trip.slot(&self.before, &self.after).messages)
+            }
+            _ => None,
         }
     }
 

@@ -23,6 +23,8 @@ use crate::geometry::{Dims, Region, Tiling, View};
 /// and only a queue behind those keeps a slow link busy.
 const FEWEST_SLOTS: usize = 3;
 pub const MOST_TRANSPOSE_SLOTS: usize = 7;
+/// In a window, one round is packed, one is read by the peers, and they have yet to say so of one.
+pub const WINDOW_SLOTS: usize = FEWEST_SLOTS;
 /// Between nodes, messages grow to this many times the smallest while that leaves this many bands to overlap.
 const GROWTH: usize = 4;
 const FEWEST_BANDS: usize = 8;
