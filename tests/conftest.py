@@ -46,3 +46,32 @@ def logging_messages(tmp_path_factory):
     compiler = os.environ.get("MPICC", "mpicc")
     subprocess.run([compiler, "-shared", "-fPIC", "-o", library, ROOT / "tests/messages.c"], check=True)
     return ("env", f"LD_PRELOAD={library}")
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """The installation that VASTFFT_PREFIX names, or else a new one."""
+    if "VASTFFT_PREFIX" in os.environ:
+        return Path(os.environ["VASTFFT_PREFIX"])
+    folder = tmp_path_factory.mktemp("prefix")
+    subprocess.run([ROOT / "launch/install", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shell(prefix):
+    """Runs a line as a user would, with the compilers of the installation's MPI first on the path, or of another."""
+    env = os.environ | {
+        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
+        "CMAKE_PREFIX_PATH": str(prefix),
+        "SOURCES": str(ROOT / "tests/c"),
+    }
+    mpicc = subprocess.check_output(["pkg-config", "--variable=mpicc", "vastfft"], env=env, text=True).strip()
+
+    def run(line, mpi=Path(mpicc).parent, cwd=None):
+        path = {"PATH": f"{mpi}:{env['PATH']}"} if mpi else {}
+        done = subprocess.run(["bash", "-ec", line], env=env | path, cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run

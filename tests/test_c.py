@@ -1,12 +1,11 @@
 """The libraries for C and Fortran, as launch/install leaves them, from a folder outside the checkout.
 
-VASTFFT_PREFIX names an installation; without it one is made. Another MPI's mpicc is beside VASTFFT_WRONG_LAUNCHER.
+Another MPI's mpicc is beside VASTFFT_WRONG_LAUNCHER.
 """
 
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,34 +16,6 @@ pytestmark = [pytest.mark.any_mpi, pytest.mark.xdist_group("c")]
 PAGE = (ROOT / "docs/c.md").read_text()
 STRICT = "-Wall -Wextra -pedantic -Werror"
 LANGUAGES = {"c": "mpicc", "fortran": "mpifort"}
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    if "VASTFFT_PREFIX" in os.environ:
-        return Path(os.environ["VASTFFT_PREFIX"])
-    folder = tmp_path_factory.mktemp("prefix")
-    subprocess.run([ROOT / "launch/install", folder], check=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def shell(prefix):
-    """Runs a line as a user would, with the compilers of the installation's MPI first on the path, or of another."""
-    env = os.environ | {
-        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
-        "CMAKE_PREFIX_PATH": str(prefix),
-        "SOURCES": str(ROOT / "tests/c"),
-    }
-    mpicc = subprocess.check_output(["pkg-config", "--variable=mpicc", "vastfft"], env=env, text=True).strip()
-
-    def run(line, mpi=Path(mpicc).parent, cwd=None):
-        path = {"PATH": f"{mpi}:{env['PATH']}"} if mpi else {}
-        done = subprocess.run(["bash", "-ec", line], env=env | path, cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    return run
 
 
 def launch(vastfft, ranks, *argv):

@@ -11,6 +11,7 @@ from harness import ROOT
 CRATES = {
     "core": ROOT / "crates/core/src",
     "vastfft": ROOT / "src",
+    "fftw": ROOT / "crates/fftw/src",
     "python": ROOT / "python/src",
     "c": ROOT / "crates/capi/src",
 }

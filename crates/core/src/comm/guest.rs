@@ -1,6 +1,10 @@
 //! MPI for a library inside an interpreter or a C program: loaded by `dlopen`, called from any thread, and perhaps started and
 //! ended by someone else.
 
+use std::any::Any;
+use std::ffi::{c_int, c_void};
+use std::rc::Rc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use mpi::environment::{is_finalized, is_initialized, threading_support};
@@ -10,6 +14,7 @@ use mpi::{Threading, ffi};
 
 use super::launcher::wait_to_speak;
 use super::over_mpi::must;
+use super::roll::copy_nothing;
 use super::{Comm, Roll, World, check_same_mpi};
 use crate::error::{Cause, Error, Result};
 
@@ -65,6 +70,45 @@ pub fn from_fortran(handle: i32) -> Result<RawComm> {
 /// # Safety
 /// The handle is that of a live communicator, or `MPI_COMM_NULL`, or zero.
 pub unsafe fn join(communicator: RawComm) -> Result<Comm> {
+    // SAFETY: the caller's promise.
+    unsafe { rank_and_size(communicator).map(|_| Comm::duplicate_raw(communicator)) }
+}
+
+/// What `make` has made of a communicator's ranks. It is made once, which is collective, and kept until the program
+/// frees the communicator. A process keeps values of one type only.
+///
+/// # Safety
+/// As [`join`], and no other thread is inside MPI.
+pub unsafe fn kept_with<V: 'static>(communicator: RawComm, make: impl FnOnce(Comm) -> Result<V>) -> Result<Rc<V>> {
+    static KEY: OnceLock<c_int> = OnceLock::new();
+    unsafe extern "C" fn forget(_: RawComm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
+        // SAFETY: MPI passes the box that was set below, once.
+        drop(unsafe { Box::from_raw(value.cast::<Rc<dyn Any>>()) });
+        ffi::MPI_SUCCESS as c_int
+    }
+    // SAFETY: the caller's promise. Only this function sets the attribute.
+    unsafe {
+        rank_and_size(communicator)?;
+        let key = *KEY.get_or_init(|| {
+            let mut key = 0;
+            must(ffi::MPI_Comm_create_keyval(Some(copy_nothing), Some(forget), &mut key, std::ptr::null_mut()));
+            key
+        });
+        let (mut kept, mut is_set) = (std::ptr::null_mut::<Rc<dyn Any>>(), 0);
+        must(ffi::MPI_Comm_get_attr(communicator, key, (&raw mut kept).cast(), &mut is_set));
+        if is_set == 0 {
+            kept = Box::into_raw(Box::new(Rc::new(make(Comm::duplicate_raw(communicator))?) as Rc<dyn Any>));
+            must(ffi::MPI_Comm_set_attr(communicator, key, kept.cast()));
+        }
+        Ok(Rc::clone(&*kept).downcast().expect("a process keeps values of one type only"))
+    }
+}
+
+/// This process's rank in a C program's communicator, and their number. Local.
+///
+/// # Safety
+/// As [`join`].
+pub unsafe fn rank_and_size(communicator: RawComm) -> Result<(usize, usize)> {
     check_running()?;
     // SAFETY: the caller's promise. A handle is a number or a pointer, for which zero is a value.
     unsafe {
@@ -76,7 +120,10 @@ pub unsafe fn join(communicator: RawComm) -> Result<Comm> {
         if is_inter != 0 {
             return Err(Error::invalid("the communicator is an intercommunicator").with_help("merge its two groups"));
         }
-        Ok(Comm::duplicate_raw(communicator))
+        let (mut rank, mut size) = (0, 0);
+        must(ffi::MPI_Comm_rank(communicator, &mut rank));
+        must(ffi::MPI_Comm_size(communicator, &mut size));
+        Ok((rank as usize, size as usize))
     }
 }
 

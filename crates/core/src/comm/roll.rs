@@ -144,7 +144,7 @@ fn leave_before_mpi_ends() {
     }
 }
 
-unsafe extern "C" fn copy_nothing(
+pub(super) unsafe extern "C" fn copy_nothing(
     _: ffi::MPI_Comm,
     _: c_int,
     _: *mut c_void,

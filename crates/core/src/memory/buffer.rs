@@ -78,12 +78,19 @@ fn from_mapping(bytes: usize) -> Option<(NonNull<u8>, Allocation)> {
     // SAFETY: a new anonymous mapping, at an address that the system picks, touches nothing that exists.
     let mapping = unsafe { mm::mmap_anonymous(std::ptr::null_mut(), mapped, access, MapFlags::PRIVATE) }.ok()?;
     let start = mapping.cast::<u8>().map_addr(|address| address.next_multiple_of(slack.max(1)));
-    #[cfg(target_os = "linux")]
-    // SAFETY: the range lies in the mapping, and advice changes no contents. A refusal costs only speed.
-    unsafe {
-        _ = mm::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, mm::Advice::LinuxHugepage);
-    }
+    advise_huge_pages(start, bytes);
     Some((NonNull::new(start)?, Allocation::Mapping(mapping, mapped)))
+}
+
+/// Asks for huge pages wherever one lies wholly in these bytes, so that filling them takes no more memory.
+pub fn advise_huge_pages(start: *mut u8, bytes: usize) {
+    let first = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
+    let whole = (start.addr() + bytes).saturating_sub(first.addr()) / HUGE_PAGE * HUGE_PAGE;
+    #[cfg(target_os = "linux")]
+    if whole > 0 {
+        // SAFETY: advice changes no contents, wherever it points. A refusal costs only speed.
+        _ = unsafe { mm::madvise(first.cast(), whole, mm::Advice::LinuxHugepage) };
+    }
 }
 
 impl<T> Drop for Buffer<T> {

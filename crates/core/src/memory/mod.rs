@@ -14,7 +14,7 @@ mod strided;
 
 pub use arena::Arena;
 pub use block::Block;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, advise_huge_pages};
 pub use limits::{Limits, USABLE};
 pub use pool::{PerThread, Pool};
 pub use resident::{forget_peak, peak_resident_bytes, resident_bytes, return_freed_memory};
@@ -23,3 +23,4 @@ pub use stores::{StoreRace, Stores};
 pub use strided::{Borrowed, Strided};
 
 pub use crate::geometry::Real;
+pub use crate::simd::prefetch;

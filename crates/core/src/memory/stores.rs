@@ -21,7 +21,7 @@ impl Stores {
     /// # Safety
     /// As [`std::ptr::copy_nonoverlapping`]. [`settle`](Self::settle) comes before any other use of the target.
     #[inline]
-    pub(super) unsafe fn copy<T>(self, from: *const T, to: *mut T, count: usize) {
+    pub unsafe fn copy<T>(self, from: *const T, to: *mut T, count: usize) {
         if self == Self::Streaming && align_of::<T>() >= 4 {
             // SAFETY: the caller's promise; such values are whole, aligned words.
             return unsafe { stream(from.cast(), to.cast(), count * size_of::<T>() / 4) };
@@ -32,7 +32,7 @@ impl Stores {
 
     /// Puts this thread's copies in order with what follows them.
     #[inline]
-    pub(super) fn settle(self) {
+    pub fn settle(self) {
         if self == Self::Streaming {
             end_streaming();
         }
