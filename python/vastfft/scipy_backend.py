@@ -24,6 +24,7 @@ __ua_domain__ = "numpy.scipy.fft"
 
 _OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 _DTYPES = {(False, False): "f", (False, True): "d", (True, False): "F", (True, True): "D"}
+_COMPUTED = frozenset(map(np.dtype, _DTYPES.values()))
 # Fewer values are transformed before another thread would have woken.
 _THREADED_FROM = 1 << 15
 
@@ -56,6 +57,11 @@ class _Call(NamedTuple):
     norm: str
     orthogonalize: bool
     threads: int
+
+
+class _Request(NamedTuple):
+    call: _Call
+    overwrites: bool
 
 
 def _functions() -> Iterable[tuple[str, _Function]]:
@@ -110,79 +116,95 @@ def _take(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NDArray[A
     function = _FUNCTIONS.get(name)
     if function is None:
         raise _Declined("not an FFT, DCT or DST")
-    given = dict(zip(function.parameters, args, strict=False), **kwargs)
-    if given.get("plan") is not None:
+    original, options = args[0] if args else kwargs["x"], args[1:]
+    if not args:
+        kwargs = {key: value for key, value in kwargs.items() if key != "x"}
+    if kwargs.get("plan") is not None:
         raise _Declined("a plan of another backend")
-    original = given["x"]
     if not isinstance(original, np.ndarray) and hasattr(original, "__dlpack__"):
         raise _Declined("an array of another library")
     try:
         x = _floating(original)
-        call = _understood(function, x, given)
+        facts = (name, x.shape, x.dtype.char, _default_workers() if x.size >= _THREADED_FROM else 1, *options)
+        try:
+            call, overwrites = _remembered(*facts, **kwargs)
+        except TypeError:
+            # Lists cannot be remembered.
+            call, overwrites = _understood(*facts, **kwargs)
     except (TypeError, ValueError, IndexError) as error:
         raise _Faulty("wrong arguments") from error
-    is_expendable = bool(given.get("overwrite_x")) or (isinstance(original, np.ndarray) and _is_copy(x, original))
+    is_expendable = overwrites or (x is not original and _is_copy(x, original))
     if function.hermitian and function.inverse and x.dtype.kind == "c":
         x, is_expendable = np.conjugate(x), True
     result = _transform(x, call, is_expendable)
     return np.conjugate(result, out=result) if function.hermitian and not function.inverse else result
 
 
-def _is_copy(x: NDArray[Any], original: NDArray[Any]) -> bool:
-    return x is not original and not np.may_share_memory(x, original)
+def _is_copy(x: NDArray[Any], original: Any) -> bool:
+    return isinstance(original, np.ndarray) and not np.may_share_memory(x, original)
 
 
 def _floating(values: Any) -> NDArray[Any]:
     """The values in the type that SciPy computes in, aligned and in this machine's byte order."""
     x = np.asarray(values)
+    if x.dtype in _COMPUTED and x.flags.aligned:
+        return x
     if x.dtype.char in "gG":
         raise _Declined("long double")
-    dtype = x.dtype.char if x.dtype.char in "fdFD" else "f" if x.dtype.char == "e" else "d"
-    return x.astype(dtype, copy=not x.flags.aligned)
+    return x.astype(x.dtype.char if x.dtype.char in "fdFD" else "f" if x.dtype.char == "e" else "d")
 
 
 def _integers(values: Any) -> list[int]:
     return [operator.index(value) for value in (values if isinstance(values, Iterable) else [values])]
 
 
-def _understood(function: _Function, x: NDArray[Any], given: dict[str, Any]) -> _Call:
-    """Raises ValueError, TypeError or IndexError wherever SciPy would raise anything."""
-    halves = function.family == "rfft"
+def _understood(name: str, shape: tuple[int, ...], dtype: str, workers: int, /, *args: Any, **kwargs: Any) -> _Request:
+    """Raises ValueError, TypeError or IndexError wherever SciPy would raise anything. `workers` is the default."""
+    function = _FUNCTIONS[name]
+    given = dict(zip(function.parameters[1:], args, strict=False), **kwargs)
+    halves, is_complex = function.family == "rfft", dtype in "FD"
     if "axis" in function.parameters:
         axes = [operator.index(given.get("axis", -1))]
         lengths = None if given.get("n") is None else [operator.index(given["n"])]
     else:
         listed = given.get("axes", function.default_axes)
         lengths = None if given.get("s") is None else _integers(given["s"])
-        axes = list(range(-(x.ndim if lengths is None else len(lengths)), 0)) if listed is None else _integers(listed)
+        axes = list(range(-(len(shape) if lengths is None else len(lengths)), 0)) if listed is None else _integers(listed)
         if lengths is not None:
-            lengths = [x.shape[axis] if n == -1 else n for axis, n in zip(axes, lengths, strict=True)]
-    stored = [x.shape[axis] for axis in axes]
+            lengths = [shape[axis] if n == -1 else n for axis, n in zip(axes, lengths, strict=True)]
+    stored = [shape[axis] for axis in axes]
     if lengths is None:
         lengths = [*stored[:-1], 2 * (stored[-1] - 1)] if halves and function.inverse else stored
-    axes = [axis % x.ndim for axis in axes]
+    axes = [axis % len(shape) for axis in axes]
 
     norm = "backward" if given.get("norm") is None else given["norm"]
     kind = operator.index(given.get("type", 2))
     shortest = 2 if (function.family, kind) == ("dct", 1) else 1
     if min(lengths) < shortest or len(set(axes)) < len(axes) or norm not in _OPPOSITE_NORM or not 1 <= kind <= 4:
         raise ValueError
-    if halves and not function.inverse and x.dtype.kind == "c":
+    if halves and not function.inverse and is_complex:
         raise TypeError
     orthogonalize = given.get("orthogonalize")
-    if orthogonalize is None or (x.dtype.kind == "c" and not _scipy_orthogonalizes_complex()):
+    if orthogonalize is None or (is_complex and not _scipy_orthogonalizes_complex()):
         orthogonalize = norm == "ortho"
     norm = _OPPOSITE_NORM[norm] if function.hermitian else norm
-    threads = _threads(given.get("workers"))
-    threads = threads if x.size >= _THREADED_FROM else 1
-    return _Call(function.family, kind, function.inverse, (*axes,), (*lengths,), norm, bool(orthogonalize), threads)
+    threads = _threads(workers if given.get("workers") is None else given["workers"])
+    threads = threads if math.prod(shape) >= _THREADED_FROM else 1
+    call = _Call(function.family, kind, function.inverse, (*axes,), (*lengths,), norm, bool(orthogonalize), threads)
+    return _Request(call, bool(given.get("overwrite_x")))
+
+
+# Reading the arguments takes longer than a short transform does.
+_remembered = functools.lru_cache(maxsize=256, typed=True)(_understood)
+
+
+def _default_workers() -> int:
+    import scipy.fft
+
+    return int(scipy.fft.get_workers())
 
 
 def _threads(workers: Any) -> int:
-    import scipy.fft
-
-    if workers is None:
-        workers = scipy.fft.get_workers()
     if operator.index(workers) == 1:
         return 1
     cores = os.cpu_count() or 1
@@ -193,7 +215,7 @@ def _threads(workers: Any) -> int:
 
 
 def _transform(x: NDArray[Any], call: _Call, is_expendable: bool) -> NDArray[Any]:
-    shape, dtype = _result_shape_and_dtype(x, call)
+    shape, dtype = _result_shape_and_dtype(x.shape, x.dtype.char, call)
     if x.size == 0:
         return np.zeros(shape, dtype)
     if x.ndim > _native.MAX_DIMS:
@@ -204,14 +226,15 @@ def _transform(x: NDArray[Any], call: _Call, is_expendable: bool) -> NDArray[Any
     return result
 
 
-def _result_shape_and_dtype(x: NDArray[Any], call: _Call) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    shape = list(x.shape)
+@functools.lru_cache(maxsize=256)
+def _result_shape_and_dtype(stored: tuple[int, ...], dtype: str, call: _Call) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    shape = list(stored)
     for axis, length in zip(call.axes, call.lengths, strict=True):
         shape[axis] = length
     if call.family == "rfft" and not call.inverse:
         shape[call.axes[-1]] = call.lengths[-1] // 2 + 1
-    is_complex = {"fft": True, "rfft": not call.inverse}.get(call.family, x.dtype.kind == "c")
-    return tuple(shape), np.dtype(_DTYPES[is_complex, x.dtype.char in "dD"])
+    is_complex = {"fft": True, "rfft": not call.inverse}.get(call.family, dtype in "FD")
+    return tuple(shape), np.dtype(_DTYPES[is_complex, dtype in "dD"])
 
 
 def _axis_by_axis(x: NDArray[Any], call: _Call) -> NDArray[Any]:

@@ -55,7 +55,7 @@ impl LevelSums {
         };
         match block.as_packed() {
             Some(reals) => add(reals),
-            None => block.for_each_row(|_, row| add(row)),
+            None => block.for_each_stretch(|_, reals| add(reals)),
         }
         level.0[6] = block.region().count() as f64;
         level

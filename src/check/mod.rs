@@ -53,12 +53,16 @@ fn chains(program: &Program) -> Vec<Range<usize>> {
     chains
 }
 
-/// Each axis's length where the chain starts, and its op.
-fn axes<'a>(program: &'a Program, chain: &Range<usize>) -> Vec<(usize, Option<&'a LineOp>)> {
+/// The length of each axis of `shape`, where the chain starts, and its op.
+fn axes<'a>(program: &'a Program, chain: &Range<usize>, shape: &Dims) -> Vec<(usize, Option<&'a LineOp>)> {
     let along =
         |axis: usize| program.ops[chain.clone()].iter().filter_map(|op| op.as_line()).find(|line| line.0 == axis);
-    let shape = program.state_after(chain.start).0;
     shape.iter().enumerate().map(|(axis, &len)| (len, along(axis).map(|line| line.1))).collect()
+}
+
+/// The array's shape at each place.
+fn shapes(program: &Program) -> Vec<Dims> {
+    program.states().map(|state| state.0).collect()
 }
 
 /// The places at which the check must be shown every value once, in rising order.
@@ -75,7 +79,8 @@ pub fn sums(program: &Program) -> usize {
 
 /// The memory that a [`Check`] keeps, and what it takes beside that while it is made.
 pub fn bytes(program: &Program, threads: usize) -> (usize, usize) {
-    let axes = chains(program).into_iter().flat_map(|chain| axes(program, &chain));
+    let shapes = shapes(program);
+    let axes = chains(program).into_iter().flat_map(|chain| axes(program, &chain, &shapes[chain.start]));
     let each = axes.map(|(len, line)| weights::bytes(len, line, threads));
     each.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
@@ -99,13 +104,14 @@ pub fn failure(estimate: f64, tolerance: f64) -> Error {
 pub struct Findings {
     /// The worst chain's error, relative to its result if nothing had cancelled. Infinite if a value was not finite.
     pub error: f64,
-    /// Each probe's place, and the root mean square of the values there.
+    /// Each probe's place, in rising order, and the root mean square of the values there.
     levels: Vec<(usize, f64)>,
 }
 
 impl Findings {
     pub fn level_at(&self, place: usize) -> Option<f64> {
-        self.levels.iter().find(|level| level.0 == place).map(|level| level.1)
+        let level = self.levels.get(self.levels.partition_point(|level| level.0 < place))?;
+        (level.0 == place).then_some(level.1)
     }
 }
 
@@ -140,8 +146,9 @@ pub struct Check {
 impl Check {
     /// Local. Every rank and every run makes the same weights.
     pub fn new(program: &Program, threads: usize) -> Result<Self> {
+        let shapes = shapes(program);
         let chain = |chain: Range<usize>| {
-            let axes = axes(program, &chain);
+            let axes = axes(program, &chain, &shapes[chain.start]);
             let lines = || axes.iter().filter_map(|axis| axis.1);
             let is_real = lines().any(takes_real_part);
             let pairs = axes.iter().zip(1..).map(|(&(len, line), seed)| weights::pair(len, line, is_real, seed));
@@ -149,7 +156,7 @@ impl Check {
             let probe = |place: usize, weights: Vec<AxisWeights>| -> Result<Probe> {
                 let tally =
                     || Ok(Tally { sums: [0.0; SUMS], recent: weights.iter().map(AxisWeights::recent).collect() });
-                let count = program.state_after(place).0.product() as f64;
+                let count = shapes[place].product() as f64;
                 Ok(Probe { place, count, threads: PerThread::new(threads, tally)?, weights })
             };
             let gain: f64 =
@@ -166,14 +173,19 @@ impl Check {
         self.chains.iter().flat_map(|chain| &chain.probes)
     }
 
+    fn probes_at(&self, place: usize) -> impl Iterator<Item = &Probe> {
+        let first = self.chains.partition_point(|chain| chain.probes[1].place < place);
+        self.chains[first..].iter().take(2).flat_map(|chain| &chain.probes).filter(move |probe| probe.place == place)
+    }
+
     /// Whether it looks at the array as it is at a place.
     pub fn looks_at(&self, place: usize) -> bool {
-        self.probes().any(|probe| probe.place == place)
+        self.probes_at(place).next().is_some()
     }
 
     /// Takes in a block of the array as it is at a place.
     pub fn look<T: Real>(&self, place: usize, thread: usize, block: &Block<'_, T>) {
-        self.probes().filter(|probe| probe.place == place).for_each(|probe| probe.look(thread, block));
+        self.probes_at(place).for_each(|probe| probe.look(thread, block));
     }
 
     /// Takes in a block of the input if its sums are finite, which proves that its values are. Says whether it did.

@@ -87,6 +87,12 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
                 compiled.widen();
                 "the result is so small that single precision loses it in rounding".to_owned()
             }
+            Soundness::NeedsBits => {
+                compiled.copies_bits = true;
+                monitor
+                    .tell(Event::Note("the integers are too large for doubles, so they are copied again as they are"));
+                continue;
+            }
             Soundness::NeedsFiner(tolerance) => {
                 compiled.refine(tolerance);
                 format!("the input mostly cancels, and needs a tolerance of {:.0e}", tolerance.met)
@@ -151,7 +157,7 @@ fn run_and_publish(
         Precision::Double => execute::<f64>(compiled, plan, output.as_mut(), journal, monitor)?,
     };
     if let Soundness::Sound(_) = verdict {
-        publish(compiled, output, &journal.sums, claims, monitor.comm)?;
+        publish(compiled, output, &journal.sums, claims)?;
         monitor.book(Account::Write);
     }
     Ok(verdict)

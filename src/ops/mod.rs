@@ -18,7 +18,7 @@ pub use options::{
     ResampleOptions,
 };
 pub use picture::DRAWING_BYTES;
-pub use power::Shells;
+pub use power::{Series, Shells, Table};
 pub use preview::Reduction;
 pub use propagate::{Multiplier, Propagation, SampledKernel, TransferFunction};
 pub use resample::resampling;

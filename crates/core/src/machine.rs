@@ -8,6 +8,8 @@ const MIB: usize = 1 << 20;
 /// A run that is written shares pages, stripes and locks with other ranks' runs. So up to this many of its bytes
 /// cost this many times more than the rest: within one node, and where locks pass between nodes.
 const CONTENDED_BYTES: usize = 512 * KIB;
+/// How much slower than reading it is to decode a chunk.
+const DECODING_SLOWDOWN: f64 = 8.0;
 const CONTENTION: [f64; 2] = [0.5, 3.0];
 /// Few networks keep their rate as all nodes talk to all. On eight times the nodes, a link gets half as much through.
 const CONGESTION: f64 = 1.0 / 3.0;
@@ -184,7 +186,12 @@ impl Machine {
         runs as f64 * (bytes as f64 / self.file_rate() + self.rates.file_run_seconds)
     }
 
-    /// The time for it to write them.
+    /// The time for it to decode chunks of this many bytes once more.
+    pub fn decode_seconds(&self, bytes: usize) -> f64 {
+        DECODING_SLOWDOWN * bytes as f64 / self.file_rate()
+    }
+
+    /// The time for it to write `runs` runs of `bytes` each.
     pub fn write_seconds(&self, runs: usize, bytes: usize) -> f64 {
         let contended = runs.saturating_sub(1) * bytes.min(CONTENDED_BYTES);
         self.read_seconds(runs, bytes)

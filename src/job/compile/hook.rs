@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::geometry::Precision;
 use crate::memory::{Block, Real};
+use crate::store::Source;
 
 /// One call of a hook. Every value is shown once, in some block, on some rank.
 pub struct Visit<'a, 'b, T> {
@@ -86,20 +87,35 @@ impl dyn AnyHook {
     }
 }
 
-/// From the sums of a job's last hook to the bytes of its output, and then of each extra file. Runs on rank 0.
-pub type Render = Box<dyn Fn(&[f64]) -> Result<Vec<Vec<u8>>>>;
+/// One call for the contents of a summary's file, on rank 0.
+pub struct Rendering<'a> {
+    /// 0 for the job's output. The extra files follow.
+    pub file: usize,
+    /// Of the job's last hook.
+    pub sums: &'a [f64],
+    /// If the summary needs it.
+    pub result: Option<&'a Source>,
+    /// Adds to the file's end.
+    pub append: &'a mut dyn FnMut(&[u8]) -> Result<()>,
+}
 
-/// From the same sums to the root mean square of the values that they cover, and of those behind the weakest entry.
+pub type Render = Box<dyn Fn(Rendering<'_>) -> Result<()>>;
+
+/// From the last hook's sums to the root mean square of the values that they cover, and of those behind the weakest entry.
 pub type Measure = Box<dyn Fn(&[f64]) -> [Option<f64>; 2]>;
 
-/// The output of a job that writes no array.
+/// The output of a job that publishes no array.
 pub struct Summary {
     /// Of the table, for the report.
     pub shape: Vec<usize>,
     /// Written beside the job's output and under the same rules, such as a plot.
     pub extra_files: Vec<PathBuf>,
+    /// The sums are not enough, so the job's result is kept in a hidden file until the summary is written.
+    pub needs_result: bool,
     /// The most memory that rendering takes. The array is gone by then.
     pub bytes: usize,
+    /// About the disk space of its files, where that matters.
+    pub file_bytes: usize,
     pub levels: Measure,
     pub render: Render,
 }

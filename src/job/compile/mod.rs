@@ -26,13 +26,19 @@ use crate::store::{ArrayName, Contents, Dtype, Metadata, Source};
 pub struct StepSequence {
     pub(in crate::job) source: Source,
     pub(in crate::job) program: Program,
+    /// The shape and the domain after the ops so far.
+    state: (Dims, Domain),
 }
 
 impl StepSequence {
+    fn new(source: Source, program: Program) -> Self {
+        Self { source, state: program.output(), program }
+    }
+
     fn open(name: &str, fill: Option<f64>) -> Result<Self> {
         let source = Source::open(&ArrayName::parse(name)?, fill)?;
         let program = Program::new(*source.shape(), source.dtype().domain(), source.dtype().precision());
-        Ok(Self { source, program })
+        Ok(Self::new(source, program))
     }
 
     pub fn source(&self) -> &Source {
@@ -46,12 +52,12 @@ impl StepSequence {
 
     /// The shape after the ops so far.
     pub fn shape(&self) -> Dims {
-        self.program.output().0
+        self.state.0
     }
 
     /// The domain after the ops so far.
     pub fn domain(&self) -> Domain {
-        self.program.output().1
+        self.state.1
     }
 
     /// Transforms every line along an axis. Two transforms of one axis with only hooks between them are fused, and
@@ -60,6 +66,7 @@ impl StepSequence {
         let shape = self.shape();
         assert_eq!((shape[axis], self.domain()), (line.input.len, line.input.domain), "the op fits the array");
         checked_shape(&shape.with(axis, line.length.max(line.output.len)))?;
+        self.state = (shape.with(axis, line.output.len), line.output.domain);
         self.program.ops.push(Op::Line(axis, line));
         Ok(())
     }
@@ -69,7 +76,8 @@ impl StepSequence {
         if self.domain() == Domain::Complex {
             return;
         }
-        let Some((axis, _)) = self.program.lines().last() else { return self.program.domain = Domain::Complex };
+        self.state.1 = Domain::Complex;
+        let Some((axis, _)) = self.program.lines().next_back() else { return self.program.domain = Domain::Complex };
         let mut copy = LineOp::plain(Core::Copy, self.shape()[axis], Domain::Real);
         copy.output.domain = Domain::Complex;
         self.program.ops.push(Op::Line(axis, copy));
@@ -90,6 +98,8 @@ pub struct CompiledJob {
     /// What is known of the array so far. Its record becomes the output's attributes.
     pub metadata: Metadata,
     pub(in crate::job) operands: Vec<StepSequence>,
+    /// The hook that each operand serves, and the array's shape there.
+    uses: Vec<(usize, Dims)>,
     /// Numbered as the program's `Op::Hook`s are.
     pub(in crate::job) hooks: Vec<Attached>,
     pub(in crate::job) summary: Option<Summary>,
@@ -99,6 +109,8 @@ pub struct CompiledJob {
     pub(in crate::job) is_checked: bool,
     /// It works in double precision for an output in single.
     pub(in crate::job) is_widened: bool,
+    /// It converts 64-bit integers that doubles have turned out not to hold.
+    pub(in crate::job) copies_bits: bool,
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
@@ -123,14 +135,15 @@ impl CompiledJob {
     pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
         self.array.program.ops.push(Op::Hook(self.hooks.len()));
         let place = operand.is_some().then_some(self.operands.len());
+        self.uses.extend(place.map(|_| (self.hooks.len(), self.array.shape())));
         let (gain, needs_whole_lines) = (hook.gain(), hook.needs_whole_lines());
         self.hooks.push(Attached { gain, needs_whole_lines, hook: Box::new(hook), operand: place });
         self.operands.extend(operand);
     }
 
-    /// Ends the job with files made from the last hook's sums. No array is written.
+    /// Ends the job with files made from the last hook's sums. No array is published.
     pub fn summarize(&mut self, summary: Summary) {
-        self.array.program.discards_result = true;
+        self.array.program.discards_result = !summary.needs_result;
         self.summary = Some(summary);
     }
 
@@ -153,7 +166,8 @@ impl CompiledJob {
     }
 
     pub(in crate::job) fn output_precision(&self) -> Precision {
-        if self.is_widened { Precision::Single } else { self.precision() }
+        let is_published = self.summary.is_none() || !self.writes_array();
+        if self.is_widened && is_published { Precision::Single } else { self.precision() }
     }
 
     /// Has the job do its work in double precision. Its output stays as it was.
@@ -177,7 +191,7 @@ impl CompiledJob {
 
     /// The shape and the domain of the result.
     pub(in crate::job) fn result(&self) -> (Dims, Domain) {
-        self.nufft.as_ref().map_or(self.array.program.output(), |problem| (problem.shape, Domain::Complex))
+        self.nufft.as_ref().map_or(self.array.state, |problem| (problem.shape, Domain::Complex))
     }
 
     /// What the user should be told once.
@@ -188,10 +202,7 @@ impl CompiledJob {
 
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
     pub(in crate::job) fn use_of(&self, operand: usize) -> (usize, Dims, Dims) {
-        let hook = self.hooks.iter().position(|step| step.operand == Some(operand)).expect("an operand has a hook");
-        let program = &self.array.program;
-        let array_shape = program.state_after(program.ops.iter().take_while(|op| **op != Op::Hook(hook)).count()).0;
-        let shape = self.operands[operand].shape();
+        let ((hook, array_shape), shape) = (self.uses[operand], self.operands[operand].shape());
         let leading = std::iter::repeat_n(1, array_shape.len() - shape.len());
         (hook, leading.chain(shape.iter().copied()).collect(), array_shape)
     }
@@ -200,7 +211,12 @@ impl CompiledJob {
         self.is_conversion && self.emit.is_none() && !self.is_widened
     }
 
-    /// The array that the job writes, unless it writes a summary.
+    /// As its output, or for a summary to be made from.
+    pub(in crate::job) fn writes_array(&self) -> bool {
+        !self.array.program.discards_result
+    }
+
+    /// The array that the job writes.
     pub(in crate::job) fn contents(&self) -> Option<Contents> {
         let (shape, domain) = self.result();
         let dtype = match self.emit {
@@ -208,7 +224,7 @@ impl CompiledJob {
             Some(_) => Dtype::of(Domain::Real, self.output_precision()),
             None => Dtype::of(domain, self.output_precision()),
         };
-        self.summary.is_none().then(|| Contents { shape, dtype, metadata: self.metadata.clone() })
+        self.writes_array().then(|| Contents { shape, dtype, metadata: self.metadata.clone() })
     }
 
     /// Every file that the job reads.
@@ -247,12 +263,14 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
         metadata: array.source.metadata().clone(),
         array,
         operands: Vec::new(),
+        uses: Vec::new(),
         hooks: Vec::new(),
         summary: None,
         nufft: None,
         emit: job.emit,
         is_checked: job.check,
         is_widened: false,
+        copies_bits: false,
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
         precision_is_given: job.precision.is_some(),

@@ -1,11 +1,11 @@
 //! The step `power`.
 
 use super::CompiledJob;
-use super::hook::{Apply, Hook, Summary};
+use super::hook::{Apply, Hook, Rendering, Summary};
 use crate::error::{Error, Result};
 use crate::geometry::Precision;
 use crate::memory::Real;
-use crate::ops::{PowerOptions, Shells};
+use crate::ops::{PowerOptions, Series, Shells, Table};
 
 pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
     for axis in 0..compiled.array.shape().len() {
@@ -19,15 +19,23 @@ pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
     }
     let shells = Shells::new(options, &compiled.array.shape(), compiled.array.domain())?;
     shells.lines().try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
-    compiled.hook(shells.clone(), None);
-    let title = options.plot.is_some().then(|| format!("power spectrum of {}", compiled.array.source().name()));
+    let series = Series::of(&shells);
+    let needs_result = series.is_some();
+    match series {
+        Some(series) => compiled.hook(series, None),
+        None => compiled.hook(shells.clone(), None),
+    }
+    let title = format!("power spectrum of {}", compiled.array.source().name());
     compiled.summarize(Summary {
         shape: vec![shells.rows(), 3],
         extra_files: options.plot.iter().cloned().collect(),
-        bytes: shells.rendering_bytes(),
-        levels: Box::new(Shells::levels),
-        render: Box::new(move |sums| {
-            Ok([shells.csv(sums)?].into_iter().chain(title.iter().map(|title| shells.plot(title, sums))).collect())
+        needs_result,
+        bytes: Table::BYTES,
+        file_bytes: shells.rows() * Table::ROW_BYTES,
+        levels: if needs_result { Box::new(Series::levels) } else { Box::new(Shells::levels) },
+        render: Box::new(move |Rendering { file, sums, result, append }| {
+            let table = Table { shells: &shells, sums, delta: result };
+            if file == 0 { table.csv(append) } else { append(&table.plot(&title)?) }
         }),
     });
     Ok(())
@@ -49,5 +57,20 @@ impl Hook for Shells {
     fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
         let binning = self.binning();
         Ok(Box::new(move |visit| binning.add(visit.block, visit.sums)))
+    }
+}
+
+impl Hook for Series {
+    fn describe(&self) -> String {
+        "measure the spectrum, which then goes by way of a file into the table".to_owned()
+    }
+
+    fn sums(&self) -> usize {
+        Self::SUMS
+    }
+
+    fn prepare<T: Real>(&self, _: usize) -> Result<Apply<T>> {
+        let series = self.clone();
+        Ok(Box::new(move |visit| series.measure(visit.block, visit.sums)))
     }
 }

@@ -1,7 +1,7 @@
 //! The step `preview`.
 
 use super::CompiledJob;
-use super::hook::{Apply, Hook, Summary};
+use super::hook::{Apply, Hook, Rendering, Summary};
 use crate::error::Result;
 use crate::memory::Real;
 use crate::ops::{DRAWING_BYTES, PreviewOptions, Reduction};
@@ -23,9 +23,11 @@ pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
     compiled.summarize(Summary {
         shape: reduction.pixels(),
         extra_files: Vec::new(),
+        needs_result: false,
         bytes: DRAWING_BYTES,
+        file_bytes: 0,
         levels: Box::new(move |sums| [Some((sums.iter().sum::<f64>() / count).sqrt()), None]),
-        render: Box::new(move |sums| Ok(vec![reduction.png(&title, &names, sums)?])),
+        render: Box::new(move |Rendering { sums, append, .. }| append(&reduction.png(&title, &names, sums)?)),
     });
     Ok(())
 }

@@ -45,7 +45,7 @@ pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &
     let along = |axis: usize| settled(whole.clone(), options, undone[axis]);
 
     // Starting on the axis where the last step ended lets the two be fused. `irfft` ends on its half axis.
-    let follows = compiled.array.program.lines().last().is_some_and(|line| axes.iter().min() == Some(&line.0));
+    let follows = compiled.array.program.lines().next_back().is_some_and(|line| axes.iter().min() == Some(&line.0));
     let ascending = follows || (family == Family::Real && inverse);
     let first = along(axes[0]);
     for (place, (axis, line)) in first.lines(&shape, domain, ascending)?.into_iter().enumerate() {

@@ -81,6 +81,11 @@ impl Budget {
         })
     }
 
+    /// As [`with_fewer_threads`](Self::with_fewer_threads), unless the user has chosen their number.
+    pub fn with_threads_to_spare(self) -> impl Iterator<Item = Self> {
+        self.with_fewer_threads().take(if self.threads_are_given { 1 } else { usize::MAX })
+    }
+
     pub fn allows(&self, bytes: usize) -> bool {
         self.cap.is_none_or(|cap| bytes <= cap)
     }

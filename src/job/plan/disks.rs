@@ -25,7 +25,8 @@ pub fn check(
     scratch: Option<&Path>,
     held: Inherited,
 ) -> Result<()> {
-    let file = compiled.contents().map_or(0, |contents| contents.file_bytes());
+    let summary = compiled.summary.as_ref().map_or(0, |summary| summary.file_bytes);
+    let file = compiled.contents().map_or(0, |contents| contents.file_bytes()) + summary;
     let Inherited { passes: pass, in_scratch, in_output } = held;
     let folder = folder_of(output);
     // A scratch folder that does not exist yet will be made in its parent.

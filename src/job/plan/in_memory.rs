@@ -23,7 +23,8 @@ impl InMemory {
             (!operand.program.ops.is_empty()).then(|| schedule(&wiring::wired(compiled, operand), &request)).transpose()
         });
         let mut schedules = operands.collect::<Result<Vec<_>>>()?;
-        let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), ..request };
+        let chunk_shape = Some(compiled.array.source.chunk_shape()).filter(|chunk| chunk.product() > 1);
+        let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), chunk_shape, ..request };
         schedules.push(Some(schedule(&wiring::wired(compiled, &compiled.array), &request)?));
         let mut plan = Self { schedules, writing: None, write_run_bytes: None };
         if let Some(contents) = compiled.contents() {
@@ -85,7 +86,7 @@ impl InMemory {
         let operands = self.schedules[..compiled.operands.len()].iter().flatten();
         let operands: f64 = operands.map(|schedule| schedule.seconds_with_files(false)).sum();
         let Some(Regrouping { run_bytes, .. }) = self.writing else {
-            return operands + self.main().seconds_with_files(compiled.summary.is_none());
+            return operands + self.main().seconds_with_files(compiled.writes_array());
         };
         let (machine, bytes) =
             (self.main().machine(), self.main().output().local_reals() * compiled.precision().bytes());

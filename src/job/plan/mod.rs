@@ -64,7 +64,7 @@ impl Overhead {
             .for_each(|sequence| sequence.source.limit_staging(staging));
         let reading: usize = compiled.sequences().map(|sequence| sequence.source.working_bytes(budget.threads)).sum();
         let (kept, making) = wiring::bytes(compiled, budget.threads);
-        let writing = if compiled.summary.is_some() { 0 } else { Output::WORKING_BYTES };
+        let writing = if compiled.writes_array() { Output::WORKING_BYTES } else { 0 };
         Self {
             lasting: budget.baseline + budget.threads * THREAD_BYTES + reading + writing + kept,
             passing: making.max(compiled.summary.as_ref().map_or(0, |summary| summary.bytes)),
@@ -106,6 +106,15 @@ impl JobPlan {
 
     /// The plan that needs no scratch and no passes. It may be over the cap.
     fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
+        let in_memory = Self::in_memory(compiled, job, budget)?;
+        Ok(match conversion(compiled, budget.ranks) {
+            Some((conversion, _)) => Self::converting(compiled, budget, conversion),
+            None => in_memory,
+        })
+    }
+
+    /// Fails for counts or a grid that no plan can have.
+    fn in_memory(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         check_counts(budget)?;
         let room = Self::room(compiled, &budget);
         if let Some(problem) = &compiled.nufft {
@@ -114,12 +123,6 @@ impl JobPlan {
             return Ok(Overhead::of(compiled, &budget).plan(budget, Route::NonUniform(Box::new(batches)), bytes));
         }
         let route = InMemory::plan(compiled, budget.machine(), job.grid.as_deref())?;
-        if compiled.only_converts()
-            && let Some(contents) = compiled.contents()
-        {
-            let conversion = Conversion::new(&compiled.array.source, contents.dtype, budget.ranks);
-            return Ok(Self::converting(compiled, budget, conversion));
-        }
         let bytes = route.bytes(compiled);
         Ok(Overhead::of(compiled, &budget).plan(budget, Route::InMemory(route.into()), bytes))
     }
@@ -149,11 +152,23 @@ impl JobPlan {
         budget.cap.unwrap_or(usize::MAX).saturating_sub(Overhead::of(compiled, budget).lasting)
     }
 
+    /// A conversion goes the way of other jobs only where that spares it short writes, and if the cap allows.
     fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
-        let budgets = || budget.with_fewer_threads().take(if budget.threads_are_given { 1 } else { usize::MAX });
-        let can_spill = !compiled.only_converts() && compiled.nufft.is_none();
-        for budget in budgets() {
-            let whole = Self::whole(compiled, job, budget)?;
+        let Some((conversion, has_short_runs)) = conversion(compiled, budget.ranks) else {
+            return Self::computing(compiled, job, budget);
+        };
+        if has_short_runs && let Some(plan) = Self::computing(compiled, job, budget)? {
+            return Ok(Some(plan));
+        }
+        Self::in_memory(compiled, job, budget)?;
+        let mut plans = budget.with_threads_to_spare().map(|budget| Self::converting(compiled, budget, conversion));
+        Ok(plans.find(|plan| budget.allows(plan.bytes)))
+    }
+
+    fn computing(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
+        let can_spill = compiled.nufft.is_none();
+        for budget in budget.with_threads_to_spare() {
+            let whole = Self::in_memory(compiled, job, budget)?;
             if budget.allows(whole.bytes) && (budget.largest_array.is_none() || !can_spill) {
                 return Ok(Some(whole));
             }
@@ -163,7 +178,8 @@ impl JobPlan {
         }
         // Each thread's buffers come out of the units, so fewer may be faster.
         let seconds = |plan: &Self| if let Route::Passes(passes) = &plan.route { passes.seconds() } else { 0.0 };
-        let plans = budgets().filter_map(|budget| Self::in_passes(compiled, budget, &passes::route::best));
+        let plans =
+            budget.with_threads_to_spare().filter_map(|budget| Self::in_passes(compiled, budget, &passes::route::best));
         Ok(plans.min_by(|first, second| seconds(first).total_cmp(&seconds(second))))
     }
 
@@ -241,6 +257,16 @@ impl JobPlan {
                 .with_help("choose larger nodes, or plan for a number of ranks and a memory cap, for a job that spills to scratch")
         })
     }
+}
+
+/// How a job that only converts would be copied, and whether another way is to be sought first.
+fn conversion(compiled: &CompiledJob, ranks: usize) -> Option<(Conversion, bool)> {
+    if !compiled.only_converts() {
+        return None;
+    }
+    let dtype = compiled.contents()?.dtype;
+    let conversion = Conversion::new(&compiled.array.source, dtype, ranks);
+    Some((conversion, conversion.has_short_runs(dtype) && !compiled.copies_bits))
 }
 
 fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {

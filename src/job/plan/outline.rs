@@ -9,7 +9,8 @@ use crate::store::Dtype;
 
 impl Outline {
     pub(in crate::job) fn of(compiled: &CompiledJob, plan: &JobPlan) -> Self {
-        let (ranks, contents) = (plan.budget.ranks, compiled.contents());
+        let ranks = plan.budget.ranks;
+        let contents = if compiled.summary.is_some() { None } else { compiled.contents() };
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {
             shape: compiled.summary.as_ref().map_or(compiled.result().0.to_vec(), |summary| summary.shape.clone()),

@@ -10,13 +10,16 @@ use crate::program::{Op, Program};
 /// A sequence's program with the probes that neither the reading nor the writing of the array can serve.
 pub fn wired(compiled: &CompiledJob, sequence: &StepSequence) -> Program {
     let ops = &sequence.program.ops;
-    let is_written = std::ptr::eq(sequence, &compiled.array) && compiled.summary.is_none();
-    let mut program = sequence.program.clone();
-    let places = if compiled.is_checked { check::places(&program) } else { Vec::new() };
-    for place in places.into_iter().rev().filter(|&place| place > 0 && (place < ops.len() || !is_written)) {
-        program.ops.insert(place, Op::Hook(compiled.hooks.len() + place));
+    let is_written = std::ptr::eq(sequence, &compiled.array) && compiled.writes_array();
+    let places = if compiled.is_checked { check::places(&sequence.program) } else { Vec::new() };
+    let mut wired = Vec::new();
+    for (op, place) in ops.iter().zip(1..) {
+        wired.push(op.clone());
+        if places.binary_search(&place).is_ok() && (place < ops.len() || !is_written) {
+            wired.push(Op::Hook(compiled.hooks.len() + place));
+        }
     }
-    program
+    Program { ops: wired, ..sequence.program }
 }
 
 /// The memory that the hooks and probes keep, and what they take beside that while they are made.

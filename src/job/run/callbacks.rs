@@ -101,7 +101,8 @@ impl<T: Real> Callbacks<T> {
         }
     }
 
-    /// The hooks of a sequence's wired program. `operands` has an entry for each of the steps' hooks that needs one.
+    /// The hooks of a sequence's wired program. `operands` has an entry for each of the steps' hooks that needs one,
+    /// in their order.
     pub fn hooks<'a>(&'a self, sequence: usize, operands: &'a [(usize, Block<'a, T>)]) -> impl Hooks<T> + 'a {
         Wiring { callbacks: self, sequence, operands }
     }
@@ -187,7 +188,8 @@ impl<T: Real> Hooks<T> for Wiring<'_, T> {
         let Some(hook) = hooks.get(number) else {
             return self.callbacks.look(self.sequence, number - hooks.len(), thread, block);
         };
-        let operand = self.operands.iter().find(|operand| operand.0 == number).map(|operand| &operand.1);
+        let operand = self.operands.binary_search_by_key(&number, |operand| operand.0).ok();
+        let operand = operand.map(|place| &self.operands[place].1);
         (hook.apply)(Visit { thread, block, operand, sums: &mut hook.sums.get(thread) });
     }
 }

@@ -48,7 +48,11 @@ pub fn execute<T: Real>(
             return nufft::run::<T>(compiled, batches, callbacks.pool, output.expect("it writes an array"), monitor);
         }
     }
-    let verdict = verdict::judge(compiled, &callbacks.split(&journal.sums));
+    let sums = callbacks.split(&journal.sums);
+    if !matches!(plan.route, Route::Convert(_)) && verdict::may_have_rounded(compiled, &sums) {
+        return Ok(Soundness::NeedsBits);
+    }
+    let verdict = verdict::judge(compiled, &sums);
     monitor
         .together(verdict.map_err(|error| error.about(compiled.array.source.name())))
         .inspect_err(|_| journal.disown())

@@ -10,6 +10,7 @@ use crate::job::Emit;
 use crate::job::compile::CompiledJob;
 use crate::nufft::Tolerance;
 use crate::program::Op;
+use crate::store::Dtype;
 
 /// The share of a summary's weakest entry that may be rounding. Summaries are read on a logarithmic scale.
 const MOST_ROUNDING_IN_AN_ENTRY: f64 = 1e-2;
@@ -19,8 +20,16 @@ pub enum Soundness {
     Sound(f64),
     /// Too much of it is rounding, so the work must be done again in double precision.
     NeedsDouble,
+    /// Integers were converted by way of doubles, which may have rounded some.
+    NeedsBits,
     /// A non-uniform transform has missed its tolerance, since its input mostly cancels. It will keep to it with this.
     NeedsFiner(Tolerance),
+}
+
+/// Whether a conversion has met integers that doubles may not hold.
+pub fn may_have_rounded(compiled: &CompiledJob, sums: &JobSums<'_>) -> bool {
+    let is_wide = compiled.contents().is_some_and(|contents| matches!(contents.dtype, Dtype::Int64 | Dtype::Uint64));
+    is_wide && sums.inputs[0].norm() >= (1u64 << (f64::MANTISSA_DIGITS - 1)) as f64
 }
 
 pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Soundness> {

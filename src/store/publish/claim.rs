@@ -4,7 +4,8 @@
 //! folder in the lock, so that it can do none of this once another job has taken the lock over.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -236,11 +237,19 @@ impl Claim {
 
     /// Collective: the output becomes rank 0's bytes.
     pub fn publish_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.publish_written(|append| append(bytes))
+    }
+
+    /// Collective: the output becomes what `write` appends to it on rank 0.
+    pub fn publish_written(&self, write: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>) -> Result<()> {
         self.comm.on_first(|| {
-            self.remove_partial();
-            let draft = self.folder.join("partial-bytes");
+            let (draft, failure) = (self.folder.join("partial-bytes"), |cause| self.failure(&cause));
             let mode = if self.path().exists() { OWNER_READS_AND_WRITES } else { 0o666 };
-            write_new(&draft, bytes, mode).map_err(|cause| self.failure(&cause))?;
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft).map_err(failure)?;
+            write(&mut |bytes| file.write_all(bytes).map_err(failure))?;
+            file.sync_data().map_err(failure)?;
+            drop(file);
+            self.remove_partial();
             self.publish(&draft)
         })
     }

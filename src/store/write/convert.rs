@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use half::f16;
-
+use super::narrow::narrow;
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View, part};
 use crate::memory::{Block, Buffer, Pool, Real};
@@ -13,6 +12,8 @@ use crate::store::{Dtype, Output, ReadObserver, Source};
 const UNIT_BYTES: usize = 4 << 20;
 /// Ranks agree after each has copied this many shares. Journals count in such rounds.
 const SHARES_PER_ROUND: usize = 16;
+/// Writing a shorter run costs more than moving its values through memory or scratch.
+const SHORT_RUN_BYTES: usize = 4096;
 
 /// How the ranks divide a conversion. Each takes a stretch of consecutive shares.
 #[derive(Clone, Copy)]
@@ -45,6 +46,11 @@ impl Conversion {
         let shape = (0..first.ndim()).map(|axis| last.range(axis).end).collect();
         let run = run_len(&View::packed(&Region::whole(&shape), Domain::Real), &first);
         if run < first.count() { run } else { shape.product().min(run * self.shares.count().div_ceil(self.ranks)) }
+    }
+
+    /// Whether shares would be written a few values at a time, as where chunks are thin along the last axis.
+    pub fn has_short_runs(&self, dtype: Dtype) -> bool {
+        self.run_len() * dtype.bytes() < SHORT_RUN_BYTES && self.shares.count() > 1
     }
 
     /// What a rank copies in a round.
@@ -112,31 +118,5 @@ impl<'a> Copier<'a> {
         source.read(&mut block::<f64>(doubles, &view), pool)?;
         narrow(&bytemuck::cast_slice(doubles)[..unit.count()], dtype, packed);
         Ok(())
-    }
-}
-
-/// Doubles hold every narrower type exactly. For 64-bit integers `packed` has the exact values already, and only
-/// those that were filled differ from their doubles.
-fn narrow(doubles: &[f64], dtype: Dtype, packed: &mut [u8]) {
-    fn each<N: bytemuck::Pod>(doubles: &[f64], packed: &mut [u8], narrow: impl Fn(f64, N) -> N) {
-        bytemuck::cast_slice_mut(packed).iter_mut().zip(doubles).for_each(|(to, &from)| *to = narrow(from, *to));
-    }
-    match dtype {
-        Dtype::Bool | Dtype::Uint8 => each(doubles, packed, |double, _| double as u8),
-        Dtype::Uint16 => each(doubles, packed, |double, _| double as u16),
-        Dtype::Uint32 => each(doubles, packed, |double, _| double as u32),
-        Dtype::Uint64 => {
-            each(doubles, packed, |double, exact: u64| if exact as f64 == double { exact } else { double as u64 })
-        }
-        Dtype::Int8 => each(doubles, packed, |double, _| double as i8),
-        Dtype::Int16 => each(doubles, packed, |double, _| double as i16),
-        Dtype::Int32 => each(doubles, packed, |double, _| double as i32),
-        Dtype::Int64 => {
-            each(doubles, packed, |double, exact: i64| if exact as f64 == double { exact } else { double as i64 })
-        }
-        Dtype::Float16 => each(doubles, packed, |double, _| f16::from_f64(double).to_bits()),
-        Dtype::Float32 | Dtype::Float64 | Dtype::Complex64 | Dtype::Complex128 => {
-            unreachable!("{dtype} is read as it is")
-        }
     }
 }

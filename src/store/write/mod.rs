@@ -3,5 +3,6 @@
 pub mod checksum;
 pub mod convert;
 mod direct;
+mod narrow;
 pub mod output;
 pub mod scratch;

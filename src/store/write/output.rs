@@ -13,8 +13,9 @@ use std::path::Path;
 
 use super::checksum::Checksum;
 use super::direct::DirectWriter;
+use super::narrow::narrow_in_place;
 use crate::error::Result;
-use crate::geometry::{Dims, Domain, Precision, Region, View, part};
+use crate::geometry::{Dims, Domain, Region, View, part};
 use crate::memory::{Block, Buffer, Real};
 use crate::store::formats::h5::{self, Hdf5Writer};
 use crate::store::formats::interface::{Contents, Writer};
@@ -23,7 +24,7 @@ use crate::store::formats::npy::header::WRITTEN_BYTES;
 use crate::store::publish::refusal::OutputKind;
 use crate::store::runs::{for_each_run, tiles};
 use crate::store::system::{self, FileSystem};
-use crate::store::{Claim, Dtype, stripes};
+use crate::store::{ArrayName, Claim, Dtype, Source, stripes};
 
 pub const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.
@@ -152,11 +153,11 @@ impl Output {
     }
 
     /// Local, and for the rank's main thread. A real output takes the real parts of a complex block.
-    /// Doubles are rounded for an output in single precision.
+    /// Values are rounded for an output of a narrower type.
     pub fn write<T: Real>(&mut self, block: &Block<'_, T>) -> Result<()> {
         let (region, domain) = (*block.region(), self.dtype.domain());
         let narrows = self.dtype != Dtype::of(domain, T::PRECISION);
-        assert!(!narrows || self.dtype == Dtype::of(domain, Precision::Single), "{} is not computed", self.dtype);
+        assert!(self.dtype.bytes() <= size_of::<T>() * domain.width(), "{} is not computed", self.dtype);
         assert!(self.layout.region.contains(&region), "{region:?} is outside the output");
         if region.is_empty() {
             return Ok(());
@@ -172,11 +173,7 @@ impl Output {
         for tile in tiles(&region, &ones, &self.layout.order, block.view().dense_axis(), values).tiles() {
             Block::new(bytemuck::cast_slice_mut(&mut staging), View::packed(&tile, domain)).copy_from(block);
             if narrows {
-                // In place, from the front: a single never lands on a double that is still to be read.
-                for at in 0..tile.count() * domain.width() {
-                    let double: f64 = bytemuck::pod_read_unaligned(&staging[8 * at..][..8]);
-                    staging[4 * at..][..4].copy_from_slice(&(double as f32).to_ne_bytes());
-                }
+                narrow_in_place::<T>(&mut staging, tile.count() * domain.width(), self.dtype);
             }
             self.write_packed(&tile, &staging)?;
         }
@@ -220,6 +217,14 @@ impl Output {
     pub fn sync(&mut self) -> Result<()> {
         let (flushed, claim) = (self.direct.as_mut().map_or(Ok(()), DirectWriter::flush), &self.partial.claim);
         claim.comm.together(flushed.and_then(|()| self.file.sync_data()).map_err(|cause| claim.failure(&cause)))
+    }
+
+    /// Collective: all that was written, for rank 0 to read. Only a plain output, which is a .npy file until then.
+    pub fn read_back(&mut self) -> Result<Option<Source>> {
+        self.sync()?;
+        let claim = &self.partial.claim;
+        let open = || Source::open(&ArrayName::File { path: claim.partial(), dataset: None }, None);
+        claim.comm.together((claim.comm.rank() == 0).then(open).transpose())
     }
 
     /// Collective. Syncs the file and gives it the output's name.

@@ -32,7 +32,7 @@ impl<T: Real> StageTables<T> {
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let scratch_len = kernels.iter().map(LineKernel::scratch_len).max().unwrap_or(0).next_multiple_of(16);
         let four_step = match &stage.kind {
-            StageKind::FourStep { four_step, .. } => Some(FourStepTables::new(four_step, stage.ways())?),
+            StageKind::FourStep { four_step, striping, .. } => Some(FourStepTables::new(four_step, striping)?),
             _ => None,
         };
         Ok(Self { kernels, scratch_len, four_step, window, weight })
@@ -257,8 +257,8 @@ impl<T: Real> Executor<T> {
                     None => round_trip::run(&running, trip, progress),
                 },
                 (StageKind::Transpose(transpose), _) => transpose::run(&running, transpose, progress),
-                (StageKind::FourStep { axis, four_step, strip }, Some(tables)) => {
-                    four_step::run(&running, *axis, four_step, *strip, tables, progress);
+                (StageKind::FourStep { axis, four_step, striping }, Some(tables)) => {
+                    four_step::run(&running, *axis, four_step, striping, tables, progress);
                 }
                 _ => running.run_locally(progress),
             }

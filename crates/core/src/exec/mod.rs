@@ -10,7 +10,6 @@ mod roots;
 mod round_trip;
 mod shared_trip;
 mod stage;
-mod strips;
 mod team;
 #[cfg(test)]
 mod tests;

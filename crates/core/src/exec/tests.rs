@@ -11,7 +11,7 @@ use crate::comm::on_threads;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::machine::{ExchangeMethod, Machine, Nodes, Rates};
 use crate::memory::{Block, Borrowed, Buffer, Pool, Real, Stores, Strided};
-use crate::plan::{Direction, Distribution, Layouts, PlanRequest, Schedule, StageKind, schedule};
+use crate::plan::{Direction, Distribution, Layouts, PlanRequest, Schedule, Split, StageKind, schedule};
 use crate::program::definition;
 use crate::program::{Core, Family, LineOp, Norm, Op, Program, Run, Side, Transform};
 
@@ -225,6 +225,30 @@ fn transforms_equal_the_direct_dft_on_any_grid() {
         }
     });
     assert!(kinds.iter().all(|&count| count >= 10) && most_ranks > 56, "the cases miss a path: {kinds:?}");
+}
+
+#[test]
+fn long_lines_work_in_their_own_memory_alone_and_in_bundles() {
+    let mut paged = [0; 2];
+    cases(150, |case, rng| {
+        let shape = Dims::new(&[rng.usize(16..=30) * rng.usize(16..=30), rng.usize(1..=3)]);
+        let domain = if rng.bool() { Domain::Real } else { Domain::Complex };
+        let family = [Family::Complex, Family::Real, Family::Cosine(2)][rng.usize(..7) / 3];
+        let (lengths, shift) =
+            ((rng.u8(..4) == 0).then(|| vec![24 * rng.usize(16..=30)]), rng.bool() && family != Family::Cosine(2));
+        let transform = Transform { axes: Some(vec![0]), lengths, shift, ..Transform::new(family, rng.bool()) };
+        let Ok(lines) = transform.lines(&shape, domain, false) else { return };
+        let program = Program::of_lines(shape, domain, Precision::Double, lines);
+        let ranks = rng.usize(1..=4);
+        let machine = Machine { shared_cache: 64 * rng.usize(1..=8), ..Machine::tiny(ranks, rng.usize(1..=2)) };
+        let request = PlanRequest { splits: Some(vec![Split { axis: 0, parts: ranks }]), ..PlanRequest::new(machine) };
+        let plan = schedule(&program, &request).unwrap();
+        check(case, &plan, &request, &program, &noise(rng, &shape, domain), 1.0);
+        if let StageKind::FourStep { striping, .. } = &plan.stages()[0].kind {
+            paged[usize::from(striping.bundle > 1)] += usize::from(striping.line_pages > 0);
+        }
+    });
+    assert!(paged.iter().all(|&count| count >= 5), "the cases miss a path: {paged:?}");
 }
 
 #[test]

@@ -65,15 +65,15 @@ impl StageWork {
                 let (reals, parts) = (owned(&stage.before).max(owned(&stage.after)), trip.most_rounds(&stage.before));
                 Self { reals, messages: 2 * parts, message_len: stage.open_messages().1, parts, ..local }
             }
-            StageKind::FourStep { axis, four_step, strip } => {
+            StageKind::FourStep { axis, four_step, striping } => {
                 let (lines, ways) = (stage.before.fullest().with(*axis, 1).product(), stage.ways());
                 let dfts = four_step.method.dfts().max(1) as f64;
                 Self {
-                    reals: lines * four_step.work_len(ways),
+                    reals: lines * 2 * striping.columns[0].div_ceil(ways) * striping.columns[1],
                     levels: dfts * (levels(four_step.rows) + levels(four_step.columns)),
-                    sweeps: 6.0 * dfts,
-                    messages: 3 * lines * four_step.columns.div_ceil(strip * ways),
-                    message_len: four_step.strip_len(*strip).div_ceil(ways),
+                    sweeps: 4.0 * dfts,
+                    messages: 3 * lines.div_ceil(striping.bundle) * striping.rounds(0),
+                    message_len: striping.strip_len().div_ceil(ways),
                     ..local
                 }
             }

@@ -14,9 +14,12 @@
 
 use std::ops::Range;
 
-use super::Sizes;
+use crate::geometry::Domain;
 use crate::kernel::next_fast_length;
 use crate::program::{Core, LineOp, Run, Side};
+
+/// Every period up to 2³² is factored in full, and a larger one in a bounded time.
+const LARGEST_FACTOR_SOUGHT: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -35,6 +38,15 @@ impl Method {
             Self::Chirp => 2,
         }
     }
+}
+
+/// Where one side is real, entry M − k of the other is the conjugate of entry k. So column `width` − c of that side's
+/// matrix is the *mirror image* of column c, and only half the columns are transformed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symmetry {
+    None,
+    RealInput,
+    RealOutput,
 }
 
 /// The factor exp(∓2πi (quadratic·j² + linear·j + constant) / denominator) of index j.
@@ -90,7 +102,7 @@ impl FourStep {
         let (n, core) = (op.length, op.core);
         let (period, (inputs, outputs)) = (core.period(n), core.logical_lengths(n));
         let root = period.isqrt();
-        let divisor = (root.div_ceil(8)..=root).rev().find(|&rows| period.is_multiple_of(rows));
+        let divisor = divisors(period).into_iter().filter(|rows| (root.div_ceil(8)..=root).contains(rows)).max();
         let sides = match divisor {
             _ if core == Core::Copy => [n.isqrt(), n.div_ceil(n.isqrt())],
             Some(rows) => [rows, period / rows],
@@ -153,27 +165,61 @@ impl FourStep {
         ((denominator - 2 * distance * distance % denominator) % denominator) as usize
     }
 
-    /// Rows of the work matrix that the fullest of `ways` ranks keeps, in reals. The filter's DFT is kept by columns.
-    pub fn work_len(&self, ways: usize) -> usize {
-        (2 * self.rows * self.columns.div_ceil(ways)).next_multiple_of(16)
+    pub fn symmetry(&self) -> Symmetry {
+        match (self.method, self.sign) {
+            (Method::Direct, Core::Forward) if !self.reads_imaginary && self.before.is_one() => Symmetry::RealInput,
+            (Method::Direct, Core::Backward) if !self.keeps_imaginary => Symmetry::RealOutput,
+            _ => Symmetry::None,
+        }
     }
 
-    pub fn filter_len(&self, ways: usize) -> usize {
-        if self.method == Method::Chirp { 2 * self.columns * self.rows.div_ceil(ways) } else { 0 }
+    /// The transforms of the columns in step 1 and in step 2, and then Bluestein's ways back.
+    pub fn column_ops(&self) -> Vec<LineOp> {
+        let cores = match self.symmetry() {
+            Symmetry::None => [self.sign; 2],
+            Symmetry::RealInput => [Core::RealToHalf, self.sign],
+            Symmetry::RealOutput => [self.sign, Core::HalfToReal],
+        };
+        let ways = [cores, cores.map(Core::partner)].into_iter().take(self.method.dfts());
+        let op = |(core, length)| LineOp::plain(core, length, Domain::Complex);
+        ways.flat_map(|cores| cores.into_iter().zip([self.rows, self.columns]).map(op)).collect()
     }
 
-    /// The room for a strip of this many columns, in reals.
-    pub fn strip_len(&self, strip: usize) -> usize {
-        (2 * strip * self.rows.max(self.columns)).next_multiple_of(16)
+    /// Whether each entry of the matrix comes from exactly one stored value.
+    pub fn fills_matrix(&self) -> bool {
+        covers_once(&self.input.runs, |run| run.logical, self.entries())
     }
 
-    /// The columns that a rank takes at a time.
-    pub fn strip(&self, ways: usize, sizes: &Sizes) -> usize {
-        let height = 2 * self.rows.max(self.columns);
-        let wanted = (sizes.buffered_row / 2).max(sizes.threads * sizes.band / height);
-        let width = wanted.min(sizes.round_for(self.work_len(ways)) / height).max(1);
-        (1 << width.ilog2()).min(self.rows.max(self.columns).div_ceil(ways))
+    /// Whether each value of the result comes from exactly one entry.
+    pub fn fills_output(&self) -> bool {
+        covers_once(&self.output.runs, |run| run.stored, self.output.len)
     }
+}
+
+fn covers_once(runs: &[Run], start: fn(&Run) -> usize, len: usize) -> bool {
+    let goes_on = |at: usize| at == len || runs.iter().any(|run| start(run) == at);
+    runs.iter().map(|run| run.len).sum::<usize>() == len
+        && goes_on(0)
+        && runs.iter().all(|run| goes_on(start(run) + run.len))
+}
+
+/// The divisors of `n`, in no order. What is left of it beyond [`LARGEST_FACTOR_SOUGHT`] counts as one prime.
+fn divisors(mut n: usize) -> Vec<usize> {
+    let (mut divisors, mut factor) = (vec![1], 2);
+    while n > 1 {
+        if factor * factor > n || factor > LARGEST_FACTOR_SOUGHT {
+            factor = n;
+        }
+        let known = divisors.len();
+        while n.is_multiple_of(factor) {
+            n /= factor;
+            for place in divisors.len() - known..divisors.len() {
+                divisors.push(divisors[place] * factor);
+            }
+        }
+        factor += 1 + factor % 2;
+    }
+    divisors
 }
 
 /// Values that are neighbours both where they are stored and in one row of a strip of columns.

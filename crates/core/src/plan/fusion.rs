@@ -5,6 +5,11 @@ use super::{Cuts, Distribution, Link, RoundTrip, Sizes, Split, Stage, StageKind,
 use crate::geometry::{Dims, Domain};
 use crate::program::{Interleave, LineOp, Op, Program};
 
+/// A longer chain would save no sweep worth counting, and take long to plan.
+const MOST_LINKS: usize = 64;
+/// A transpose of huge lines may leave room for one more in this many.
+const MOST_UNEVEN_HUGE_LINES: usize = 8;
+
 /// One transform, or two along one axis whose middle is never stored, with the hooks around them.
 #[derive(Default)]
 struct AxisWork {
@@ -34,7 +39,7 @@ impl AxisWork {
 
 fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> {
     let mut works: Vec<AxisWork> = Vec::new();
-    for (count, op) in program.ops.iter().enumerate() {
+    for (op, (shape, _)) in program.ops.iter().zip(program.states()) {
         let link = Link { op: op.clone(), to_buffer: false };
         let open = works.last_mut().filter(|work| !work.is_huge);
         let Some((axis, line)) = op.as_line() else {
@@ -45,7 +50,7 @@ fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> 
             continue;
         };
         let ways = splits.iter().find(|split| split.axis == axis).map_or(1, |split| split.parts);
-        let lines = program.state_after(count).0.with(axis, 1).product();
+        let lines = shape.with(axis, 1).product();
         let longest = if ways > 1 { line.length.max(line.input.len).max(line.output.len) } else { line.length };
         let is_huge = longest > sizes.longest_line || (lines < ways && longest >= sizes.shortest_spread_line);
         match open.filter(|work| !is_huge && work.axis.is_none_or(|same| same == axis) && work.lines().count() < 2) {
@@ -69,8 +74,8 @@ fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> 
 ///
 /// Reals become complex in place only along the dense axis, so an axis that needs this is stored innermost. If
 /// several do, every value is stored as complex. Out of place, that need does not arise.
-fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], in_place: bool) -> Distribution {
-    let ndim = program.shape.len();
+fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], strategy: Strategy<'_>) -> Distribution {
+    let (ndim, in_place) = (program.shape.len(), strategy.in_place);
     let changing: Vec<usize> =
         works.iter().filter(|work| in_place && work.changes_domain()).filter_map(|work| work.axis).collect();
     let is_mixed = changing.iter().any(|&axis| axis != changing[0]);
@@ -83,7 +88,8 @@ fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], in_p
     }
     let output = program.output().0;
     let last_long = (0..ndim).rfind(|&axis| program.shape[axis].max(output[axis]) > 1).unwrap_or(ndim - 1);
-    let dense = if is_mixed { last_long } else { changing.first().copied().unwrap_or(last_long) };
+    let wanted = strategy.dense.unwrap_or(last_long);
+    let dense = if is_mixed { wanted } else { changing.first().copied().unwrap_or(wanted) };
     Distribution {
         shape: program.shape,
         domain: if is_mixed { Domain::Complex } else { program.domain },
@@ -110,6 +116,8 @@ pub struct Strategy<'a> {
     /// Whether transposes pool the messages of a node's ranks.
     pub relays: bool,
     pub in_place: bool,
+    /// The axis that is dense if no transform needs another, unless that is the last long one.
+    pub dense: Option<usize>,
     /// Axes that no split may move to.
     pub whole: &'a [usize],
     /// The caller's cuts of the input, and those of an axis once it has been transformed.
@@ -131,7 +139,7 @@ pub fn stages(program: &Program, splits: &[Split], strategy: Strategy<'_>, sizes
     // A huge line is spread in even parts.
     let is_free = |cuts: &&Cuts| !works.iter().any(|work| work.is_huge && work.axis == Some(cuts.axis));
     let [cuts, last_cuts] = strategy.cuts.each_ref().map(|cuts| cuts.iter().filter(is_free).cloned().collect());
-    let now = Distribution { cuts, ..first_state(program, splits, &mut works, strategy.in_place) };
+    let now = Distribution { cuts, ..first_state(program, splits, &mut works, strategy) };
     let mut list =
         StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, strategy, last_cuts, sizes };
     if works.is_empty() {
@@ -160,10 +168,13 @@ pub fn stages(program: &Program, splits: &[Split], strategy: Strategy<'_>, sizes
 impl StageList<'_> {
     /// The work's axis and the next in memory, if the split can move from the one to the other.
     fn transposable(&self, work: &AxisWork) -> Option<(usize, usize)> {
-        let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && !work.is_huge && work.stored().is_some())?;
+        let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && work.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
         let is_free = self.now.splits.iter().all(|split| split.axis != b) && !self.strategy.whole.contains(&b);
-        (is_free && self.now.cuts.is_empty()).then_some((a, b))
+        // Huge lines that cannot be shared out evenly are each spread over all the ranks.
+        let (len, ways) = (self.now.shape[b], self.now.parts(a));
+        let is_even = !work.is_huge || len.next_multiple_of(ways) - len <= len / MOST_UNEVEN_HUGE_LINES;
+        (is_free && is_even && self.now.cuts.is_empty()).then_some((a, b))
     }
 
     /// Whether a stage's work can be done band by band, beside a transpose to or from the axis `b`.
@@ -240,7 +251,7 @@ impl StageList<'_> {
             self.extents.hold(&self.now);
         }
         let kind = match work.axis.zip(work.lines().next()) {
-            Some((axis, line)) if work.is_huge => Stage::four_step_kind(axis, line, &before, self.sizes),
+            Some((axis, line)) if work.is_huge => Stage::four_step_kind(axis, line, [&before, &self.now], self.sizes),
             Some((axis, _)) if before.parts(axis) > 1 => {
                 StageKind::RoundTrip(RoundTrip::new(axis, &before, &self.now, work.stored().is_some(), self.sizes))
             }
@@ -266,7 +277,7 @@ impl StageList<'_> {
 
 /// Two local stages as one, if a tile with all their axes whole stays in cache.
 fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
-    if first.kind != StageKind::Local || second.kind != StageKind::Local {
+    if first.kind != StageKind::Local || second.kind != StageKind::Local || first.chain.links.len() >= MOST_LINKS {
         return None;
     }
     let both = Stage::local(

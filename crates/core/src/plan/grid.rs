@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fusion::{Exchanges, Strategy};
-use super::{Cuts, Schedule, Split};
+use super::{Cuts, Distribution, Schedule, Split};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, checked_shape};
 use crate::machine::{ExchangeMethod, Machine, Nodes};
@@ -34,6 +34,8 @@ pub struct PlanRequest {
     pub layout: Layouts,
     /// The input is read from a file and the result written to one, so short runs cost time.
     pub for_files: bool,
+    /// Of that input's chunks, if it has any. A rank decodes each one that it touches.
+    pub chunk_shape: Option<Dims>,
     /// If not, the schedule goes only from one array to another, and both may then be in C order whatever it does.
     pub in_place: bool,
 }
@@ -48,6 +50,7 @@ impl PlanRequest {
             whole: Vec::new(),
             layout: Layouts::Natural,
             for_files: false,
+            chunk_shape: None,
             in_place: true,
         }
     }
@@ -62,6 +65,11 @@ const PENCIL_HANDICAP: f64 = 1.1;
 const SMALL_MESSAGE_HANDICAP: f64 = 2.5;
 /// Only the most even pencils are planned in full: this many that line up with the nodes, and this many others.
 const MOST_PENCILS: usize = 32;
+/// A rank that has more runs of a file than this, each shorter than this, spends its time on them.
+const MOST_SHORT_RUNS: usize = 1 << 14;
+const SHORT_RUN_BYTES: usize = 1024;
+/// Fewer values fill no vector.
+const SHORTEST_ROW: usize = 8;
 /// MPI counts ranks in 32 bits.
 const MOST_RANKS: usize = i32::MAX as usize;
 
@@ -72,11 +80,11 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
             request.machine.ranks, request.machine.threads
         )));
     }
-    let states: Vec<_> = (0..=program.ops.len()).map(|count| program.state_after(count)).collect();
+    let states: Vec<_> = program.states().collect();
     let widest: Dims =
         (0..program.shape.len()).map(|axis| states.iter().map(|state| state.0[axis]).max().unwrap_or(1)).collect();
     checked_shape(&widest)?;
-    let (strategies, shared, mut schedules) = (strategies(request), Arc::new(program.clone()), Vec::new());
+    let (strategies, shared, mut schedules) = (strategies(request, &widest), Arc::new(program.clone()), Vec::new());
     for splits in candidates(program, request, &widest)? {
         schedules
             .extend(strategies.iter().map(|&strategy| Schedule::on_grid(&shared, &request.machine, &splits, strategy)));
@@ -102,27 +110,38 @@ pub fn schedule(program: &Program, request: &PlanRequest) -> Result<Schedule> {
     Ok(best.expect("the leanest schedule is kept").1)
 }
 
-fn strategies(request: &PlanRequest) -> Vec<Strategy<'_>> {
-    let Machine { nodes, exchange, .. } = request.machine;
+fn strategies<'a>(request: &'a PlanRequest, widest: &Dims) -> Vec<Strategy<'a>> {
+    let Machine { nodes, exchange, longest_line, .. } = request.machine;
     let mut all = match request.layout {
         Layouts::Natural => vec![Exchanges::RoundTrips],
         Layouts::Transposed => vec![Exchanges::Transposes],
         Layouts::Either => vec![Exchanges::RoundTrips, Exchanges::Transposes],
     };
+    let may_gain = nodes.count > 1 || widest.iter().any(|&len| len > longest_line);
     // Given splits come with strides that their caller has allowed for.
-    if nodes.count > 1 && request.layout != Layouts::Transposed && request.splits.is_none() {
+    if may_gain && request.layout != Layouts::Transposed && request.splits.is_none() {
         all.push(Exchanges::TransposesAndBack);
     }
     let may_relay = nodes.count > 1 && nodes.group > 1 && exchange == ExchangeMethod::Pairwise;
+    let dense = dense_axis(request, widest);
     let direct = all.iter().map(|&exchanges| Strategy {
         exchanges,
         relays: false,
         in_place: request.in_place,
+        dense,
         whole: &request.whole,
         cuts: &request.cuts,
     });
     let relayed = direct.clone().filter(|it| may_relay && it.exchanges != Exchanges::RoundTrips);
     direct.chain(relayed.map(|it| Strategy { relays: true, ..it })).collect()
+}
+
+/// A job's array may lie in any order. Its rows do not run along last axes that are short, or that come from the file a
+/// few values at a time.
+fn dense_axis(request: &PlanRequest, widest: &Dims) -> Option<usize> {
+    let piece = request.chunk_shape.or(request.for_files.then_some(*widest))?;
+    let axis = (0..piece.len()).rfind(|&axis| piece[axis] >= SHORTEST_ROW)?;
+    (piece[axis] >= SHORTEST_ROW.pow(2) && widest[axis + 1..].iter().any(|&len| len > 1)).then_some(axis)
 }
 
 /// Grids are compared by this first, and then by time.
@@ -140,11 +159,10 @@ fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Clas
     let holders: usize = input.splits.iter().map(holders).product();
     let class = match schedule.exchanges() {
         _ if holders == 1 => Class::OnOneRank,
-        0 if 2 * holders >= request.machine.ranks => Class::NoExchange,
+        0 if 2 * holders >= request.machine.ranks && !scatters_files(program, request, schedule) => Class::NoExchange,
         _ => Class::Exchanging,
     };
-    let seconds =
-        if request.for_files { schedule.seconds_with_files(!program.discards_result) } else { schedule.seconds() };
+    let seconds = if request.for_files { seconds_with_files(program, request, schedule) } else { schedule.seconds() };
     // Among near equals, the outermost axis keeps each rank's part in one piece.
     let depth = input.order.iter().position(|&axis| axis == input.splits[0].axis).unwrap_or(0);
     let is_dense = input.splits.iter().any(|split| split.axis == input.dense_axis());
@@ -154,6 +172,42 @@ fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Clas
     let small: f64 =
         schedule.costs().filter(|cost| cost.message_bytes.is_some_and(is_small)).map(|cost| cost.sending).sum();
     (class, (seconds + SMALL_MESSAGE_HANDICAP * small) * handicap)
+}
+
+/// Whether a rank would read or write its files in very many pieces of a few values, as where it has a part of a short
+/// last axis. An exchange is then likely to cost less.
+fn scatters_files(program: &Program, request: &PlanRequest, schedule: &Schedule) -> bool {
+    let is_scattered = |state: &Distribution| {
+        let (runs, bytes) = state.file_runs(program.precision);
+        runs > MOST_SHORT_RUNS && bytes < SHORT_RUN_BYTES
+    };
+    let reads =
+        request.chunk_shape.map_or_else(|| is_scattered(schedule.input()), |chunk| repeats(schedule, &chunk) >= 1.0);
+    request.for_files && (reads || (!program.discards_result && is_scattered(schedule.output())))
+}
+
+/// How many more times than once the fullest rank's values are decoded, since it shares chunks with others.
+fn repeats(schedule: &Schedule, chunk: &Dims) -> f64 {
+    let (shape, held) = (schedule.input().shape, schedule.input().fullest());
+    let touched = |axis: usize| {
+        let overhang = if held[axis].is_multiple_of(chunk[axis]) { 0 } else { chunk[axis] - 1 };
+        shape[axis].min(held[axis] + overhang) as f64 / held[axis] as f64
+    };
+    (0..shape.len()).map(touched).product::<f64>() - 1.0
+}
+
+fn seconds_with_files(program: &Program, request: &PlanRequest, schedule: &Schedule) -> f64 {
+    let (machine, writes) = (&request.machine, !program.discards_result);
+    let Some(chunk) = &request.chunk_shape else { return schedule.seconds_with_files(writes) };
+    let bytes = schedule.input().local_reals() * program.precision.bytes();
+    let reading = machine.read_seconds(1, bytes) + repeats(schedule, chunk) * machine.decode_seconds(bytes);
+    let (runs, run_bytes) = schedule.output().file_runs(program.precision);
+    let mut writing = machine.write_seconds(runs, run_bytes);
+    if machine.ranks > 2 {
+        // The ranks can regroup their values into long runs, for about the time of writing them once more.
+        writing = writing.min(2.0 * machine.write_seconds(1, runs * run_bytes));
+    }
+    reading + schedule.seconds() + if writes { writing } else { 0.0 }
 }
 
 fn candidates(program: &Program, request: &PlanRequest, widest: &Dims) -> Result<Vec<Vec<Split>>> {

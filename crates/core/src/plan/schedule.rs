@@ -265,10 +265,11 @@ impl Schedule {
         let mut stages = self.stages.clone();
         // A last transpose would only take the split back, to be undone at once.
         if stages.pop_if(|last| matches!(last.kind, StageKind::Transpose(_))).is_some()
-            && let Some(Stage { chain, after, .. }) = stages.last_mut()
-            && let Some(Link { op: Op::Line(axis, line), .. }) = chain.links.last_mut()
+            && let Some(last) = stages.last_mut()
+            && let Some(Link { op: Op::Line(axis, line), .. }) = last.chain.links.last_mut()
         {
-            (line.output.interleave, after.shape[*axis]) = (None, line.output.len);
+            (line.output.interleave, last.after.shape[*axis]) = (None, line.output.len);
+            last.cut(&self.sizes());
         }
         let mut back = Self { stages: stages.clone(), ..self.without_stages() }.mirrored(LineOp::inverse).stages;
         let is_huge = |stage: &mut Stage| matches!(stage.kind, StageKind::FourStep { .. });

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use super::striping::PAGE_TABLE_BYTES;
 use super::{
-    Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, Subgroup, TRIP_SLOTS, Transpose, WINDOW_SLOTS,
+    Chain, Distribution, FourStep, Link, Method, RoundTrip, Sizes, Striping, Subgroup, Symmetry, TRIP_SLOTS, Transpose,
+    WINDOW_SLOTS,
 };
-use crate::geometry::{Domain, Precision, Region};
+use crate::geometry::{Precision, Region};
 use crate::kernel::footprint;
 use crate::machine::{ExchangeMethod, Machine};
 use crate::program::{Core, LineOp, Op};
@@ -19,7 +21,7 @@ pub enum StageKind {
     FourStep {
         axis: usize,
         four_step: Box<FourStep>,
-        strip: usize,
+        striping: Striping,
     },
 }
 
@@ -36,9 +38,9 @@ impl Stage {
         Self { before, after, chain: Chain { links, ..Chain::default() }, kind: StageKind::Local }
     }
 
-    pub fn four_step_kind(axis: usize, line: &LineOp, layout: &Distribution, sizes: &Sizes) -> StageKind {
+    pub fn four_step_kind(axis: usize, line: &LineOp, states: [&Distribution; 2], sizes: &Sizes) -> StageKind {
         let four_step = Box::new(FourStep::new(line));
-        StageKind::FourStep { axis, strip: four_step.strip(layout.parts(axis), sizes), four_step }
+        StageKind::FourStep { axis, striping: Striping::new(&four_step, axis, states, sizes), four_step }
     }
 
     /// The layout in which the chain starts.
@@ -49,8 +51,12 @@ impl Stage {
         }
     }
 
-    /// Chooses the chain's tile, once the stage's kind is known.
+    /// Chooses the chain's tile, or a four-step's strips, once the stage's kind and strides are known.
     pub fn cut(&mut self, sizes: &Sizes) {
+        if let StageKind::FourStep { axis, .. } = self.kind {
+            let (_, line) = self.chain.lines().next().expect("a four-step stage has a transform");
+            self.kind = Self::four_step_kind(axis, line, [&self.before, &self.after], sizes);
+        }
         let layout = self.chain_input();
         let (shape, order) = match &self.kind {
             StageKind::RoundTrip(trip) => (trip.round_shape(layout), trip.order(layout)),
@@ -111,14 +117,15 @@ impl Stage {
             StageKind::RoundTrip(trip) if trip.returns => vec![before, after],
             StageKind::Local | StageKind::RoundTrip(_) => vec![before],
             StageKind::Transpose(transpose) => vec![transpose.rows.reals() as f64],
-            StageKind::FourStep { axis, four_step, .. } => {
-                let lines =
-                    self.before.shape.with(*axis, 1).product() as f64 * if four_step.by_parts { 4.0 } else { 2.0 };
-                let moved = |side: &crate::program::Side| side.runs.iter().map(|run| run.len).sum::<usize>();
-                let values = [moved(&four_step.input), moved(&four_step.output)]
-                    .into_iter()
-                    .chain(std::iter::repeat_n(four_step.entries(), four_step.method.dfts()));
-                values.map(|values| values as f64 * lines).collect()
+            StageKind::FourStep { axis, four_step, striping } => {
+                let lines = self.before.shape.with(*axis, 1).product() << usize::from(four_step.by_parts);
+                let moved = |side: &crate::program::Side, real: Symmetry| {
+                    side.runs.iter().map(|run| run.len).sum::<usize>() << usize::from(four_step.symmetry() != real)
+                };
+                let ends =
+                    [moved(&four_step.input, Symmetry::RealInput), moved(&four_step.output, Symmetry::RealOutput)];
+                let work = std::iter::repeat_n(2 * striping.columns[0] * striping.columns[1], four_step.method.dfts());
+                ends.into_iter().chain(work).map(|reals| reals as f64 * lines as f64).collect()
             }
         }
     }
@@ -131,10 +138,7 @@ impl Stage {
                 TRIP_SLOTS.min(trip.most_rounds(&self.before)) * trip.slot(&self.before, &self.after).len
             }
             StageKind::Transpose(transpose) => transpose.depth * 2 * transpose.half_len(),
-            StageKind::FourStep { four_step, strip, .. } => {
-                let strips = if self.ways() > 1 { 3 } else { 1 };
-                four_step.work_len(self.ways()) + strips * four_step.strip_len(*strip)
-            }
+            StageKind::FourStep { striping, .. } => striping.exchange_len(),
         }
     }
 
@@ -164,7 +168,7 @@ impl Stage {
                 let pieces = if transpose.relay > 1 { transpose.relay.max(transpose.peers()) } else { 1 };
                 (transpose.peers().max(transpose.relay - 1), pieces * transpose.message_len())
             }
-            StageKind::FourStep { four_step, strip, .. } => (1, four_step.strip_len(*strip)),
+            StageKind::FourStep { striping, .. } => (1, striping.strip_len()),
         }
     }
 
@@ -173,12 +177,7 @@ impl Stage {
         let StageKind::FourStep { four_step, .. } = &self.kind else {
             return self.chain.lines().map(|(axis, line)| (line.clone(), axis == self.dense_axis())).collect();
         };
-        let signs = [four_step.sign, four_step.sign.partner()].into_iter().take(four_step.method.dfts());
-        signs
-            .flat_map(|sign| {
-                [four_step.rows, four_step.columns].map(|n| (LineOp::plain(sign, n, Domain::Complex), false))
-            })
-            .collect()
+        four_step.column_ops().into_iter().map(|op| (op, false)).collect()
     }
 
     /// The bytes that stay for as long as the plan does, and those that each thread needs during the stage.
@@ -186,10 +185,11 @@ impl Stage {
         let footprints: Vec<_> =
             self.kernels().iter().map(|(line, dense)| footprint(line, *dense, precision)).collect();
         let mut tables = footprints.iter().map(|kernel| kernel.table_bytes).sum();
-        if let StageKind::FourStep { four_step, .. } = &self.kind {
+        if let StageKind::FourStep { four_step, striping, .. } = &self.kind {
             // Two tables of roots, each of two parts of up to twice the square root in double precision.
             let roots = 48 * (four_step.entries().isqrt() + four_step.before.denominator.isqrt() + 2);
-            tables += four_step.filter_len(self.ways()) * precision.bytes() + roots;
+            let pages = (striping.spare_pages + striping.line_pages) * PAGE_TABLE_BYTES;
+            tables += striping.filter_len(four_step) * precision.bytes() + roots + pages;
         }
         let scratch = footprints.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0);
         (tables, scratch + self.chain.buffer_len * precision.bytes())
@@ -216,14 +216,13 @@ impl Stage {
             self.chain.lines().map(|(axis, line)| Link { op: Op::Line(axis, undo(line)), to_buffer: false }).collect();
         links.reverse();
         let mut stage = Self::local(self.after.clone(), self.before.clone(), links);
-        stage.kind = match (&self.kind, stage.chain.lines().next()) {
-            (StageKind::FourStep { .. }, Some((axis, line))) => Self::four_step_kind(axis, line, &stage.before, sizes),
-            (StageKind::Transpose(transpose), _) => {
+        stage.kind = match &self.kind {
+            StageKind::Transpose(transpose) => {
                 let mut transpose = transpose.clone();
                 transpose.backward = !transpose.backward;
                 StageKind::Transpose(transpose)
             }
-            (kind, _) => kind.clone(),
+            kind => kind.clone(),
         };
         stage.cut(sizes);
         stage

@@ -44,12 +44,24 @@ impl Program {
         Self { ops, ..Self::new(shape, domain, precision) }
     }
 
+    /// The array's shape and domain at the start, and after each op.
+    pub fn states(&self) -> impl Iterator<Item = (Dims, Domain)> {
+        let mut ops = self.ops.iter();
+        std::iter::successors(Some((self.shape, self.domain)), move |&(shape, domain)| {
+            Some(match ops.next()? {
+                Op::Line(axis, line) => (shape.with(*axis, line.output.len), line.output.domain),
+                Op::Hook(_) => (shape, domain),
+            })
+        })
+    }
+
     /// The array's shape and domain once the first `count` ops have run.
     pub fn state_after(&self, count: usize) -> (Dims, Domain) {
-        self.ops[..count].iter().fold((self.shape, self.domain), |(shape, domain), op| match op {
-            Op::Line(axis, line) => (shape.with(*axis, line.output.len), line.output.domain),
-            Op::Hook(_) => (shape, domain),
-        })
+        let (mut shape, mut domain) = (self.shape, self.domain);
+        for (axis, line) in self.ops[..count].iter().filter_map(Op::as_line) {
+            (shape[axis], domain) = (line.output.len, line.output.domain);
+        }
+        (shape, domain)
     }
 
     /// The result's shape and domain.
@@ -82,7 +94,7 @@ impl Program {
     }
 
     /// The line transforms, with their axes.
-    pub fn lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
+    pub fn lines(&self) -> impl DoubleEndedIterator<Item = (usize, &LineOp)> {
         self.ops.iter().filter_map(Op::as_line)
     }
 }

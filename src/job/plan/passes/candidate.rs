@@ -86,6 +86,8 @@ pub struct PassCandidate {
     /// It begins Bluestein's filter, and reads nothing.
     pub starts_from_ones: bool,
     pub reads_input: bool,
+    /// Of that input, if it has chunks and the pass reads it as it is.
+    pub chunk_shape: Option<Dims>,
     pub maps: Vec<Map>,
     pub program: Program,
     pub factors: Vec<Factor>,
@@ -100,6 +102,9 @@ pub struct PassCandidate {
 pub struct Cutter<'a> {
     compiled: &'a CompiledJob,
     pub program: Program,
+    /// Before each op, and after the last.
+    states: Vec<(Dims, Domain)>,
+    chunk_shape: Dims,
     is_operand: bool,
     shortest_map: usize,
 }
@@ -180,11 +185,21 @@ impl PassCandidate {
         self.program.lines().fold(tile, |tile, (axis, _)| tile.with(axis, MAX_VALUES))
     }
 
+    /// The same for passes whose units take the same memory.
+    pub fn likeness(&self) -> String {
+        let Program { shape, domain, discards_result, .. } = self.program;
+        let lines: Vec<_> = self.program.ops.iter().map(Op::as_line).collect();
+        let operands: Vec<_> = self.operands.iter().map(|&(_, shape, domain)| (shape, domain)).collect();
+        let tables: usize = self.factors.iter().map(Factor::bytes).sum();
+        format!("{:?}", (shape, domain, discards_result, lines, operands, tables, self.least, self.chunk_shape))
+    }
+
     fn of(program: Program) -> Self {
         let (least, end) = (Dims::filled(program.shape.len(), 1), End::Nowhere);
         Self {
             starts_from_ones: false,
             reads_input: false,
+            chunk_shape: None,
             maps: Vec::new(),
             program,
             factors: Vec::new(),
@@ -197,8 +212,14 @@ impl PassCandidate {
 
 impl<'a> Cutter<'a> {
     pub fn new(compiled: &'a CompiledJob, sequence: usize, shortest_map: usize) -> Self {
-        let program = wiring::wired(compiled, compiled.sequence(sequence));
-        Self { compiled, program, is_operand: sequence < compiled.operands.len(), shortest_map }
+        let mut program = wiring::wired(compiled, compiled.sequence(sequence));
+        let is_operand = sequence < compiled.operands.len();
+        if program.ops.is_empty() && !is_operand {
+            // A probe that sees nothing gives a place to cut, so that chunks can be turned into rows by way of scratch.
+            program.ops.push(Op::Hook(compiled.hooks.len()));
+        }
+        let (states, chunk_shape) = (program.states().collect(), compiled.sequence(sequence).source.chunk_shape());
+        Self { compiled, program, states, chunk_shape, is_operand, shortest_map }
     }
 
     /// Whether a hook just before this op needs its lines whole. Only a test's small lines may then be cut.
@@ -251,7 +272,11 @@ impl<'a> Cutter<'a> {
             }
             _ => return None,
         };
-        candidates[0].reads_input = from == Cut::Before(0);
+        let first = &mut candidates[0];
+        first.reads_input = from == Cut::Before(0);
+        if first.reads_input && first.maps.is_empty() && self.chunk_shape.product() > 1 {
+            first.chunk_shape = Some(self.chunk_shape);
+        }
         Some(candidates)
     }
 
@@ -279,7 +304,7 @@ impl<'a> Cutter<'a> {
 
     fn plain(&self, start: usize, end: usize, is_last: bool) -> PassCandidate {
         let (maps, first) = self.mapped_copies(start, end);
-        let (shape, domain) = self.program.state_after(first);
+        let (shape, domain) = self.states[first];
         let (ops, discards_result) = (self.program.ops[first..end].to_vec(), is_last && self.program.discards_result);
         let operands = ops.iter().filter_map(|op| {
             let Op::Hook(hook) = *op else { return None };
@@ -289,7 +314,7 @@ impl<'a> Cutter<'a> {
         let end = match is_last {
             true if discards_result => End::Nowhere,
             true => End::Output(None),
-            false => End::Scratch { swapped: None, domain: self.program.state_after(end).1, maps: Vec::new() },
+            false => End::Scratch { swapped: None, domain: self.states[end].1, maps: Vec::new() },
         };
         let operands = operands.collect();
         PassCandidate {
@@ -307,7 +332,7 @@ impl<'a> Cutter<'a> {
             return None;
         }
         let mut riders = matrix.riders(&self.program.ops[first..op])?;
-        let (shape, domain) = self.program.state_after(first);
+        let (shape, domain) = self.states[first];
         let mut candidate = matrix.candidate(&self.program, &shape, [rows, columns]);
         if let Some((_, last)) = riders.last_mut() {
             (candidate.program.domain, last.output.domain) = (domain, Domain::Complex);
@@ -331,7 +356,7 @@ impl<'a> Cutter<'a> {
         if is_last && (overlaps || by_parts) {
             return None;
         }
-        let shape = self.program.state_after(op).0;
+        let shape = self.states[op].0;
         let mut candidate = matrix.candidate(&self.program, &shape, [columns, rows]);
         matrix.transform(&mut candidate, sign);
         let mut candidates = Vec::new();
@@ -358,7 +383,7 @@ impl<'a> Cutter<'a> {
         } else {
             let mut maps = vec![Map::Unfold { axis, width }, Map::scatter(axis, &output.runs)];
             maps.extend(by_parts.then_some(Map::Join));
-            let domain = if by_parts { Domain::Real } else { self.program.state_after(end).1 };
+            let domain = if by_parts { Domain::Real } else { self.states[end].1 };
             End::Scratch { swapped: None, domain, maps }
         };
         candidates.push(candidate);

@@ -9,9 +9,6 @@ use crate::job::plan::regrouping::{FileAccess, Regrouping, SHORT_READ_BYTES, SHO
 use crate::machine::Machine;
 use crate::store::ScratchLayout;
 
-/// How much slower than reading it is to decode a chunk once more.
-const DECODING_SLOWDOWN: f64 = 8.0;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     /// The units in a round.
@@ -134,7 +131,7 @@ impl Cost {
         }
         let bytes = input.product() * source.dtype().bytes();
         self.time_reading(bytes, run_bytes(&input), room);
-        self.reading_seconds += self.repeats * DECODING_SLOWDOWN * bytes as f64 / room.machine.file_rate();
+        self.reading_seconds += self.repeats * room.machine.decode_seconds(bytes);
     }
 
     /// Takes into account how the scratch that the pass uses up is laid out.

@@ -199,7 +199,7 @@ impl Passes {
             End::Output(unfolding) => Target::Output(unfolding),
             End::Nowhere => Target::Nowhere,
             End::Scratch { swapped, domain, maps } => {
-                let number = self.passes.iter().filter_map(Pass::writes).count();
+                let number = self.passes.iter().rev().find_map(Pass::writes).map_or(0, |last| last + 1);
                 waiting.push(Feed { origin: FeedStart::Scratch(number), maps });
                 Target::Scratch { number, domain, swapped }
             }
@@ -209,18 +209,18 @@ impl Passes {
 
     /// Lays each scratch array out for the units that write it and those that use it up.
     pub fn lay_out_scratch(&mut self) {
-        let layout = |pass: &Pass| {
+        let layout = |(place, pass): (usize, &Pass)| {
             let Target::Scratch { number, domain, swapped } = pass.target else { return None };
             let (mut shape, mut written) = (pass.program.output().0, pass.unit.tile);
             if let Some(axis) = swapped {
                 shape.swap(axis, axis + 1);
                 written.swap(axis, axis + 1);
             }
-            let reader = self.passes.iter().find(|reader| reader.drained() == Some(number));
+            let reader = self.passes[place..].iter().find(|reader| reader.drained() == Some(number));
             let read = reader.map_or(written, |reader| reader.unit.tile);
             Some(ScratchLayout::new(shape, domain, pass.program.precision, &written, &read))
         };
-        self.scratch = self.passes.iter().filter_map(layout).collect();
+        self.scratch = self.passes.iter().enumerate().filter_map(layout).collect();
     }
 
     pub fn count(&self) -> usize {
@@ -237,19 +237,15 @@ impl Passes {
         self.scratch.iter().map(ScratchLayout::bytes).sum()
     }
 
-    /// The scratch arrays that hold values while pass `number` runs.
-    fn alive(&self, number: usize) -> impl Iterator<Item = usize> {
-        let is_wanted =
-            move |array: &usize| self.passes[number..].iter().flat_map(Pass::reads).any(|read| read == *array);
-        self.passes[..=number].iter().filter_map(Pass::writes).filter(is_wanted)
-    }
-
     /// The most disk space that scratch takes at once from a pass on, with `output` bytes written beside it at the end.
     pub fn disk_bytes(&self, first: usize, output: usize) -> usize {
-        let during = |(number, pass): (usize, &Pass)| {
-            let size = |array: usize| self.scratch[array].disk_bytes();
+        let size = |array: usize| self.scratch[array].disk_bytes();
+        // An array holds values from the pass that writes it to the one that reads it.
+        let mut alive = 0;
+        let during = |pass: &Pass| {
             let written = pass.writes().map_or(output, size);
-            let all = self.alive(number).map(size).sum::<usize>() + if pass.writes().is_none() { output } else { 0 };
+            let all = alive + written;
+            alive = alive + pass.writes().map_or(0, size) - pass.reads().map(size).sum::<usize>();
             // What is read makes room for what is written, a section at a time and a round behind.
             let freed = pass.drained().map_or(0, |array| {
                 let lag =
@@ -259,7 +255,7 @@ impl Passes {
             });
             all - freed
         };
-        self.passes.iter().enumerate().skip(first).map(during).max().unwrap_or(output)
+        self.passes.iter().map(during).skip(first).max().unwrap_or(output)
     }
 
     /// How many of an array's first sections are used up, once these passes and rounds are done.

@@ -51,7 +51,8 @@ pub struct Unit {
 
 impl Unit {
     pub fn new(candidate: &PassCandidate, tile: &Dims, threads: usize) -> Option<Self> {
-        let (program, request) = (&candidate.program, PlanRequest::new(Machine::new(1, threads)));
+        let (program, chunk_shape) = (&candidate.program, candidate.chunk_shape);
+        let request = PlanRequest { chunk_shape, ..PlanRequest::new(Machine::new(1, threads)) };
         let shape = clipped(tile, &program.shape);
         let schedule = schedule(&Program { shape, ..program.clone() }, &request).ok()?;
         let operands = candidate.operands.iter().map(|(hook, operand, domain)| {

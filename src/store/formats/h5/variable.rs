@@ -151,8 +151,8 @@ fn stored_array(dataset: &Dataset) -> Result<StoredArray> {
         }
         (_, chunk) => {
             let mut selections = Selections::new(node, reading.memory, &shape, is_paired, folder)?;
-            match (&sources, chunk) {
-                (Some(sources), _) => selections.set_sources(sources)?,
+            match (sources, chunk) {
+                (Some(sources), _) => selections.set_sources(dataset, sources, fill_value)?,
                 (None, Some(chunk)) => selections.set_chunks(chunk, chunk_bytes),
                 (None, None) => {}
             }

@@ -1,5 +1,7 @@
 //! The sources of a virtual dataset. The library reads a missing or short one as fill values, with no error.
 
+use std::path::PathBuf;
+
 use hdf5_sys::h5d::H5D_layout_t;
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5s::*;
@@ -17,10 +19,21 @@ const LONGEST_GAP: usize = 16;
 /// A chunk shape that spans unaligned sources has at most this many values.
 const LARGEST_CHUNK_VALUES: usize = 1 << 22;
 
+/// One source, and where its values go.
+pub struct Mapping {
+    /// Among the virtual dataset's.
+    pub number: usize,
+    /// Of the box around the cells that it fills.
+    pub start: Vec<usize>,
+    pub shape: Vec<usize>,
+    pub file: PathBuf,
+    pub path: String,
+}
+
 pub struct Sources {
     pub count: usize,
-    /// The start and the shape of the box around each one's cells, unless some may grow.
-    pub bounds: Option<Vec<(Vec<usize>, Vec<usize>)>>,
+    /// In the dataset's order, unless some may grow.
+    pub mappings: Option<Vec<Mapping>>,
     /// Boxes of this shape cut few of the sources' chunks.
     pub chunk_shape: Vec<usize>,
     /// Of their largest chunk.
@@ -40,8 +53,9 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
     let (id, ndim, mut count) = (dataset.properties.0, dataset.shape.len(), 0);
     call!(H5Pget_virtual_count(id, &mut count))?;
     let members = Reading::of(dataset.datatype()?)?.members;
-    let mut sources = Sources { count: 0, bounds: Some(Vec::new()), chunk_shape: vec![1; ndim], chunk_bytes: 0 };
-    let mut status = Ok(());
+    let mut sources = Sources { count: 0, mappings: Some(Vec::new()), chunk_shape: vec![1; ndim], chunk_bytes: 0 };
+    // The last source keeps its file open for the next, which often has the same.
+    let (mut status, mut last) = (Ok(()), None);
     for number in 0..count {
         let file = fetch_text(|text, bytes| call!(H5Pget_virtual_filename(id, number, text, bytes)))?;
         let path = fetch_text(|text, bytes| call!(H5Pget_virtual_dsetname(id, number, text, bytes)))?;
@@ -51,7 +65,7 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
         }
         let bounds = bounds_of(&cells)?;
         let checked = for_each_source(&dataset.node, &file, &path, |node| {
-            let source = Dataset::of(node)?;
+            let source = Dataset::of(last.insert(node.clone()))?;
             if Reading::of(source.datatype()?)?.members != members {
                 return Err(Error::invalid("its members have other names than the virtual dataset's"));
             }
@@ -67,8 +81,13 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
                 None => (source.chunk.as_deref().unwrap_or_default(), source.chunk_bytes()?),
             };
             if bytes > sources.chunk_bytes {
-                // A source with fewer axes is a slice of the outer ones.
-                sources.chunk_shape.iter_mut().rev().zip(chunk.iter().rev()).for_each(|(own, len)| *own = *len);
+                // A source with fewer axes is a slice: it lacks those along which it fills one cell, or the outer ones.
+                let is_thin = |axis: usize| bounds.as_ref().is_some_and(|(_, shape)| shape[axis] == 1);
+                let mut axes: Vec<_> = (0..ndim).filter(|&axis| !is_thin(axis)).collect();
+                if axes.len() != chunk.len() {
+                    axes = (0..ndim).collect();
+                }
+                axes.iter().rev().zip(chunk.iter().rev()).for_each(|(&axis, len)| sources.chunk_shape[axis] = *len);
                 sources.chunk_bytes = bytes;
             }
             Ok(())
@@ -78,16 +97,18 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
             return checked.map(|()| sources);
         }
         status = status.and(checked);
-        sources.bounds = sources.bounds.zip(bounds).map(|(mut all, bounds)| {
-            all.push(bounds);
-            all
-        });
+        match (&mut sources.mappings, bounds, &last) {
+            (Some(all), Some((start, shape)), Some(Node { file, path, .. })) => {
+                all.push(Mapping { number, start, shape, file: file.clone(), path: path.clone() });
+            }
+            _ => sources.mappings = None,
+        }
     }
     status?;
     // Where sources begin within a chunk, a whole axis is the only length that cuts no chunk.
     for axis in (0..ndim).rev() {
         let is_unaligned =
-            sources.bounds.iter().flatten().any(|(start, _)| start[axis] % sources.chunk_shape[axis] != 0);
+            sources.mappings.iter().flatten().any(|mapping| mapping.start[axis] % sources.chunk_shape[axis] != 0);
         let others: usize = sources.chunk_shape.iter().product::<usize>() / sources.chunk_shape[axis];
         if is_unaligned && others.saturating_mul(dataset.shape[axis]) <= LARGEST_CHUNK_VALUES {
             sources.chunk_shape[axis] = dataset.shape[axis].max(1);

@@ -3,4 +3,5 @@
 pub mod chunks;
 pub mod dataset;
 pub mod mappings;
+mod mosaic;
 pub mod selections;

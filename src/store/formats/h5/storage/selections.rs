@@ -1,22 +1,23 @@
 //! Boxes that the library reads and decodes itself: compact, unwritten and virtual datasets, rare types, and
 //! filters that are not built in.
 
-use std::collections::HashSet;
 use std::ffi::CString;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use hdf5::globals::H5P_DATASET_ACCESS;
-use hdf5_sys::h5d::{H5Dget_space, H5Dopen2, H5Dread};
+use hdf5_sys::h5d::{H5Dget_create_plist, H5Dget_space, H5Dopen2, H5Dread};
 use hdf5_sys::h5i::H5Iget_file_id;
 use hdf5_sys::h5p::{H5P_DEFAULT, H5Pcreate, H5Pset_chunk_cache, H5Pset_efile_prefix};
 
 use super::chunks::index_bytes;
+use super::dataset::Dataset;
 use super::mappings::Sources;
+use super::mosaic::{MOST_OPEN_SOURCES, Mosaic, Request};
 use crate::error::Result;
-use crate::geometry::{Dims, Region};
+use crate::geometry::{Dims, Region, Tiling};
 use crate::memory::Buffer;
-use crate::store::decode::array::{Fetcher, Needs};
+use crate::store::decode::array::{Fetcher, Needs, TILE_VALUES};
 use crate::store::formats::h5::library::node::Node;
 use crate::store::formats::h5::library::types;
 use crate::store::formats::h5::library::{Id, c_text, call, own, select, space};
@@ -30,14 +31,6 @@ const MOST_CHUNKS_PER_CALL: usize = 256;
 const FIXED_BYTES: usize = 4 << 20;
 /// What it keeps for each open source of a virtual dataset, beside chunks.
 const SOURCE_BYTES: usize = 640 << 10;
-/// A virtual dataset is opened anew, which closes its sources, before more than this many are open.
-const MOST_OPEN_SOURCES: usize = 16;
-
-struct Open {
-    dataset: Id,
-    /// The sources that reading has opened, by their number.
-    touched: HashSet<usize>,
-}
 
 pub struct Selections {
     chunk_shape: Dims,
@@ -53,10 +46,10 @@ pub struct Selections {
     /// The folder from which external values are named.
     folder: Option<PathBuf>,
     cache_bytes: usize,
-    /// The bounds of the sources, where they are too many to leave open.
-    sources: Vec<Region>,
+    /// Where the sources are too many to leave to the library.
+    mosaic: Option<Mosaic>,
     /// Opened when first read: the library ignores the settings for a dataset that is open already.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<Id>>,
 }
 
 impl Selections {
@@ -73,7 +66,7 @@ impl Selections {
             memory_type,
             folder,
             cache_bytes: 0,
-            sources: Vec::new(),
+            mosaic: None,
             open: Mutex::new(None),
         })
     }
@@ -88,30 +81,29 @@ impl Selections {
         self.library_bytes += self.cache_bytes + 3 * chunk_bytes + index_bytes(self.shape.product() / chunk_values);
     }
 
-    pub fn set_sources(&mut self, sources: &Sources) -> Result<()> {
+    pub fn set_sources(&mut self, dataset: &Dataset, sources: Sources, fill_value: Vec<u8>) -> Result<()> {
         if sources.chunk_bytes > 0 {
             self.set_chunks(&sources.chunk_shape, sources.chunk_bytes);
         }
         let mut open = sources.count;
         if sources.count > 2 * MOST_OPEN_SOURCES
-            && let Some(bounds) = &sources.bounds
+            && let Some(mappings) = sources.mappings
         {
-            let ndim = self.shape.len();
-            let region = |(start, shape): &(Vec<usize>, Vec<usize>)| Region {
-                start: Dims::new(&start[..ndim]),
-                shape: Dims::new(&shape[..ndim]),
-            };
-            self.sources = bounds.iter().map(region).collect();
-            let smallest = self.sources.iter().map(Region::count).min().unwrap_or(1);
-            self.values =
-                self.values.min(smallest.saturating_mul(MOST_OPEN_SOURCES / 2)).max(self.chunk_shape.product());
+            let (first, last) = (Dims::new(&mappings[0].shape[..self.shape.len()]), self.shape.len() - 1);
+            if sources.chunk_bytes == 0 && first[last] < self.shape[last] {
+                // The sources lie side by side, so a box of whole rows would take a few values from each.
+                self.set_chunks(&Tiling::of_size(&Region::whole(&first), TILE_VALUES).tile(0).shape, 0);
+            }
+            let properties = own!(H5Dget_create_plist(dataset.node.id()))?;
+            self.mosaic = Some(Mosaic::new(properties, &dataset.shape, mappings, fill_value));
             open = 2 * MOST_OPEN_SOURCES;
         }
         self.library_bytes += open * (self.cache_bytes + SOURCE_BYTES);
         system::allow_open_files(sources.count).or_else(|_| system::allow_open_files(open))
     }
 
-    fn open(&self) -> Result<Open> {
+    /// The settings with which the dataset or a source is opened.
+    fn access(&self) -> Result<Id> {
         let access = own!(H5Pcreate(*H5P_DATASET_ACCESS))?;
         // With few slots the library evicts chunks that collide; one that was read in full goes first.
         call!(H5Pset_chunk_cache(access.0, 67, self.cache_bytes, 1.0))?;
@@ -119,7 +111,7 @@ impl Selections {
             let folder = c_text(&folder.to_string_lossy())?;
             call!(H5Pset_efile_prefix(access.0, folder.as_ptr()))?;
         }
-        Ok(Open { dataset: own!(H5Dopen2(self.file.0, self.path.as_ptr(), access.0))?, touched: HashSet::new() })
+        Ok(access)
     }
 }
 
@@ -139,33 +131,34 @@ impl Fetcher for Selections {
 
     fn release(&self) {
         *self.open.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.mosaic.iter().for_each(Mosaic::release);
     }
 
     fn fetch(&self, region: &Region, target: &mut Buffer<u8>, _: &mut Buffer<u8>) -> Result<()> {
-        let mut slot = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        let meets = |number: &usize| !self.sources[*number].intersection(region).is_empty();
-        let needed: HashSet<usize> = (0..self.sources.len()).filter(meets).collect();
-        let may_stay =
-            |open: &Open| needed.is_subset(&open.touched) || needed.union(&open.touched).count() <= MOST_OPEN_SOURCES;
-        let kept = slot.take().filter(may_stay);
-        let open = slot.insert(kept.map_or_else(|| self.open(), Ok)?);
-        open.touched.extend(needed);
-
         let ndim = region.ndim() + usize::from(self.is_paired);
         let (start, shape) = ([&region.start[..], &[0]].concat(), [&region.shape[..], &[2]].concat());
-        let (stored, packed) = (own!(H5Dget_space(open.dataset.0))?, space(&shape[..ndim])?);
-        select(&stored, &start[..ndim], &shape[..ndim])?;
-        let target = &mut target[..shape[..ndim].iter().product::<usize>() * types::size(&self.memory_type)];
+        let (start, shape, whole) = (&start[..ndim], &shape[..ndim], [&self.shape[..], &[2]].concat());
+        let (packed, memory_type) = (&space(shape)?, &self.memory_type);
+        let target = &mut target[..shape.iter().product::<usize>() * types::size(memory_type)];
+        if let Some(mosaic) = &self.mosaic {
+            let stored = &space(&whole[..ndim])?;
+            select(stored, start, shape)?;
+            return mosaic
+                .read(&Request { start, shape, stored, packed, memory_type, access: &self.access()? }, target);
+        }
+        let mut slot = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let dataset = match &*slot {
+            Some(dataset) => dataset,
+            None => {
+                let access = self.access()?;
+                slot.insert(own!(H5Dopen2(self.file.0, self.path.as_ptr(), access.0))?)
+            }
+        };
+        let stored = own!(H5Dget_space(dataset.0))?;
+        select(&stored, start, shape)?;
         // The library leaves alone the cells that have neither a value nor a fill value.
         target.fill(0);
-        call!(H5Dread(
-            open.dataset.0,
-            self.memory_type.0,
-            packed.0,
-            stored.0,
-            H5P_DEFAULT,
-            target.as_mut_ptr().cast()
-        ))?;
+        call!(H5Dread(dataset.0, memory_type.0, packed.0, stored.0, H5P_DEFAULT, target.as_mut_ptr().cast()))?;
         Ok(())
     }
 }

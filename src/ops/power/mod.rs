@@ -1,12 +1,15 @@
 //! The power spectrum: |δ|² summed in shells of |k|. Frequencies beyond the last shell are never stored.
 
-use std::f64::consts::{PI, TAU};
-use std::fmt::Write;
+mod series;
+mod table;
 
-use super::picture::{self, AxisScale, DRAWING_BYTES, PlotAxis};
+use std::f64::consts::PI;
+
+pub use self::series::Series;
+pub use self::table::Table;
 use super::{Frequencies, PowerOptions};
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, Domain};
+use crate::geometry::{Dims, Domain, Region};
 use crate::memory::{Block, Real};
 use crate::program::LineOp;
 
@@ -14,8 +17,6 @@ use crate::program::LineOp;
 const NUDGE: f64 = 1.0 + 8.0 * f64::EPSILON;
 /// Of |k|, of |δ|² and of the modes.
 const SUMS_PER_ROW: usize = 3;
-/// The longest row of the table.
-const ROW_BYTES: usize = 72;
 
 /// Wavenumbers are counted in units of the fundamental, 2π over the longest side.
 #[derive(Clone, Debug)]
@@ -101,29 +102,23 @@ impl Shells {
         self.frequencies.iter().map(|axis| axis.stored * size_of::<AxisMode>()).sum()
     }
 
-    pub fn rendering_bytes(&self) -> usize {
-        self.rows * ROW_BYTES + DRAWING_BYTES
+    pub fn binning(&self) -> Binning {
+        self.binning_of(&Region::whole(&self.frequencies.iter().map(|axis| axis.stored).collect()), 1)
     }
 
-    pub fn binning(&self) -> Binning {
-        let modes = self.frequencies.iter().zip(&self.steps).map(|(axis, step)| {
+    /// For a box of δ, and for sums that begin with this row.
+    fn binning_of(&self, region: &Region, first_row: usize) -> Binning {
+        let modes = self.frequencies.iter().zip(&self.steps).enumerate().map(|(number, (axis, step))| {
             let mode = |index: usize| {
                 let (n, angle) = (axis.at(index), PI * axis.at(index) / axis.length as f64);
                 let count = if axis.is_half && n > 0.0 { 2.0 } else { 1.0 };
-                let sharpening = if n == 0.0 { 1.0 } else { (angle / angle.sin()).powi(2 * self.window) };
+                let is_sharp = n == 0.0 || self.window == 0;
+                let sharpening = if is_sharp { 1.0 } else { (angle / angle.sin()).powi(2 * self.window) };
                 AxisMode { square: (n * step).powi(2), weight: count * sharpening, count }
             };
-            (0..axis.stored).map(mode).collect()
+            region.range(number).map(mode).collect()
         });
-        Binning { modes: modes.collect() }
-    }
-
-    /// k, power and modes. No row is empty: row b holds frequency b of the longest side.
-    fn table(&self, sums: &[f64]) -> impl ExactSizeIterator<Item = [f64; 3]> {
-        let (fundamental, volume) = (TAU / self.longest, self.volume);
-        let row =
-            move |&[k, power, modes]: &[f64; SUMS_PER_ROW]| [k / modes * fundamental, power / modes * volume, modes];
-        sums.as_chunks().0.iter().map(row)
+        Binning { modes: modes.collect(), start: region.start, first_row }
     }
 
     /// The root mean square of δ in all shells, and in the weakest.
@@ -131,27 +126,6 @@ impl Shells {
         let rows = || sums.as_chunks::<SUMS_PER_ROW>().0.iter();
         let [power, modes] = [1, 2].map(|column| rows().map(|row| row[column]).sum::<f64>());
         [Some((power / modes).sqrt()), rows().map(|row| (row[1] / row[2]).sqrt()).reduce(f64::min)]
-    }
-
-    pub fn csv(&self, sums: &[f64]) -> Result<Vec<u8>> {
-        let mut text = String::with_capacity((self.rows + 1) * ROW_BYTES);
-        text.push_str("k,power,modes\n");
-        for [k, power, modes] in self.table(sums) {
-            if !power.is_finite() {
-                return Err(Error::failed(format!("the power at k = {k:?} is too large to compute"))
-                    .with_help("scale the field or the box down"));
-            }
-            _ = writeln!(text, "{k:?},{power:?},{modes}");
-        }
-        Ok(text.into_bytes())
-    }
-
-    pub fn plot(&self, title: &str, sums: &[f64]) -> Vec<u8> {
-        let axis = |name: &str, column: usize| PlotAxis {
-            name: name.to_owned(),
-            scale: AxisScale::logarithmic(self.table(sums).map(|row| row[column]), 16).roomier(),
-        };
-        picture::curve(title, &axis("k", 0), &axis("P(k)", 1), self.table(sums).map(|row| (row[0], row[1])))
     }
 }
 
@@ -173,7 +147,10 @@ impl AxisMode {
 }
 
 pub struct Binning {
+    /// Along each axis, from `start` on.
     modes: Vec<Vec<AxisMode>>,
+    start: Dims,
+    first_row: usize,
 }
 
 impl Binning {
@@ -181,12 +158,13 @@ impl Binning {
     pub fn add<T: Real>(&self, block: &Block<'_, T>, sums: &mut [f64]) {
         let (dense, rows) = (block.view().dense_axis(), sums.as_chunks_mut::<SUMS_PER_ROW>().0);
         block.for_each_row(|at, values| {
-            let others = (0..at.len()).filter(|&axis| axis != dense).map(|axis| self.modes[axis][at[axis]]);
+            let modes = |axis: usize| &self.modes[axis][at[axis] - self.start[axis]..];
+            let others = (0..at.len()).filter(|&axis| axis != dense).map(|axis| modes(axis)[0]);
             let across = others.fold(AxisMode { square: 0.0, weight: 1.0, count: 1.0 }, AxisMode::and);
-            for (&[re, im], along) in values.as_chunks().0.iter().zip(&self.modes[dense][at[dense]..]) {
+            for (&[re, im], along) in values.as_chunks().0.iter().zip(modes(dense)) {
                 let mode = across.and(*along);
                 let (k, re, im): (f64, f64, f64) = (mode.square.sqrt(), re.into(), im.into());
-                if let Some(row) = rows.get_mut(((k * NUDGE) as usize).wrapping_sub(1)) {
+                if let Some(row) = rows.get_mut(((k * NUDGE) as usize).wrapping_sub(self.first_row)) {
                     *row = [row[0] + mode.count * k, row[1] + mode.weight * (re * re + im * im), row[2] + mode.count];
                 }
             }
