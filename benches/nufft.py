@@ -29,9 +29,13 @@ class Case:
     stack: int
     count: int
     modes: tuple[int, ...]
+    # If given, vastfft keeps to these vector instructions, and its time is that of the whole command.
+    simd: str | None = None
 
     @property
     def name(self) -> str:
+        if self.simd:
+            return f"files-{self.simd}"
         return f"{self.layout if self.stack > 1 else 'single'}-{self.kind}"
 
     def points(self) -> np.ndarray:
@@ -58,6 +62,7 @@ class Case:
 
 CASES = [Case(kind, layout, 683, 595_350, (32, 32, 32)) for layout in ("uniform", "radial") for kind in (1, 2)]
 CASES += [Case(kind, "uniform", 1, 10**7, (128, 128, 128)) for kind in (1, 2)]
+CASES += [Case(1, "uniform", 128, 595_350, (32, 32, 32), simd) for simd in ("widest", "avx2")]
 
 
 class Contest:
@@ -97,12 +102,14 @@ class Contest:
         modes = ["--modes", ",".join(map(str, self.case.modes))] if self.case.kind == 1 else []
         cap = ["--memory", CAP_BYTES] if self.case.stack > 1 else []
         flags = [*modes, *cap, "--eps", eps, "--threads", THREADS, "--json"]
-        self.reports.append(self.bench.json([self.bench.vastfft, f"nufft{self.case.kind}", *self.files, *flags]))
+        command, start = [self.bench.vastfft, f"nufft{self.case.kind}", *self.files, *flags], time.perf_counter()
+        self.reports.append(self.bench.json(command, **({"VASTFFT_SIMD": "avx2"} if self.case.simd == "avx2" else {})))
+        seconds = time.perf_counter() - start
         self.judge("vastfft", np.load(self.files[-1], mmap_mode="r"))
         self.files[-1].unlink()
         if cap and self.reports[-1]["peak_bytes_per_rank"] > CAP_BYTES:
             sys.exit(f"error: {self.case.name} went over its --memory")
-        return float(self.reports[-1]["seconds"]["transform"])
+        return seconds if self.case.simd else float(self.reports[-1]["seconds"]["transform"])
 
 
 def settings(trial: Contest) -> tuple[float, float]:

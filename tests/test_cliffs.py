@@ -57,7 +57,9 @@ def test_the_power_of_a_long_series_equals_its_definition(vastfft, shape, dtype,
     report = vastfft.report("power", "in.npy", "out.csv", "--box", 8, "--plot", "out.png", *flags, ranks=ranks)
     found, truth = references.table("out.csv"), references.power(series.ravel(), 8, window)
     assert (report["shape"], report["dtype"]) == ([truth.shape[1], 3], "float64")
-    assert all(relative_error(*columns) < (1e-6 if dtype == "float32" else 1e-13) for columns in zip(found, truth, strict=True))
+    assert all(
+        relative_error(*columns) < (1e-6 if dtype == "float32" else 1e-13) for columns in zip(found, truth, strict=True)
+    )
     assert sorted(path.name for path in Path().iterdir()) == ["in.npy", "out.csv", "out.png"]
 
 
@@ -116,7 +118,11 @@ def test_ten_times_the_virtual_sources_take_ten_times_the_bytes_read(vastfft):
 
 @pytest.mark.parametrize(
     ("shape", "axes", "pairs", "mode"),
-    [("16x16", [0, 1], 5000, "in-memory"), ("99999999x8x8", [1, 2], 200, "streamed"), ("65536x65536", [0, 1], 100, "out-of-core")],
+    [
+        ("16x16", [0, 1], 5000, "in-memory"),
+        ("99999999x8x8", [1, 2], 200, "streamed"),
+        ("65536x65536", [0, 1], 100, "out-of-core"),
+    ],
 )
 def test_many_steps_are_planned(vastfft, shape, axes, pairs, mode):
     steps = pairs * "".join(f'[[step]]\nop = "{op}"\naxes = {axes}\n' for op in ("fft", "ifft"))
@@ -178,7 +184,11 @@ def test_a_long_line_is_transformed_in_little_more_than_its_own_memory(vastfft, 
 
 @pytest.mark.parametrize(
     ("command", "shape", "dtype", "ranks"),
-    [("fft", (9_000_000,), "complex64", 2), ("rfft", (3**7 * 4375,), "float32", 1), ("ifft", (600_000, 9), "complex64", 1)],
+    [
+        ("fft", (9_000_000,), "complex64", 2),
+        ("rfft", (3**7 * 4375,), "float32", 1),
+        ("ifft", (600_000, 9), "complex64", 1),
+    ],
 )
 def test_long_lines_that_work_in_their_own_memory_are_right(vastfft, command, shape, dtype, ranks):
     values = random_array(shape, dtype)

@@ -169,7 +169,9 @@ def _understood(name: str, shape: tuple[int, ...], dtype: str, workers: int, /, 
     else:
         listed = given.get("axes", function.default_axes)
         lengths = None if given.get("s") is None else _integers(given["s"])
-        axes = list(range(-(len(shape) if lengths is None else len(lengths)), 0)) if listed is None else _integers(listed)
+        axes = (
+            list(range(-(len(shape) if lengths is None else len(lengths)), 0)) if listed is None else _integers(listed)
+        )
         if lengths is not None:
             lengths = [shape[axis] if n == -1 else n for axis, n in zip(axes, lengths, strict=True)]
     stored = [shape[axis] for axis in axes]

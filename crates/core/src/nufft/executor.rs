@@ -161,7 +161,7 @@ impl<T: Real> NufftExecutor<T> {
             let (lanes, cell) = (mover.lanes, 2 * mover.lanes);
             let cells = &mut self.cells[..self.spreader.count() * cell];
             match &self.route {
-                None => mover.pack(&Points { indices: None, len: self.count, lanes }, values, cells),
+                None => mover.pack_all(values, cells),
                 Some(route) => route.pairings(self.comm.rank(), wave).for_each(|pairing| {
                     let points =
                         Points { len: pairing.leaving.len(), indices: Some(&route.indices[pairing.leaving]), lanes };

@@ -11,6 +11,8 @@ use crate::memory::{Buffer, Pool, Real};
 pub const MOST_LANES: usize = 8;
 /// The cells that a thread takes at a time.
 const CHUNK: usize = 1 << 13;
+/// Those that stay in the first level of cache while they are filled lane by lane.
+const SQUARE: usize = 64;
 
 /// A list of cells, each with its index in a plane and a factor. Both indices and places rise along the list.
 pub trait Pairs<T>: Sync {
@@ -116,6 +118,26 @@ impl Mover<'_> {
                     *value = self.scaled(planes.get(lane * plane + index).copied().unwrap_or_default(), factor);
                 }
             });
+        });
+    }
+
+    /// As [`pack`](Self::pack), for all the points of the planes in order.
+    pub fn pack_all<T: Real>(self, planes: &[Complex<T>], cells: &mut [T]) {
+        let (len, cells) = (planes.len() / self.transforms, bytemuck::cast_slice_mut::<T, Complex<T>>(cells));
+        self.pool.for_each_item(cells.chunks_mut(CHUNK * self.lanes).enumerate(), |_, (chunk, cells)| {
+            for (cells, first) in cells.chunks_mut(SQUARE * self.lanes).zip((chunk * CHUNK..).step_by(SQUARE)) {
+                if self.transforms < self.lanes {
+                    cells.fill(Complex::default());
+                }
+                for (lane, plane) in planes.chunks_exact(len).enumerate() {
+                    let pairs = cells.chunks_exact_mut(self.lanes).zip(&plane[first..]);
+                    if self.conjugate {
+                        pairs.for_each(|(cell, value)| cell[lane] = value.conj());
+                    } else {
+                        pairs.for_each(|(cell, value)| cell[lane] = *value);
+                    }
+                }
+            }
         });
     }
 

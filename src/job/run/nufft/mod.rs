@@ -70,12 +70,13 @@ fn turns_at(angles: &[f64], ndim: usize, index: usize) -> Turns {
     std::array::from_fn(|axis| if axis < ndim { turn_of(angles[index * ndim + axis]) } else { 0 })
 }
 
-/// The level of each of `count` planes that follow one another.
-fn levels_of<T: Real>(planes: &[Complex<T>], count: usize) -> impl Iterator<Item = LevelSums> {
-    planes.chunks((planes.len() / count).max(1)).map(|plane| {
+/// Adds the level of each of the planes, which follow one another, to that of its transform's input.
+fn measure<T: Real>(planes: &[Complex<T>], levels: &mut [TransformLevels], pool: &Pool) {
+    let planes = planes.chunks((planes.len() / levels.len()).max(1));
+    pool.for_each_item(levels.iter_mut().zip(planes), |_, (levels, plane)| {
         let view = View::packed(&Region::whole(&Dims::new(&[plane.len()])), Domain::Complex);
-        Block::lend(cast_slice::<_, T>(plane), view, |block| LevelSums::of(block, Domain::Complex))
-    })
+        levels.input.add(&Block::lend(cast_slice::<_, T>(plane), view, |block| LevelSums::of(block, Domain::Complex)));
+    });
 }
 
 impl<'a, T: Real> GroupMember<'a, T> {
@@ -150,7 +151,7 @@ impl<'a, T: Real> GroupMember<'a, T> {
     fn spread(&mut self) -> Result<()> {
         let values = &self.values[..self.batch.len() * self.points.len()];
         self.check.iter().for_each(|check| check.see_values(self.points.clone(), values));
-        self.levels.iter_mut().zip(levels_of(values, self.batch.len())).for_each(|(all, part)| all.input.add(&part));
+        measure(values, &mut self.levels, &self.pool);
         self.executor.spread(self.problem.sign, self.batch.len(), values)
     }
 
@@ -170,7 +171,7 @@ impl<'a, T: Real> GroupMember<'a, T> {
     fn give_modes(&mut self) -> Result<()> {
         let modes = &self.modes[..self.batch.len() * self.region.count()];
         self.check.iter().for_each(|check| check.see_modes(&self.region, modes));
-        self.levels.iter_mut().zip(levels_of(modes, self.batch.len())).for_each(|(all, part)| all.input.add(&part));
+        measure(modes, &mut self.levels, &self.pool);
         self.executor.give_modes(self.problem.sign, self.batch.len(), modes);
         Ok(())
     }

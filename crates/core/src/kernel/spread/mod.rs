@@ -4,8 +4,10 @@
 //! them, a point's weights are computed once and each vector operation serves the whole stack; with one, the
 //! vectors run along the window's last axis. Threads work in buffers of their own, a tile at a time.
 
+mod columns;
 mod loops;
 mod sort;
+mod strips;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -27,7 +29,7 @@ use self::tiles::Tiles;
 use crate::error::Result;
 use crate::geometry::{Dims, Precision};
 use crate::memory::{Buffer, PerThread, Pool, Real};
-use crate::simd::Isa;
+use crate::simd::{Isa, vectorised};
 
 /// Threads lock the slab in bands of this many reals while they add their buffers to it.
 const BAND: usize = 1 << 16;
@@ -207,5 +209,8 @@ impl<T: Real> Spreader<T> {
 
 /// Adds as many terms as both slices have.
 pub fn add<T: Real>(sums: &mut [T], terms: &[T]) {
-    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += *term);
+    vectorised(
+        #[inline(always)]
+        || sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += *term),
+    );
 }
