@@ -145,7 +145,7 @@ pub unsafe fn list<'a, V>(first: *const V, len: usize) -> &'a [V] {
 }
 
 impl Buffers {
-    /// The last. A token that orders the call may come before it.
+    /// The last. Any before it hold no values, as a token that orders the call does not.
     fn array(&self) -> Result<XlaBuffer<'_>> {
         // SAFETY: XLA lists this many buffers, and each has that many lengths.
         let (raw, shape) = unsafe {

@@ -66,6 +66,11 @@ def test_single_precision_keeps_every_digit_of_a_known_distance_and_a_list_adds_
         assert relative_error(one, by_command(tmp_path, field, pitch=4e-6, distance=distance)) < 3e-6
 
 
+def test_no_distance_changes_no_bit():
+    field = random_array((5, 6), "float32")
+    assert (propagation(1e-7)(field, 0) == field).all()
+
+
 def test_the_gradients_by_field_and_distance_are_the_definitions():
     mesh, pitch, (field, direction) = mesh_of(2), 1e-6, random_array((2, 6, 14), "complex128")
     weights = random_array((6, 14), "complex128", 1)

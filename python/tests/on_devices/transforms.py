@@ -145,6 +145,23 @@ def test_the_sharding_may_come_from_jit_or_from_a_constraint_that_is_uneven():
     assert relative_error(jax.jit(uneven)(values[:10]), np.fft.rfftn(1 / values[:10], axes=(1, 0))) < 1e-6
 
 
+def test_an_array_that_is_closed_over_stays_sharded():
+    mesh, values = mesh_of(4), random_array((8, 6), "complex64")
+    x = sharded(values, mesh, "x")
+    found = run(lambda: vj.fftn(x))
+    assert lies_as(found, mesh, "x") and relative_error(found, np.fft.fftn(values)) < 1e-6
+
+
+def test_programs_differ_in_more_than_an_address_so_that_no_cache_confuses_them():
+    x = sharded(np.ones((8, 8), "complex64"), mesh_of(4), "x")
+
+    def text(function, **keywords):
+        lowered = jax.jit(lambda x: function(x, **keywords)).lower(x)
+        return re.sub(r'backend_config = "\d+"', "", lowered.as_text())
+
+    assert len({text(vj.fftn), text(vj.fftn), text(vj.ifftn), text(vj.fftn, norm="ortho")}) == 3
+
+
 def test_a_half_axis_is_split_unevenly_inside_a_program_and_never_returned_gathered():
     mesh, values = mesh_of(4), random_array((6, 8), "float32")
     x = sharded(values, mesh, None, "x")
@@ -161,7 +178,8 @@ def test_whole_axes_need_no_collective_no_callback_and_no_copy(kind):
     there_and_back = jax.jit(with_gradient(lambda x: vj.ifftn(vj.fftn(x, [16], layout="transposed"), [10])))
     assert collectives(there_and_back.lower(x, x).compile()) == {}
     compiled = jax.jit(lambda x: vj.fftn(x, axes=[2])).lower(x).compile()
-    assert re.findall(r"%\S+ = \S+ ([\w-]+)\(", compiled.as_text()) == ["parameter", "custom-call"]
+    instructions = re.findall(r" = .*? ([\w-]+)\(", compiled.as_text())
+    assert instructions == ["parameter", "custom-call", "get-tuple-element"]
     assert 'custom_call_target="vastfft"' in compiled.as_text()
 
 
@@ -217,6 +235,7 @@ def test_a_sharding_that_cannot_be_served_is_refused_with_a_way_out(shape, spec,
     ("name", "values", "keywords"),
     [
         ("fftn", np.arange(12).reshape(3, 4), {"s": [5]}),
+        ("ifftn", random_array((300, 256), "complex64"), {}),
         ("ifftn", np.eye(3, dtype=bool), {}),
         ("irfftn", np.arange(12.0).reshape(3, 4), {}),
         ("rfftn", np.ones((0, 4)), {"axes": [1]}),

@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 from .. import _arguments
 from . import _schedule
 from ._local import Core, Line, result_of
-from ._partition import BlockProgram, Shape, global_primitive, sharded_like, wants_xla
+from ._partition import BlockProgram, Shape, as_global, global_primitive, in_floating_point, sharded_like, wants_xla
 
 Integers = Sequence[int] | None
 
@@ -70,7 +70,7 @@ def irfftn(
 
 
 def _transform(core: Core, a: ArrayLike, s: Integers, axes: Integers, norm: str | None, layout: str) -> jax.Array:
-    array = jnp.asarray(a)
+    array = as_global(a)
     is_inverse = core in (Core.BACKWARD, Core.HALF_TO_REAL)
     norm = _arguments.choice("norm", "backward" if norm is None else norm, ("backward", "ortho", "forward"))
     is_natural = _arguments.choice("layout", layout, ("natural", "transposed")) == "natural"
@@ -87,13 +87,6 @@ def _transform(core: Core, a: ArrayLike, s: Integers, axes: Integers, norm: str 
     scaled = tuple(line._replace(scale=line.length**-power) for line in lines)
     shift = _Shift.NONE if is_natural else _Shift.BACK if is_inverse else _Shift.ONWARD
     return _bind(array, _Transform(scaled, shift, wants_xla()))
-
-
-def in_floating_point(array: jax.Array, *, is_complex: bool) -> jax.Array:
-    """In the precision that `jax.numpy.fft` would use, but at least single."""
-    dtype = np.dtype(array.dtype)
-    is_double = dtype.itemsize == (16 if dtype.kind == "c" else 8)
-    return array.astype(("fd", "FD")[is_complex or dtype.kind == "c"][is_double])
 
 
 def _lines(core: Core, shape: Shape, s: Integers, axes: Integers) -> list[Line]:

@@ -71,8 +71,8 @@ def resized(block: jax.Array, axis: int, length: int) -> jax.Array:
 
 
 @dataclass(frozen=True)
-class Kernels:
-    """Ours, on this many threads for each device, or else XLA's."""
+class LocalFft:
+    """Our kernels, on this many threads for each device, or else XLA's FFT."""
 
     threads: int | None
 
@@ -89,9 +89,11 @@ class Kernels:
             return self._axis_by_axis(block, lines)
         result = result_of(block, lines)
         is_in_place = overwrites and (result.shape, result.dtype) == (block.shape, block.dtype)
-        call = jax.ffi.ffi_call(HANDLER, result, input_output_aliases={0: 0} if is_in_place else None)
+        # With a single result the call could end a computation, and JAX 0.6 may then abort as it compiles that.
+        nothing = jax.ShapeDtypeStruct((0,), np.float32)
+        call = jax.ffi.ffi_call(HANDLER, [nothing, result], input_output_aliases={0: 1} if is_in_place else None)
         numbers = [(line.axis % block.ndim, line.core, line.length, line.read, line.given) for line in lines]
-        transformed: jax.Array = call(
+        _, transformed = call(
             block,
             lines=np.array(numbers, np.int64).ravel(),
             scales=np.array([line.scale for line in lines], np.float64),

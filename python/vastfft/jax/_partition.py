@@ -18,14 +18,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.experimental.shard_alike import shard_alike
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
 
 from .. import _arguments
+from .._native import __version__
 from ._grid import DEVICES, Grid
 from ._internals import dispatch, use_abstract_mesh
-from ._local import Kernels
+from ._local import LocalFft
 
 Shape = tuple[int, ...]
 BlockProgram = Callable[..., jax.Array]
@@ -43,7 +46,7 @@ class Operation(Protocol):
         """The axes whose split moves, each with the result's axis that takes it. They are counted from the end."""
 
     def program(self, shape: Shape, ways: Shape, devices: int) -> BlockProgram:
-        """A function of the grid, the kernels and a device's blocks. Raises ValueError if there is none."""
+        """A function of the grid, the local FFT and a device's blocks. Raises ValueError if there is none."""
 
 
 def wants_xla() -> bool:
@@ -69,13 +72,30 @@ def global_primitive(name: str) -> Primitive:
     return primitive
 
 
+def as_global(values: ArrayLike) -> jax.Array:
+    """An array that a traced function closes over keeps its sharding, of which JAX would tell XLA nothing."""
+    sharding = None if isinstance(values, jax.core.Tracer) else getattr(values, "sharding", None)
+    is_auto = isinstance(sharding, NamedSharding) and set(sharding.mesh.axis_types) == {AxisType.Auto}
+    if is_auto and not jax.sharding.get_abstract_mesh().manual_axes:
+        values = jax.lax.with_sharding_constraint(values, sharding)
+    return jnp.asarray(values)
+
+
+def in_floating_point(array: jax.Array, *, is_complex: bool) -> jax.Array:
+    """In the precision that `jax.numpy.fft` would use, but at least single."""
+    dtype = np.dtype(array.dtype)
+    is_double = dtype.itemsize == (16 if dtype.kind == "c" else 8)
+    real = np.float64 if is_double else np.float32
+    return array.astype(np.result_type(real, np.complex64) if is_complex or dtype.kind == "c" else real)
+
+
 def sharded_like(tangent: jax.Array, primal: jax.Array) -> jax.Array:
     """The same tangent. Transposed, this shards a cotangent that came from constants, and would else be replicated.
 
     XLA drops the selection once it has propagated the shardings.
     """
     kinds = set(jax.typeof(primal).sharding.mesh.axis_types)
-    if jax.device_count() == 1 or (kinds and jax.sharding.AxisType.Auto not in kinds):
+    if jax.device_count() == 1 or (kinds and AxisType.Auto not in kinds):
         return tangent
     everywhere, _ = shard_alike(jnp.ones_like(primal, bool), jax.lax.stop_gradient(primal))
     return jnp.where(everywhere, tangent, 0)
@@ -129,17 +149,22 @@ def _result_type(array: Any, *_: Any, operation: Operation) -> Any:
 def _lower(context: Any, *operands: Any, operation: Operation) -> Any:
     module, array = context.module_context, context.avals_in[0]
     manual_mesh = getattr(module.axis_context, "mesh", None)
-    devices = list(module.axis_context.device_assignment or () if manual_mesh is None else manual_mesh.devices.flat)
-    kernels = _kernels(operation, module.platforms, devices)
+    if manual_mesh is None:
+        devices = list(getattr(module.axis_context, "device_assignment", None) or ())
+    else:
+        devices = list(manual_mesh.devices.flat)
+    fft = _local_fft(operation, module.platforms, devices)
 
     def on_device(grid: Grid, block: jax.Array, *others: jax.Array) -> jax.Array:
         with _without_mesh():
             program = operation.program(array.shape, grid.ways, grid.numbers.size)
-            return program(grid, kernels, grid.cleared(block, array.shape), *others)
+            return program(grid, fft, grid.cleared(block, array.shape), *others)
 
     if len(devices) > 1 and manual_mesh is None:
         returned = [tuple(getattr(result, "shape", ())) for result in module.symbol_table["main"].type.results]
-        function = _partitioned(operation, array, on_device, devices, returned)
+        # The stand-in would else look the same for every operation to JAX's cache of compiled programs on disk.
+        labelled = set_xla_metadata(vastfft=f"{__version__} {fft} {operation}")
+        function = labelled(_partitioned(operation, array, on_device, devices, returned))
     else:
         function = functools.partial(on_device, Grid.whole(array.ndim))
     with _without_mesh():
@@ -174,11 +199,11 @@ def _without_mesh() -> Any:
     return use_abstract_mesh(AbstractMesh((), ()))
 
 
-def _kernels(operation: Operation, platforms: Sequence[str], devices: Sequence[Any]) -> Kernels:
+def _local_fft(operation: Operation, platforms: Sequence[str], devices: Sequence[Any]) -> LocalFft:
     if operation.uses_xla or set(platforms) != {"cpu"}:
-        return Kernels(threads=None)
+        return LocalFft(threads=None)
     ours = sum(device.process_index == jax.process_index() for device in devices)
-    return Kernels(threads=max(len(os.sched_getaffinity(0)) // max(ours, 1), 1))
+    return LocalFft(threads=max(len(os.sched_getaffinity(0)) // max(ours, 1), 1))
 
 
 def _sharding_rule(destinations: dict[int, int], _: Any, operands: list[Any], results: list[Any]) -> str:

@@ -21,11 +21,10 @@ from numpy.typing import NDArray
 
 from . import _schedule
 from ._exchange import round_trip
-from ._fft import in_floating_point
 from ._grid import Grid
 from ._light import Kernel, critical_distance, in_double
-from ._local import Core, Kernels, Line
-from ._partition import BlockProgram, Shape, global_primitive, sharded_like, wants_xla
+from ._local import Core, Line, LocalFft
+from ._partition import BlockProgram, Shape, as_global, global_primitive, in_floating_point, sharded_like, wants_xla
 
 # Past this many wavelengths, double precision no longer gives the phase to a thousandth of a turn.
 _MOST_WAVELENGTHS = 1e13
@@ -58,7 +57,7 @@ def propagate(
     jax.Array
         Complex, and sharded as `u` is. It can be differentiated by `u` and by `distance`, to any order.
     """
-    field = in_floating_point(jnp.asarray(u), is_complex=True)
+    field = in_floating_point(as_global(u), is_complex=True)
     if field.ndim < 2:
         raise ValueError(f"propagate acts on the last two axes, and the array has {field.ndim}")
     [wavelength], [pad] = _positive("wavelength", wavelength, 1), _positive("pad", pad, 1)
@@ -81,6 +80,8 @@ def propagate(
             raise ValueError(
                 f"no phase can be computed over {np.max(abs(known)) / wavelength:.1e} wavelengths\n{_UNITS}"
             )
+        if known.shape == () and known == 0:
+            return field
         used = np.unique(_regime_number(kernels, abs(known) / wavelength))
         kernels, terms = tuple(kernels[number] for number in used), jnp.asarray(_terms(known))
     field = jnp.broadcast_to(field, terms.shape[:-1] + field.shape)
@@ -154,22 +155,20 @@ class _Propagation:
             _schedule.require_lines(shape, ways, axis, [host])
         return functools.partial(self._run, shape[-2:])
 
-    def _run(self, shape: Shape, grid: Grid, passes: Kernels, field: jax.Array, terms: jax.Array) -> jax.Array:
+    def _run(self, shape: Shape, grid: Grid, fft: LocalFft, field: jax.Array, terms: jax.Array) -> jax.Array:
         if terms.ndim > 1:
-            each: jax.Array = jax.lax.map(lambda pair: self._run(shape, grid, passes, *pair), (field, terms))
+            each: jax.Array = jax.lax.map(lambda pair: self._run(shape, grid, fft, *pair), (field, terms))
             return each
         # Regimes on one window differ only in the kernel. Only the nearest may have a window of its own.
         nearest, *others = self.kernels
         if not others or nearest.window == others[0].window:
-            return self._on_one_window(shape, grid, passes, field, terms)
+            return self._on_one_window(shape, grid, fft, field, terms)
         parts = [replace(self, kernels=kernels) for kernels in ((nearest,), tuple(others))]
-        branches = [functools.partial(part._on_one_window, shape, grid, passes) for part in parts]
+        branches = [functools.partial(part._on_one_window, shape, grid, fft) for part in parts]
         result: jax.Array = jax.lax.switch(self._regime(terms), branches, field, terms)
         return result
 
-    def _on_one_window(
-        self, shape: Shape, grid: Grid, passes: Kernels, field: jax.Array, terms: jax.Array
-    ) -> jax.Array:
+    def _on_one_window(self, shape: Shape, grid: Grid, fft: LocalFft, field: jax.Array, terms: jax.Array) -> jax.Array:
         window, regime = self.kernels[0].window, self._regime(terms)
         first, second = (-2, -1) if grid.ways[-1] > grid.ways[-2] else (-1, -2)
 
@@ -181,21 +180,21 @@ class _Propagation:
 
         def along_first(block: jax.Array, line: Line) -> jax.Array:
             stage = _schedule.RoundTrip(line) if grid.ways[first] > 1 else _schedule.Local((line,))
-            return _schedule.run([stage], grid, passes, block)
+            return _schedule.run([stage], grid, fft, block)
 
         def unfolded(axis: int, half: jax.Array) -> jax.Array:
             """The kernel's spectrum along an axis, from its first half in space or in frequency."""
             length = window[axis]
             mirrored = jnp.flip(jax.lax.slice_in_dim(half, 1, (length + 1) // 2, axis=axis), axis)
             whole = jnp.concatenate([jax.lax.slice_in_dim(half, 0, length // 2 + 1, axis=axis), mirrored], axis)
-            transformed = functools.partial(passes.run, lines=[there(axis)._replace(before=length)])
+            transformed = functools.partial(fft.run, lines=[there(axis)._replace(before=length)])
             branches = [transformed if kernel.regime[axis] else jnp.asarray for kernel in self.kernels]
             spectrum: jax.Array = jax.lax.switch(regime, branches, whole)
             return spectrum
 
         def filtered(band: jax.Array, half: jax.Array) -> jax.Array:
-            product = passes.run(band, [there(second)]) * jax.lax.broadcast_to_rank(unfolded(second, half), band.ndim)
-            return passes.run(product, [back(second)])
+            product = fft.run(band, [there(second)]) * jax.lax.broadcast_to_rank(unfolded(second, half), band.ndim)
+            return fft.run(product, [back(second)])
 
         indices = [grid.split(axis).indices(window[axis] // 2 + 1) for axis in (-2, -1)]
         quarter = jax.ShapeDtypeStruct(tuple(map(len, indices)), field.dtype)

@@ -10,7 +10,7 @@ import jax
 
 from ._exchange import round_trip, transpose
 from ._grid import Grid, block_length
-from ._local import Core, Kernels, Line, around, resized, result_of
+from ._local import Core, Line, LocalFft, around, resized, result_of
 
 # Lines up to this long are served even if most devices get none.
 _SHORT_LINE = 1 << 16
@@ -55,6 +55,10 @@ def schedule(
     shape, ways, pending = list(shape), list(ways), list(lines)
     moving = {axis: target for axis, target in destinations.items() if ways[axis] > 1}
     stages: list[Stage] = []
+    # Whether it gathers is judged by the array at its largest, so that a transform and its gradient agree.
+    widest = list(shape)
+    for line in lines:
+        widest[line.axis] = max(line.before, line.after)
 
     def taken(line: Line) -> Line:
         pending.remove(line)
@@ -65,9 +69,10 @@ def schedule(
         ready = {line.axis: line for line in _ready(pending)}
         whole = [line for axis, line in ready.items() if ways[axis] == 1]
         staying = [line for axis, line in ready.items() if axis not in moving]
-        if whole:
-            earlier = stages.pop().lines if stages and isinstance(stages[-1], Local) else ()  # type: ignore[union-attr]
-            stages.append(Local((*earlier, taken(whole[0]))))
+        if whole and stages and isinstance(last := stages[-1], Local):
+            stages[-1] = Local((*last.lines, taken(whole[0])))
+        elif whole:
+            stages.append(Local((taken(whole[0]),)))
         elif not staying and (move := _next_move(shape, ways, moving)):
             axis, host = move
             stages.append(Transpose(axis, shape[axis], host, taken(ready[axis]) if axis in ready else None))
@@ -77,7 +82,7 @@ def schedule(
         elif ready:
             line = (staying or list(ready.values()))[0]
             others = [axis for axis in range(-len(shape), 0) if axis != line.axis]
-            require_lines(shape, ways, line.axis, others)
+            require_lines(widest, ways, line.axis, others)
             stages.append(RoundTrip(taken(line)))
         else:
             stages.append(Swap(moving))
@@ -121,32 +126,32 @@ def require_lines(shape: Sequence[int], ways: Sequence[int], axis: int, hosts: S
         )
 
 
-def run(stages: Sequence[Stage], grid: Grid, kernels: Kernels, block: jax.Array) -> jax.Array:
+def run(stages: Sequence[Stage], grid: Grid, fft: LocalFft, block: jax.Array) -> jax.Array:
     for number, stage in enumerate(stages):
         match stage:
             case Local(lines):
-                block = kernels.run(block, lines, overwrites=number > 0)
+                block = fft.run(block, lines, overwrites=number > 0)
             case RoundTrip(line):
-                block = _run_round_trip(line, grid, kernels, block)
+                block = _run_round_trip(line, grid, fft, block)
             case Transpose():
-                block = _run_transpose(stage, grid, kernels, block)
+                block = _run_transpose(stage, grid, fft, block)
                 grid = grid.moved({stage.axis: stage.host, stage.host: stage.axis})
             case Swap(destinations):
                 block, grid = grid.send(block, grid.moved(destinations)), grid.moved(destinations)
     return block
 
 
-def _run_round_trip(line: Line, grid: Grid, kernels: Kernels, block: jax.Array) -> jax.Array:
+def _run_round_trip(line: Line, grid: Grid, fft: LocalFft, block: jax.Array) -> jax.Array:
     split, folded = grid.split(line.axis), around(block, line.axis)
     # Bands of the outer axes are contiguous.
     outer, _, inner = folded.shape
     host = -3 if outer >= min(inner, _AMPLE_LINES * split.ways) else -1
-    folded = round_trip(split, -2, host, lambda band: kernels.run(band, [line._replace(axis=-2)]), folded)
+    folded = round_trip(split, -2, host, lambda band: fft.run(band, [line._replace(axis=-2)]), folded)
     return folded.reshape(result_of(block, [line._replace(after=folded.shape[-2])]).shape)
 
 
-def _run_transpose(stage: Transpose, grid: Grid, kernels: Kernels, block: jax.Array) -> jax.Array:
+def _run_transpose(stage: Transpose, grid: Grid, fft: LocalFft, block: jax.Array) -> jax.Array:
     def work(band: jax.Array) -> jax.Array:
-        return kernels.run(band, [stage.line]) if stage.line else resized(band, stage.axis, stage.length)
+        return fft.run(band, [stage.line]) if stage.line else resized(band, stage.axis, stage.length)
 
     return transpose(grid.split(stage.axis), stage.axis, stage.host, work, block)
