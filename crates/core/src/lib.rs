@@ -2,6 +2,7 @@
 //!
 //! Programs use the `vastfft` crate. This one serves vastfft's own front ends, and changes with them.
 
+pub mod caches;
 pub mod comm;
 pub mod error;
 pub mod exchange;

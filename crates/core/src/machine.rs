@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::caches::Caches;
+
 const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
 
 /// A run that is written shares pages, stripes and locks with other ranks' runs. So up to this many of its bytes
 /// cost this many times more than the rest: within one node, and where locks pass between nodes.
@@ -153,8 +154,8 @@ impl Machine {
             threads,
             nodes: Nodes::filled(ranks, ASSUMED_CORES_PER_NODE / threads.max(1)),
             vector_bytes: 64,
-            core_cache: MIB,
-            shared_cache: 4 * MIB,
+            core_cache: Caches::COMMON.own,
+            shared_cache: Caches::COMMON.shared,
             smallest_message: 64 * KIB,
             longest_line: 1 << 18,
             largest_array: None,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::caches::Caches;
 use crate::comm::Comm;
 use crate::error::{Error, Result, Shown};
 use crate::machine::{ExchangeMethod, Machine, Nodes, Rates};
@@ -21,25 +22,27 @@ const SLOWEST_RATE: usize = 10_000;
 pub struct Site {
     rates: Rates,
     exchange: ExchangeMethod,
+    caches: Caches,
     is_from_file: bool,
 }
 
 impl Site {
-    pub const ASSUMED: Self = Self { rates: Rates::ASSUMED, exchange: ExchangeMethod::Pairwise, is_from_file: false };
+    pub const ASSUMED: Self =
+        Self { rates: Rates::ASSUMED, exchange: ExchangeMethod::Pairwise, caches: Caches::COMMON, is_from_file: false };
 
     /// The file that is named, or else the one that the environment names.
     pub fn path(named: Option<&Path>) -> Option<PathBuf> {
         named.map(Path::to_owned).or_else(|| std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(Into::into))
     }
 
-    /// Collective: only rank 0's file and environment count.
+    /// Collective: only rank 0's file, environment and caches count.
     pub fn agreed(comm: &Comm, named: Option<&Path>) -> Result<Self> {
         comm.on_first(|| Self::read(named))
     }
 
     /// Local.
     pub fn read(named: Option<&Path>) -> Result<Self> {
-        let Some(path) = Self::path(named) else { return Ok(Self::ASSUMED) };
+        let Some(path) = Self::path(named) else { return Ok(Self { caches: Caches::here(), ..Self::ASSUMED }) };
         let what = if named.is_some() { "the machine file".to_owned() } else { format!("{VARIABLE}'s machine file") };
         Self::parse(&read_text(&path, &what)?).map_err(|error| error.about(format_args!("{what} {}", path.display())))
     }
@@ -55,7 +58,7 @@ impl Site {
             return Err(Error::invalid(format!("it has version {}", Shown(version)))
                 .with_help("this vastfft reads version 1: write the file anew with `vastfft tune`"));
         }
-        let mut site = Self { is_from_file: true, ..Self::ASSUMED };
+        let mut site = Self { caches: Caches::here(), is_from_file: true, ..Self::ASSUMED };
         for (key, value) in table {
             site.set(&key.to_lowercase().replace('-', "_"), &as_text(&value)).map_err(|expected| {
                 Error::invalid(format!("cannot use {} = {}", Shown(key), Shown(value))).with_help(expected)
@@ -85,7 +88,14 @@ impl Site {
     /// With no `nodes`, the ranks fill those of a common size.
     pub fn machine(&self, ranks: usize, threads: usize, nodes: Option<Nodes>) -> Machine {
         let common = Machine::new(ranks, threads);
-        Machine { nodes: nodes.unwrap_or(common.nodes), rates: self.rates, exchange: self.exchange, ..common }
+        Machine {
+            nodes: nodes.unwrap_or(common.nodes),
+            rates: self.rates,
+            exchange: self.exchange,
+            core_cache: self.caches.own,
+            shared_cache: self.caches.shared,
+            ..common
+        }
     }
 
     /// Where the rates come from, as a report says it.

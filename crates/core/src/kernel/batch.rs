@@ -39,15 +39,18 @@ impl Batch {
     }
 
     /// The lines of one row.
+    #[inline]
     pub fn row(&self) -> Level {
         self.levels[0]
     }
 
+    #[inline]
     pub fn rows(&self) -> usize {
         self.levels[1..self.depth].iter().map(|level| level.count).product()
     }
 
     /// Reals from the start of the source, and of the target, to the first line of a row.
+    #[inline]
     pub fn offsets(&self, mut row: usize) -> (usize, usize) {
         let (mut from, mut to) = (0, 0);
         for level in &self.levels[1..self.depth] {

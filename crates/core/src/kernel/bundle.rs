@@ -4,11 +4,47 @@ use super::moves::Moves;
 use crate::geometry::Domain;
 use crate::memory::Real;
 use crate::program::Run;
-use crate::simd::{MAX_LANES, Pair, Vector, load_columns, place, with_lanes};
+use crate::simd::{MAX_LANES, Pair, Strip, Vector, load_columns, place, unrolled};
+
+/// A tile of one column. It has a pair for each logical value or, where the lines hold reals, perhaps just a vector.
+#[derive(Clone, Copy)]
+pub struct Column<V> {
+    pub first: *mut V,
+    pub domain: Domain,
+}
+
+impl<V: Vector> Column<V> {
+    #[inline(always)]
+    fn row(&self, index: usize) -> *mut V {
+        self.first.wrapping_add(index * self.domain.width())
+    }
+
+    /// # Safety
+    /// It has these rows.
+    unsafe fn clear(&self, start: usize, len: usize) {
+        // SAFETY: the caller's promise; zero bytes are zeros.
+        unsafe { self.row(start).write_bytes(0, len * self.domain.width()) }
+    }
+
+    /// # Safety
+    /// It has this row.
+    #[inline(always)]
+    unsafe fn set_real(&self, index: usize, value: V) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.domain == Domain::Real {
+                *self.row(index) = value
+            } else {
+                *self.row(index).cast() = Pair::real(value)
+            }
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Bundle<T> {
-    /// Where the line of each lane starts. Lanes past `count` repeat the first line, and are not written back.
+    /// Where the line of each lane starts. Lanes past `count` repeat the first line, so lanes are written back from the
+    /// last to the first.
     pub starts: [*mut T; MAX_LANES],
     pub count: usize,
     /// Reals from slot to slot.
@@ -27,15 +63,22 @@ impl<T: Real> Bundle<T> {
         Self { starts: std::array::from_fn(start), count: V::LANES, stride, is_adjacent: true }
     }
 
-    pub fn push(&mut self, start: *mut T) {
-        if self.count == 0 {
-            self.starts.fill(start);
+    /// Adds `count` lines, `gap` reals apart.
+    #[inline]
+    pub fn push<V: Vector>(&mut self, first: *mut T, gap: usize, count: usize) {
+        if count == V::LANES {
+            (0..V::LANES).for_each(|lane| self.starts[lane] = first.wrapping_add(lane * gap));
+        } else {
+            if self.count == 0 {
+                self.starts.fill(first);
+            }
+            (0..count).for_each(|line| self.starts[self.count + line] = first.wrapping_add(line * gap));
         }
-        self.starts[self.count] = start;
-        self.count += 1;
+        self.count += count;
     }
 
     /// Whether a run is moved in squares, each of which holds a vector from every line.
+    #[inline]
     fn is_dense(&self, moves: &Moves, run: &Run, lanes: usize) -> bool {
         self.stride == moves.side.domain.width() && moves.side.interleave.is_none() && run.len * self.stride >= lanes
     }
@@ -44,42 +87,47 @@ impl<T: Real> Bundle<T> {
     ///
     /// # Safety
     /// Here and below: the processor has `V`, the lines have the side's slots, and the tile has its logical values.
-    pub unsafe fn gather<V: Vector<Scalar = T>>(&self, moves: &Moves, tile: *mut Pair<V>) {
-        // SAFETY: the caller's promise; zero bytes are zeros.
+    #[inline]
+    pub unsafe fn gather<V: Vector<Scalar = T>>(&self, moves: &Moves, tile: Column<V>) {
+        // SAFETY: the caller's promise.
         unsafe {
-            moves.gaps.iter().for_each(|gap| tile.add(gap.start).write_bytes(0, gap.len()));
+            moves.gaps.iter().for_each(|gap| tile.clear(gap.start, gap.len()));
             for run in &moves.copies {
                 if self.is_adjacent {
                     self.gather_adjacent(moves, run, tile);
                 } else if self.is_dense(moves, run, V::LANES) {
-                    with_lanes!(gather_dense::<V>(self, run, tile));
+                    gather_dense(self, run, tile);
                 } else {
-                    tile.add(run.logical).write_bytes(0, run.len);
-                    self.add_to_tile(moves, run, tile.cast(), V::LANES);
+                    self.gather_apart(moves, run, tile);
                 }
             }
-            moves.additions.iter().for_each(|run| self.add_to_tile(moves, run, tile.cast(), V::LANES));
+            moves.additions.iter().for_each(|run| self.add_to_tile(moves, run, tile));
         }
     }
 
     /// Stores the logical output, but not the zeros of the gaps.
-    pub unsafe fn scatter<V: Vector<Scalar = T>>(&self, moves: &Moves, tile: *const Pair<V>) {
+    #[inline]
+    pub unsafe fn scatter<V: Vector<Scalar = T>>(&self, moves: &Moves, tile: Column<V>) {
         // SAFETY: the caller's promise.
         unsafe {
             for run in &moves.copies {
                 if self.is_adjacent {
                     self.scatter_adjacent(moves, run, tile);
                 } else if self.is_dense(moves, run, V::LANES) {
-                    with_lanes!(scatter_dense::<V>(self, run, tile));
+                    scatter_dense(self, run, tile);
                 } else {
-                    self.scatter_values(moves, run, tile.cast(), V::LANES, false);
+                    self.scatter_apart(moves, run, tile);
                 }
             }
-            moves.additions.iter().for_each(|run| self.scatter_values(moves, run, tile.cast(), V::LANES, true));
+            moves.additions.iter().for_each(|run| self.add_to_lines(moves, run, tile));
         }
     }
 
+    #[inline]
     pub unsafe fn clear_gaps(&self, moves: &Moves) {
+        if moves.gaps.is_empty() {
+            return;
+        }
         let (lines, reals) = if self.is_adjacent { (1, self.count) } else { (self.count, 1) };
         let (side, reals) = (&moves.side, reals * moves.side.domain.width());
         for (gap, start) in moves.gaps.iter().flat_map(|gap| self.starts[..lines].iter().map(move |at| (gap, at))) {
@@ -94,7 +142,7 @@ impl<T: Real> Bundle<T> {
         }
     }
 
-    unsafe fn gather_adjacent<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: *mut Pair<V>) {
+    unsafe fn gather_adjacent<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
         // SAFETY: the caller's promise.
         unsafe {
             V::compiled(
@@ -103,15 +151,18 @@ impl<T: Real> Bundle<T> {
                     let (weight, is_real) = (V::constant(run.weight), moves.side.domain == Domain::Real);
                     for index in 0..run.len {
                         let at = self.starts[0].add(moves.side.slot(run.stored + index) * self.stride);
-                        let value = if is_real { Pair::real(V::load(at).placed()) } else { Pair::load(at) };
-                        *tile.add(run.logical + index) = value.scaled(weight);
+                        if is_real {
+                            tile.set_real(run.logical + index, V::load(at).placed().mul(weight));
+                        } else {
+                            *tile.row(run.logical + index).cast() = Pair::load(at).scaled(weight);
+                        }
                     }
                 },
             )
         }
     }
 
-    unsafe fn scatter_adjacent<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: *const Pair<V>) {
+    unsafe fn scatter_adjacent<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
         // SAFETY: the caller's promise.
         unsafe {
             V::compiled(
@@ -120,43 +171,109 @@ impl<T: Real> Bundle<T> {
                     let (weight, is_real) = (V::constant(run.weight), moves.side.domain == Domain::Real);
                     for index in 0..run.len {
                         let at = self.starts[0].add(moves.side.slot(run.stored + index) * self.stride);
-                        let value = (*tile.add(run.logical + index)).scaled(weight);
-                        if is_real { value.re.placed().store(at) } else { value.store(at) }
+                        let row = tile.row(run.logical + index);
+                        if is_real {
+                            (*row).mul(weight).unplaced().store(at);
+                        } else {
+                            (*row.cast::<Pair<V>>()).scaled(weight).store(at);
+                        }
                     }
                 },
             )
         }
     }
 
-    unsafe fn add_to_tile(&self, moves: &Moves, run: &Run, tile: *mut T, lanes: usize) {
+    /// Copies each value to its place in a row of the tile, and then loads the rows as those of an array.
+    unsafe fn gather_apart<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            V::compiled(
+                #[inline(always)]
+                move || {
+                    let (weight, is_real) = (V::constant(run.weight), moves.side.domain == Domain::Real);
+                    for index in 0..run.len {
+                        let offset = moves.side.slot(run.stored + index) * self.stride;
+                        let row = tile.row(run.logical + index).cast::<T>();
+                        for lane in 0..V::LANES {
+                            if is_real {
+                                *row.add(lane) = *self.starts[lane].add(offset);
+                            } else {
+                                row.add(2 * place(lane, V::LANES, V::SEGMENT))
+                                    .copy_from_nonoverlapping(self.starts[lane].add(offset), 2);
+                            }
+                        }
+                    }
+                    for index in run.logical..run.logical + run.len {
+                        if is_real {
+                            tile.set_real(index, (*tile.row(index)).mul(weight));
+                        } else {
+                            *tile.row(index).cast() = Pair::<V>::load(tile.row(index).cast()).scaled(weight);
+                        }
+                    }
+                },
+            )
+        }
+    }
+
+    unsafe fn scatter_apart<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            V::compiled(
+                #[inline(always)]
+                move || {
+                    let (weight, is_real) = (V::constant(run.weight), moves.side.domain == Domain::Real);
+                    let mut values = [T::zero(); 2 * MAX_LANES];
+                    let values = values.as_mut_ptr();
+                    for index in 0..run.len {
+                        let (offset, row) =
+                            (moves.side.slot(run.stored + index) * self.stride, tile.row(run.logical + index));
+                        if is_real {
+                            (*row).mul(weight).store(values);
+                            for lane in (0..V::LANES).rev() {
+                                *self.starts[lane].add(offset) = *values.add(lane);
+                            }
+                        } else {
+                            (*row.cast::<Pair<V>>()).scaled(weight).store(values);
+                            for lane in (0..V::LANES).rev() {
+                                self.starts[lane]
+                                    .add(offset)
+                                    .copy_from_nonoverlapping(values.add(2 * place(lane, V::LANES, V::SEGMENT)), 2);
+                            }
+                        }
+                    }
+                },
+            )
+        }
+    }
+
+    unsafe fn add_to_tile<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
         let (weight, is_complex) = (T::nearest(run.weight), moves.side.domain == Domain::Complex);
         for index in 0..run.len {
             let offset = moves.side.slot(run.stored + index) * self.stride;
             for (lane, start) in self.starts[..self.count].iter().enumerate() {
                 // SAFETY: a slot of one of the caller's lines, and its lane of the tile.
                 unsafe {
-                    let entry = tile.add((run.logical + index) * 2 * lanes + lane);
+                    let entry = tile.row(run.logical + index).cast::<T>().add(lane);
                     *entry += *start.add(offset) * weight;
                     if is_complex {
-                        *entry.add(lanes) += *start.add(offset + 1) * weight;
+                        *entry.add(V::LANES) += *start.add(offset + 1) * weight;
                     }
                 }
             }
         }
     }
 
-    unsafe fn scatter_values(&self, moves: &Moves, run: &Run, tile: *const T, lanes: usize, adds: bool) {
+    unsafe fn add_to_lines<V: Vector<Scalar = T>>(&self, moves: &Moves, run: &Run, tile: Column<V>) {
         let (weight, is_complex) = (T::nearest(run.weight), moves.side.domain == Domain::Complex);
         for index in 0..run.len {
             let offset = moves.side.slot(run.stored + index) * self.stride;
             for (lane, start) in self.starts[..self.count].iter().enumerate() {
                 // SAFETY: a slot of one of the caller's lines, and its lane of the tile.
                 unsafe {
-                    let put = |at: *mut T, value: T| *at = if adds { *at + value * weight } else { value * weight };
-                    let entry = tile.add((run.logical + index) * 2 * lanes + lane);
-                    put(start.add(offset), *entry);
+                    let entry = tile.row(run.logical + index).cast::<T>().add(lane);
+                    *start.add(offset) += *entry * weight;
                     if is_complex {
-                        put(start.add(offset + 1), *entry.add(lanes));
+                        *start.add(offset + 1) += *entry.add(V::LANES) * weight;
                     }
                 }
             }
@@ -164,25 +281,37 @@ impl<T: Real> Bundle<T> {
     }
 }
 
-/// The last square of a run overlaps the one before it.
-unsafe fn gather_dense<V: Vector, const L: usize>(bundle: &Bundle<V::Scalar>, run: &Run, tile: *mut Pair<V>) {
-    let (width, lines) = (bundle.stride, std::array::from_fn(|lane| bundle.starts[lane].cast_const()));
-    // SAFETY: the caller's promise, and the run holds at least one square.
+#[inline(always)]
+fn weighted<V: Vector>(mut strip: Strip<V>, weight: f64) -> Strip<V> {
+    if weight != 1.0 {
+        // SAFETY: a vector exists.
+        let weight = unsafe { V::constant(weight) };
+        unrolled!(i in 0..V::STRIP, { strip[i] = strip[i].mul(weight) });
+    }
+    strip
+}
+
+/// The last strip of a run overlaps the one before it.
+unsafe fn gather_dense<V: Vector>(bundle: &Bundle<V::Scalar>, run: &Run, tile: Column<V>) {
+    // SAFETY: the caller's promise, and the run holds at least one strip.
     unsafe {
         V::compiled(
             #[inline(always)]
             move || {
-                let (weight, reals) = (V::constant(run.weight), run.len * width);
-                let (tile, first) = (tile.add(run.logical), run.stored * width);
-                for square in 0..reals.div_ceil(L) {
-                    let at = (square * L).min(reals - L);
-                    let columns = load_columns::<V, L>(&lines, first + at);
-                    for i in 0..L {
-                        if width == 1 {
-                            *tile.add(at + i) = Pair::real(columns[i].mul(weight));
-                        } else {
-                            *tile.cast::<V>().add(at + i) = columns[i].mul(weight);
-                        }
+                let (Bundle { starts, stride: width, .. }, weight) = (*bundle, run.weight);
+                let (first, reals, is_packed) = (run.stored * width, run.len * width, width == tile.domain.width());
+                let rows = tile.row(run.logical);
+                for strip in 0..reals.div_ceil(V::STRIP) {
+                    let at = (strip * V::STRIP).min(reals - V::STRIP);
+                    let columns = load_columns::<V>(
+                        #[inline(always)]
+                        |lane| starts[lane].add(first + at),
+                    );
+                    let columns = weighted(columns, weight);
+                    if is_packed {
+                        unrolled!(i in 0..V::STRIP, { *rows.add(at + i) = columns[i] });
+                    } else {
+                        unrolled!(i in 0..V::STRIP, { *rows.cast::<Pair<V>>().add(at + i) = Pair::real(columns[i]) });
                     }
                 }
             },
@@ -190,26 +319,40 @@ unsafe fn gather_dense<V: Vector, const L: usize>(bundle: &Bundle<V::Scalar>, ru
     }
 }
 
-unsafe fn scatter_dense<V: Vector, const L: usize>(bundle: &Bundle<V::Scalar>, run: &Run, tile: *const Pair<V>) {
-    let Bundle { starts, count, stride: width, .. } = *bundle;
-    // Reals of the tile from one stored real to the next.
-    let step = 2 * L / width;
-    let rows = std::array::from_fn(|i| tile.wrapping_add(run.logical).cast::<V::Scalar>().wrapping_add(i * step));
+/// The last square of a run overlaps the one before it.
+unsafe fn scatter_dense<V: Vector>(bundle: &Bundle<V::Scalar>, run: &Run, tile: Column<V>) {
     // SAFETY: the caller's promise, and the run holds at least one square.
+    unsafe {
+        if bundle.stride == tile.domain.width() {
+            scatter_squares::<V, 1>(bundle, run, tile.row(run.logical))
+        } else {
+            scatter_squares::<V, 2>(bundle, run, tile.row(run.logical))
+        }
+    }
+}
+
+/// The stored reals are `STEP` vectors apart in the tile.
+unsafe fn scatter_squares<V: Vector, const STEP: usize>(bundle: &Bundle<V::Scalar>, run: &Run, rows: *const V) {
+    // SAFETY: the caller's promise.
     unsafe {
         V::compiled(
             #[inline(always)]
             move || {
-                let (weight, reals) = (V::constant(run.weight), run.len * width);
-                let first = run.stored * width;
-                for square in 0..reals.div_ceil(L) {
-                    let at = (square * L).min(reals - L);
-                    let lines = load_columns::<V, L>(&rows, at * step);
-                    for lane in 0..L {
-                        if lane < count {
-                            lines[lane].mul(weight).store(starts[lane].add(first + at));
+                let (starts, weight) = (bundle.starts, run.weight);
+                let (first, reals) = (run.stored * bundle.stride, run.len * bundle.stride);
+                for square in 0..reals.div_ceil(V::LANES) {
+                    let at = (square * V::LANES).min(reals - V::LANES);
+                    unrolled!(strip in 0..V::LANES / V::STRIP, {
+                        let lane = V::LANES - (strip + 1) * V::STRIP;
+                        let lines = load_columns::<V>(
+                            #[inline(always)]
+                            |i| rows.add((at + i) * STEP).cast::<V::Scalar>().add(lane),
+                        );
+                        let lines = weighted(lines, weight);
+                        for i in (0..V::STRIP).rev() {
+                            lines[i].store(starts[lane + i].add(first + at));
                         }
-                    }
+                    });
                 }
             },
         )

@@ -6,7 +6,7 @@ use super::dft::{Dft, DftInput};
 use super::general::reference_dft;
 use super::prefetcher::Prefetcher;
 use super::roots::{next_fast_length, root_of_unity, rounded};
-use super::stages::{ABSENT, Rows};
+use super::stages::Rows;
 use crate::memory::Real;
 use crate::simd::{Pair, Vector};
 
@@ -20,12 +20,13 @@ pub struct Chirp<T> {
     /// The transform of the chirp's conjugate, over the padded length.
     filter: Vec<Complex<T>>,
     dft: Dft<T>,
-    there: Vec<u32>,
-    back: Vec<u32>,
+    /// Bytes to the rows that the two DFTs read. The row after the line's last stands for all of its zeros.
+    there: Vec<usize>,
+    back: Vec<usize>,
 }
 
 impl<T: Real> Chirp<T> {
-    pub fn new(len: usize, backward: bool) -> Self {
+    pub fn new(len: usize, backward: bool, pair_bytes: usize) -> Self {
         let padded = padded_length(len);
         let chirp = |k: usize| root_of_unity(if backward { 2 * len - k * k % (2 * len) } else { k * k }, 2 * len);
         let mut filter = vec![Complex64::ZERO; padded];
@@ -38,15 +39,15 @@ impl<T: Real> Chirp<T> {
         Self {
             chirp: (0..len).map(chirp).map(rounded).collect(),
             filter: filter.iter().map(|value| rounded(value / padded as f64)).collect(),
-            there: dft.order(false).into_iter().map(|index| if index < len as u32 { index } else { ABSENT }).collect(),
-            back: dft.order(true),
+            there: dft.read_order(false).iter().map(|&index| len.min(index as usize) * pair_bytes).collect(),
+            back: dft.read_order(true).iter().map(|&index| index as usize * pair_bytes).collect(),
             dft,
         }
     }
 
     /// An upper bound on the bytes that one of length `len` holds, and takes while it is made.
     pub fn bytes(len: usize) -> usize {
-        5 * padded_length(len) * size_of::<Complex64>() + Dft::<T>::bytes(0) + (16 << 10)
+        6 * padded_length(len) * size_of::<Complex64>() + Dft::<T>::bytes(0) + (16 << 10)
     }
 
     pub fn work(&self) -> usize {
@@ -56,30 +57,21 @@ impl<T: Real> Chirp<T> {
     /// Transforms the start of `line` in place.
     ///
     /// # Safety
-    /// The processor has `V`. Both tiles have the padded length, and `zeros` is a pair of zeros.
+    /// The processor has `V`. Both tiles have the padded length.
     pub unsafe fn run<V: Vector<Scalar = T>>(
         &self,
         line: *mut Pair<V>,
         work: *mut Pair<V>,
-        zeros: *mut T,
         prefetcher: &mut Prefetcher,
     ) {
-        let source = |tile: *mut Pair<V>, slots: &[u32]| {
-            DftInput::Tile(Rows {
-                first: tile.cast(),
-                slots: slots.as_ptr(),
-                stride: 2 * V::LANES,
-                gap: 0,
-                spare: zeros,
-                leading: 0,
-            })
-        };
+        let source = |tile: *mut Pair<V>, rows: &[usize]| DftInput::Tile(Rows::new(tile, rows, &[0]));
         // SAFETY: the caller's promise.
         unsafe {
             multiply(line, &self.chirp);
-            self.dft.run(&source(line, &self.there), (work, 0), None, prefetcher);
+            line.add(self.chirp.len()).write_bytes(0, 1);
+            self.dft.read(&source(line, &self.there), (work, 1), prefetcher);
             multiply(work, &self.filter);
-            self.dft.run(&source(work, &self.back), (line, 0), None, prefetcher);
+            self.dft.read(&source(work, &self.back), (line, 1), prefetcher);
             multiply(line, &self.chirp);
         }
     }

@@ -10,6 +10,7 @@
 use num_complex::{Complex, Complex64};
 
 use super::roots::{root_of_unity, rounded};
+use crate::geometry::Domain;
 use crate::memory::Real;
 use crate::program::Core;
 use crate::simd::{Pair, Vector};
@@ -28,6 +29,7 @@ pub fn is_backward(core: Core) -> bool {
 }
 
 /// Whether the core needs maps around its DFT.
+#[inline]
 pub fn has_maps(core: Core) -> bool {
     !matches!(core, Core::Copy | Core::Forward | Core::Backward)
 }
@@ -41,18 +43,32 @@ pub fn twiddle_count(core: Core, n: usize) -> usize {
     }
 }
 
+/// The domains of the logical input and output of an FFT.
+#[inline]
+pub fn logical_domains(core: Core) -> (Domain, Domain) {
+    let real_for = |real: Core| if core == real { Domain::Real } else { Domain::Complex };
+    (real_for(Core::RealToHalf), real_for(Core::HalfToReal))
+}
+
+/// What the maps leave to be multiplied by, along with the op's scale.
+pub fn gain(core: Core, n: usize) -> f64 {
+    if core == Core::HalfToReal && n.is_multiple_of(2) { 2.0 } else { 1.0 }
+}
+
 /// What [`unfold`] takes for frequency `k` of a real transform of length `n`.
 pub fn unfolding_twiddle(core: Core, k: usize, n: usize) -> Complex64 {
-    let twiddle = -Complex64::I * root_of_unity(k, n);
+    let twiddle = 0.5 * (1.0 - Complex64::I * root_of_unity(k, n));
     if is_backward(core) { twiddle.conj() } else { twiddle }
 }
 
-/// From values k and n/2 − k of the packed samples' DFT to twice those of the real transform, and the other way.
+/// From values k and n/2 − k of the packed samples' DFT to those of the real transform, and the other way.
 #[inline(always)]
 pub fn unfold<V: Vector>(low: Pair<V>, high: Pair<V>, twiddle: Pair<V>) -> (Pair<V>, Pair<V>) {
-    let sum = Pair { re: low.re.add(high.re), im: low.im.sub(high.im) };
     let turned = Pair { re: low.re.sub(high.re), im: low.im.add(high.im) } * twiddle;
-    (sum + turned, Pair { re: sum.re.sub(turned.re), im: turned.im.sub(sum.im) })
+    (
+        Pair { re: turned.re.add(high.re), im: turned.im.sub(high.im) },
+        Pair { re: low.re.sub(turned.re), im: turned.im.sub(low.im) },
+    )
 }
 
 pub struct Embedding<T> {
@@ -89,7 +105,7 @@ impl<T: Real> Embedding<T> {
                 }
             }
             Core::HalfToReal if n % 2 == 0 => {
-                y[0] = Pair { re: x[0].re.add(x[half].re), im: x[0].re.sub(x[half].re) };
+                y[0] = Pair { re: x[0].re.add(x[half].re), im: x[0].re.sub(x[half].re) }.scaled(x[0].constant(0.5));
                 for k in 1..w.len() {
                     (y[k], y[half - k]) = unfold(x[k], x[half - k], x[k].filled(w[k]));
                 }
@@ -143,8 +159,7 @@ impl<T: Real> Embedding<T> {
             Core::RealToHalf if n % 2 == 0 => {
                 (x[0], x[half]) = (Pair::real(y[0].re.add(y[0].im)), Pair::real(y[0].re.sub(y[0].im)));
                 for k in 1..w.len() {
-                    let (low, high) = unfold(y[k], y[half - k], y[k].filled(w[k]));
-                    (x[k], x[half - k]) = (low.scaled(low.constant(0.5)), high.scaled(low.constant(0.5)));
+                    (x[k], x[half - k]) = unfold(y[k], y[half - k], y[k].filled(w[k]));
                 }
             }
             Core::RealToHalf => {

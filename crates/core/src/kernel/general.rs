@@ -7,7 +7,7 @@ use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::batch::Footprint;
 use super::batch::Lines;
-use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
+use super::embed::{Embedding, dft_length, gain, has_maps, is_backward, twiddle_count};
 use super::roots::is_smooth;
 use crate::geometry::{Domain, Precision};
 use crate::memory::Real;
@@ -133,7 +133,7 @@ impl<T: Real> General<T> {
             }
         }
         for run in &side.runs {
-            let weight = T::nearest(run.weight * self.op.scale);
+            let weight = T::nearest(run.weight * self.op.scale * gain(self.op.core, self.op.length));
             for index in 0..run.len {
                 let offset = side.slot(run.stored + index) * stride;
                 for line in 0..lines {

@@ -11,7 +11,7 @@ use crate::geometry::Precision;
 use crate::memory::{Block, Real};
 use crate::program::{Core, LineOp, Side};
 use crate::simd::Isa;
-use crate::simd::{MAX_BYTES, Portable, Vector};
+use crate::simd::{MAX_BYTES, MAX_LANES, Portable, Vector};
 
 /// What [`LineKernel::new`] would take, on any processor.
 pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
@@ -26,18 +26,16 @@ pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
 }
 
 fn footprint_at<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Footprint {
-    // As in `Width::path`: AVX-512 falls back on AVX2.
-    let lanes = [vector_bytes, vector_bytes.min(32)].map(|bytes| bytes / size_of::<T>());
-    match lanes.into_iter().find(|&lanes| dense && contiguous::takes(op, lanes)) {
-        Some(lanes) => contiguous::footprint::<T>(op, lanes),
-        None => strided::footprint::<T>(op, dense, vector_bytes)
-            .unwrap_or_else(|| general::footprint(op, dense, T::PRECISION)),
+    let lanes = vector_bytes / size_of::<T>();
+    if dense && contiguous::takes(op, lanes) {
+        return contiguous::footprint::<T>(op, lanes);
     }
+    strided::footprint::<T>(op, dense, vector_bytes).unwrap_or_else(|| general::footprint(op, dense, T::PRECISION))
 }
 
 /// Whether lines of this op may each take one lane of a vector, so that they are best given many at a time.
 pub fn takes_a_lane(op: &LineOp, dense: bool) -> bool {
-    !(dense && contiguous::takes(op, 8)) && strided::rows(op, dense).is_some()
+    !(dense && contiguous::takes(op, MAX_LANES)) && strided::rows(op, dense).is_some()
 }
 
 /// The vector instructions in use, as `VASTFFT_SIMD` names them.
@@ -71,11 +69,10 @@ impl<T: Real> Width<T> {
         }
     }
 
-    /// `widths` holds the one to use, and then any narrower one, for a line that only that divides or has room for.
+    /// `widths` holds the one to use, and then any narrower one, for a line that only that has room for.
     fn path(widths: &[Self], op: &LineOp, dense: bool) -> Result<KernelPath<T>> {
-        if let Some(&Self { lanes, segment, contiguous: run, .. }) =
-            widths.iter().find(|width| dense && contiguous::takes(op, width.lanes))
-        {
+        let Self { lanes, segment, contiguous: run, .. } = widths[0];
+        if dense && contiguous::takes(op, lanes) {
             let contiguous = ContiguousFft::new(op, lanes, segment)?;
             let scratch_len = contiguous.scratch_len();
             // SAFETY: it was made for this width, and `LineKernel::run` checks the lines and the scratch.
@@ -83,9 +80,8 @@ impl<T: Real> Width<T> {
                 Box::new(move |lines, scratch| unsafe { run(&contiguous, lines, scratch.as_mut_ptr()) });
             return Ok(KernelPath { run, scratch_len });
         }
-        if let Some(strided) = StridedFft::new(op, dense)
-            && let Some(width) = widths.iter().find(|width| strided.takes(width.lanes * size_of::<T>()))
-        {
+        if let Some(width) = widths.iter().find(|width| strided::takes(op, dense, width.lanes * size_of::<T>())) {
+            let strided = StridedFft::new(op, dense, width.lanes * size_of::<T>());
             let (run, scratch_len) = (width.strided, strided.scratch_len(width.lanes * size_of::<T>()));
             // SAFETY: it takes this width, and `LineKernel::run` checks the lines and the scratch.
             let run: Routine<T> = Box::new(move |lines, scratch| unsafe { run(&strided, lines, scratch.as_mut_ptr()) });

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use super::stages::ABSENT;
 use crate::program::{Run, Side};
+
+/// The slot of a logical value that is not stored.
+pub const ABSENT: u32 = u32::MAX;
 
 pub struct Moves {
     pub side: Side,
@@ -47,6 +49,14 @@ impl Moves {
     /// An upper bound on the bytes that the moves of `side` hold.
     pub fn bytes(side: &Side) -> usize {
         (side.runs.len() + 4) * 8 * size_of::<Run>()
+    }
+
+    /// The slots that are worth prefetching, for a transform of length `len`.
+    pub fn slots_read(&self, len: usize) -> Range<usize> {
+        let first = self.copies.iter().map(|run| run.stored).min().unwrap_or(0);
+        let end = self.copies.iter().map(|run| run.stored + run.len).max().unwrap_or(0);
+        let slots = if self.side.interleave.is_some() { 0..self.side.slots() } else { first..end };
+        if slots.len() <= 2 * len { slots } else { 0..0 }
     }
 
     /// The weight of all the runs, if they have but one and none adds to another.

@@ -1,4 +1,4 @@
-//! Prefetching the next lines at an even pace, all through the arithmetic on the present ones.
+//! Prefetching what is read next at an even pace, all through the arithmetic on the present lines.
 //!
 //! A burst of prefetches stalls as the loads would have, and leaves the memory idle afterwards.
 //!
@@ -22,7 +22,10 @@ pub struct Prefetcher {
 }
 
 impl Prefetcher {
-    /// Fetches `pieces` pieces, `stride` reals apart, in the time of `work` vectors passing a stage.
+    /// Fetches nothing.
+    pub const IDLE: Self = Self { next: std::ptr::null(), step: 0, pieces: 0, work: 1, credit: -1 };
+
+    /// Fetches `pieces` pieces, `stride` reals apart, in the time of `work` pairs passing a stage.
     ///
     /// The addresses need not be valid.
     #[inline]

@@ -1,180 +1,247 @@
 //! The inner loops: one stage of butterflies over a tile.
 //!
-//! A tile has a row for each point of the transform and `1 << shift` columns, and each entry is a [`Pair`] whose
+//! A tile has a row for each point of the transform, and is stored column by column. Each entry is a [`Pair`] whose
 //! lanes belong to different lines. So no shuffles are needed, and twiddles are scalars.
+
+use std::ptr::{with_exposed_provenance_mut, without_provenance};
 
 use num_complex::Complex;
 
-use super::butterfly::butterfly;
+use super::butterfly::{Input, Output, butterfly};
 use super::prefetcher::{CACHE_LINE, LEAD_ROWS, Prefetcher};
 use crate::simd::{Pair, Vector, prefetch};
-
-/// The slot of a row that is not stored.
-pub const ABSENT: u32 = u32::MAX;
 
 /// The largest prime that [`prime`] takes.
 pub const LARGEST_PRIME: usize = 61;
 
-/// Where the rows of a tile come from, or go. All distances are in reals.
+/// Where the entries of a tile come from, or go: each row and each column adds a number of bytes to an address.
+///
+/// The rows are listed in the order in which the stage takes them. They need not lie in one allocation.
 #[derive(Clone, Copy)]
-pub struct Rows<T> {
-    pub first: *mut T,
-    /// For each row of the tile, its number of strides from `first`.
-    pub slots: *const u32,
-    pub stride: usize,
-    /// From one column to the next.
-    pub gap: usize,
-    /// Stands for the absent rows: zeros to read, or room to write.
-    pub spare: *mut T,
-    /// While it reads these first rows, the first stage prefetches the rows [`LEAD_ROWS`] further on.
-    pub leading: usize,
+pub struct Rows {
+    pub address: usize,
+    pub rows: *const usize,
+    pub columns: *const usize,
+    /// Whether the first stage prefetches. The list then goes on for [`LEAD_ROWS`] more.
+    pub is_far: bool,
+    /// Whether a stage takes all columns of its rows before it goes on to the next rows.
+    pub is_by_row: bool,
 }
 
-impl<T> Rows<T> {
+impl Rows {
     #[inline(always)]
-    unsafe fn row(&self, index: usize) -> *mut T {
-        // SAFETY: the caller names a row of the tile.
-        let slot = unsafe { *self.slots.add(index) };
-        if slot == ABSENT { self.spare } else { self.first.wrapping_add(slot as usize * self.stride) }
+    pub fn new<T>(first: *mut T, rows: &[usize], columns: &[usize]) -> Self {
+        Self {
+            address: first.expose_provenance(),
+            rows: rows.as_ptr(),
+            columns: columns.as_ptr(),
+            is_far: false,
+            is_by_row: false,
+        }
+    }
+
+    /// # Safety
+    /// There is such an entry.
+    #[inline(always)]
+    pub unsafe fn listed<const SPLIT: bool>(&self, row: usize, column: usize) -> Listed<SPLIT> {
+        // SAFETY: the caller's promise.
+        unsafe { Listed { address: self.address.wrapping_add(*self.columns.add(column)), rows: self.rows.add(row) } }
     }
 }
 
-/// `groups` groups of rows, in each of which transforms of `span` rows are joined into one.
+/// The values of one butterfly in [`Rows`]: pairs if `SPLIT`, and otherwise complex values as an array holds them.
+pub struct Listed<const SPLIT: bool> {
+    address: usize,
+    rows: *const usize,
+}
+
+impl<V: Vector, const SPLIT: bool> Input<V> for Listed<SPLIT> {
+    #[inline(always)]
+    fn get(&self, index: usize) -> Pair<V> {
+        // SAFETY: here and in the other inputs and outputs, a stage has made it for one butterfly of its part.
+        unsafe {
+            let at = with_exposed_provenance_mut::<Pair<V>>(self.address.wrapping_add(*self.rows.add(index)));
+            if SPLIT { *at } else { Pair::load(at.cast()) }
+        }
+    }
+}
+
+impl<V: Vector> Output<V> for Listed<false> {
+    #[inline(always)]
+    fn set(&mut self, index: usize, value: Pair<V>) {
+        // SAFETY: as above.
+        unsafe { value.store(with_exposed_provenance_mut(self.address.wrapping_add(*self.rows.add(index)))) }
+    }
+}
+
+/// The same in a tile, `span` rows apart.
+#[derive(Clone, Copy)]
+pub struct Spaced<V> {
+    pub first: *mut Pair<V>,
+    pub span: usize,
+}
+
+impl<V: Vector> Output<V> for Spaced<V> {
+    #[inline(always)]
+    fn set(&mut self, index: usize, value: Pair<V>) {
+        // SAFETY: as above.
+        unsafe { *self.first.add(index * self.span) = value }
+    }
+}
+
+/// Those, each times its twiddle. The first has none, but is scaled if the others have a scale in them.
+struct Twiddled<V: Vector> {
+    values: Spaced<V>,
+    twiddles: *const Complex<V::Scalar>,
+    scale: Option<V::Scalar>,
+}
+
+impl<V: Vector> Input<V> for Twiddled<V> {
+    #[inline(always)]
+    fn get(&self, index: usize) -> Pair<V> {
+        // SAFETY: as above.
+        unsafe {
+            let value = *self.values.first.add(index * self.values.span);
+            match (index, self.scale) {
+                (0, None) => value,
+                (0, Some(scale)) => value.scaled(V::splat(scale)),
+                _ => value.times(*self.twiddles.add(index - 1)),
+            }
+        }
+    }
+}
+
+/// In each column, `groups` groups of rows, in each of which transforms of `span` rows are joined into one.
 #[derive(Clone, Copy)]
 pub struct StagePart<V> {
     pub tile: *mut Pair<V>,
-    pub shift: u32,
+    pub columns: usize,
+    /// Pairs from one column to the next.
+    pub pitch: usize,
     pub span: usize,
     pub groups: usize,
 }
 
-/// Fills the tile with transforms of length R, from rows of pairs if `SPLIT`, and otherwise of complex values.
+/// Runs `$body` with `V`'s instructions, and with the prefetcher in registers.
+macro_rules! stage {
+    ($prefetcher:ident, $body:block) => {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let kept = $prefetcher;
+            V::compiled(
+                #[inline(always)]
+                move || {
+                    let mut $prefetcher = *kept;
+                    $body * kept = $prefetcher;
+                },
+            )
+        }
+    };
+}
+pub(super) use stage;
+
+/// Runs `$body` for each column with all its butterflies or, by row, for each butterfly with each column.
+macro_rules! in_turn {
+    ($column:ident in 0..$columns:expr, $some:ident of 0..$count:expr, $is_by_row:expr, $body:block) => {
+        let (turns, len) = if $is_by_row { ($count, 1) } else { (1, $count) };
+        for turn in 0..turns {
+            for $column in 0..$columns {
+                let $some = turn..turn + len;
+                $body
+            }
+        }
+    };
+}
+
+/// Fills the tile with transforms of length R.
 ///
 /// # Safety
 /// For all stages: the processor has `V`; the tile, the rows and the twiddles cover the part.
+#[inline]
 pub unsafe fn first<V: Vector, const R: usize, const SPLIT: bool>(
     part: StagePart<V>,
-    source: Rows<V::Scalar>,
+    source: Rows,
     prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        V::compiled(
-            #[inline(always)]
-            move || {
-                let (mut pace, columns) = (*prefetcher, 1usize << part.shift);
-                for group in 0..part.groups {
-                    if !SPLIT && (group + 1) * R <= source.leading {
-                        for r in 0..R {
-                            let later = source.row(group * R + r + LEAD_ROWS);
-                            for column in 0..columns {
-                                for line in 0..size_of::<Pair<V>>().div_ceil(CACHE_LINE) {
-                                    prefetch::<2>(
-                                        later.add(column * source.gap).cast::<u8>().wrapping_add(line * CACHE_LINE),
-                                    );
-                                }
-                            }
+    stage!(prefetcher, {
+        in_turn!(column in 0..part.columns, groups of 0..part.groups, source.is_by_row, {
+            let mut x = source.listed::<SPLIT>(groups.start * R, column);
+            for group in groups {
+                if !SPLIT && source.is_far {
+                    for row in LEAD_ROWS..LEAD_ROWS + R {
+                        for line in 0..size_of::<Pair<V>>().div_ceil(CACHE_LINE) {
+                            let later = x.address.wrapping_add(*x.rows.add(row));
+                            prefetch::<2>(without_provenance::<u8>(later).wrapping_add(line * CACHE_LINE));
                         }
-                    }
-                    let mut rows = [source.first; R];
-                    for r in 0..R {
-                        rows[r] = source.row(group * R + r);
-                    }
-                    for column in 0..columns {
-                        let mut x = [Pair::<V>::zero(); R];
-                        for r in 0..R {
-                            let at = rows[r].add(column * source.gap);
-                            x[r] = if SPLIT { *at.cast() } else { Pair::load(at) };
-                        }
-                        butterfly(&mut x);
-                        for r in 0..R {
-                            *part.tile.add((group * R + r) * columns + column) = x[r];
-                        }
-                        pace.advance(R);
                     }
                 }
-                *prefetcher = pace;
-            },
-        )
-    }
-}
-
-#[inline(always)]
-unsafe fn joined<V: Vector, const R: usize>(
-    at: *const Pair<V>,
-    stride: usize,
-    twiddles: *const Complex<V::Scalar>,
-) -> [Pair<V>; R] {
-    // SAFETY: the caller names one butterfly of its part.
-    unsafe {
-        let mut x = [*at; R];
-        for r in 1..R {
-            x[r] = (*at.add(r * stride)).times(*twiddles.add(r - 1));
-        }
-        butterfly(&mut x);
-        x
-    }
+                butterfly::<V, R>(&x, &mut Spaced { first: part.tile.add(column * part.pitch + group * R), span: 1 });
+                x.rows = x.rows.add(R);
+                prefetcher.advance(R);
+            }
+        });
+    })
 }
 
 /// Joins transforms R at a time, in place. Each row of a span has R − 1 twiddles.
+#[inline]
 pub unsafe fn middle<V: Vector, const R: usize>(
     part: StagePart<V>,
     twiddles: *const Complex<V::Scalar>,
     prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        V::compiled(
-            #[inline(always)]
-            move || {
-                let (mut pace, stride) = (*prefetcher, part.span << part.shift);
-                for group in 0..part.groups {
-                    for entry in 0..stride {
-                        let at = part.tile.add(group * R * stride + entry);
-                        let x = joined::<V, R>(at, stride, twiddles.add((entry >> part.shift) * (R - 1)));
-                        for r in 0..R {
-                            *at.add(r * stride) = x[r];
-                        }
-                        pace.advance(R);
-                    }
+    let StagePart { tile, columns, pitch, span, groups } = part;
+    stage!(prefetcher, {
+        for column in 0..columns {
+            for group in 0..groups {
+                for row in 0..span {
+                    let mut values = Spaced { first: tile.add(column * pitch + group * R * span + row), span };
+                    let x = Twiddled { values, twiddles: twiddles.add(row * (R - 1)), scale: None };
+                    butterfly::<V, R>(&x, &mut values);
+                    prefetcher.advance(R);
                 }
-                *prefetcher = pace;
-            },
-        )
-    }
+            }
+        }
+    })
 }
 
-/// As [`middle`] on one group, but the results are scaled and go to rows of complex values.
+/// As [`middle`] on one group, but the results go to an array. The twiddles have the scale in them.
+#[inline]
 pub unsafe fn last<V: Vector, const R: usize>(
     part: StagePart<V>,
-    twiddles: *const Complex<V::Scalar>,
-    (target, scale): (Rows<V::Scalar>, V::Scalar),
+    (twiddles, scale): (*const Complex<V::Scalar>, V::Scalar),
+    target: Rows,
     prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        V::compiled(
-            #[inline(always)]
-            move || {
-                let (mut pace, columns, scale) = (*prefetcher, 1usize << part.shift, V::splat(scale));
-                for row in 0..part.span {
-                    let mut rows = [target.first; R];
-                    for r in 0..R {
-                        rows[r] = target.row(r * part.span + row);
-                    }
-                    for column in 0..columns {
-                        let at = part.tile.add(row * columns + column);
-                        let x = joined::<V, R>(at, part.span * columns, twiddles.add(row * (R - 1)));
-                        for r in 0..R {
-                            x[r].scaled(scale).store(rows[r].add(column * target.gap));
-                        }
-                        pace.advance(R);
-                    }
+    let StagePart { tile, columns, pitch, span, .. } = part;
+    stage!(prefetcher, {
+        in_turn!(column in 0..columns, rows of 0..span, target.is_by_row, {
+                let mut y = target.listed::<false>(rows.start * R, column);
+                for row in rows {
+                    let values = Spaced { first: tile.add(column * pitch + row), span };
+                    let x = Twiddled { values, twiddles: twiddles.add(row * (R - 1)), scale: Some(scale) };
+                    butterfly::<V, R>(&x, &mut y);
+                    y.rows = y.rows.add(R);
+                    prefetcher.advance(R);
                 }
-                *prefetcher = pace;
-            },
-        )
-    }
+        });
+    })
+}
+
+/// A whole transform of length R in registers, from rows of pairs to an array. It does the work of two stages.
+#[inline]
+pub unsafe fn whole<V: Vector, const R: usize>(
+    columns: usize,
+    source: Rows,
+    target: Rows,
+    prefetcher: &mut Prefetcher,
+) {
+    stage!(prefetcher, {
+        for column in 0..columns {
+            butterfly::<V, R>(&source.listed::<true>(0, column), &mut target.listed::<false>(0, column));
+            prefetcher.advance(2 * R);
+        }
+    })
 }
 
 /// As [`middle`], for an odd radix that has no butterfly. `circle` holds its roots of unity.
@@ -184,40 +251,36 @@ pub unsafe fn prime<V: Vector>(
     circle: &[Complex<V::Scalar>],
     prefetcher: &mut Prefetcher,
 ) {
-    let (radix, stride) = (circle.len(), part.span << part.shift);
-    // SAFETY: the caller's promise; a turn is kept below the radix.
-    unsafe {
-        V::compiled(
-            #[inline(always)]
-            move || {
-                let zero = Pair::<V>::zero();
-                let mut mirrored = [(zero, zero); LARGEST_PRIME / 2];
-                let mirrored = &mut mirrored[..radix / 2];
-                for group in 0..part.groups {
-                    for entry in 0..stride {
-                        let at = part.tile.add(group * radix * stride + entry);
-                        let (first, twiddles) = (*at, twiddles.add((entry >> part.shift) * (radix - 1)));
-                        for j in 1..radix / 2 + 1 {
-                            let a = (*at.add(j * stride)).times(*twiddles.add(j - 1));
-                            let b = (*at.add((radix - j) * stride)).times(*twiddles.add(radix - j - 1));
-                            mirrored[j - 1] = (a + b, a - b);
-                            *at = *at + (a + b);
-                        }
-                        for k in 1..radix / 2 + 1 {
-                            let (mut even, mut odd, mut turn) = (first, zero, 0);
-                            for &(sum, difference) in &*mirrored {
-                                turn = if turn + k < radix { turn + k } else { turn + k - radix };
-                                let root = circle.get_unchecked(turn);
-                                even = even.add_scaled(sum, V::splat(root.re));
-                                odd = odd.add_scaled(difference, V::splat(root.im));
-                            }
-                            *at.add(k * stride) = even.add_turned(odd);
-                            *at.add((radix - k) * stride) = even.sub_turned(odd);
-                        }
-                        prefetcher.advance(radix);
-                    }
+    let (StagePart { tile, columns, pitch, span, groups }, radix) = (part, circle.len());
+    stage!(prefetcher, {
+        let zero = Pair::<V>::zero();
+        let mut mirrored = [(zero, zero); LARGEST_PRIME / 2];
+        let mirrored = &mut mirrored[..radix / 2];
+        for group in 0..columns * groups {
+            for row in 0..span {
+                let first = tile.add(group / groups * pitch + group % groups * radix * span + row);
+                let mut y = Spaced { first, span };
+                let x = Twiddled { values: y, twiddles: twiddles.add(row * (radix - 1)), scale: None };
+                let (first, mut total) = (x.get(0), x.get(0));
+                for j in 1..radix / 2 + 1 {
+                    let (a, b) = (x.get(j), x.get(radix - j));
+                    mirrored[j - 1] = (a + b, a - b);
+                    total = total + (a + b);
                 }
-            },
-        )
-    }
+                y.set(0, total);
+                for k in 1..radix / 2 + 1 {
+                    let (mut even, mut odd, mut turn) = (first, zero, 0);
+                    for &(sum, difference) in &*mirrored {
+                        turn = if turn + k < radix { turn + k } else { turn + k - radix };
+                        let root = circle.get_unchecked(turn);
+                        even = even.add_scaled(sum, V::splat(root.re));
+                        odd = odd.add_scaled(difference, V::splat(root.im));
+                    }
+                    y.set(k, even.add_turned(odd));
+                    y.set(radix - k, even.sub_turned(odd));
+                }
+                prefetcher.advance(radix);
+            }
+        }
+    })
 }

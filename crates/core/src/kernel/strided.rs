@@ -1,21 +1,21 @@
 //! One line in each lane of a vector: the path for strided lines, and for the dense ones that `contiguous` leaves.
 //!
-//! Where lines are neighbours and a table of rows says all that the runs do, the DFT's first stage reads the array
-//! and its last writes it. Otherwise a bundle of lines is gathered into a tile, and scattered from one.
+//! A bundle of lines is gathered into a tile and scattered from one, unless they can go the [direct](super::direct) way.
 
 use std::mem::swap;
 use std::slice;
 
 use num_complex::Complex;
 
-use super::batch::Footprint;
-use super::batch::Lines;
-use super::bundle::Bundle;
+use super::batch::{Footprint, Lines};
+use super::bundle::{Bundle, Column};
 use super::chirp::{Chirp, padded_length};
-use super::dft::{Dft, DftInput, factors};
-use super::embed::{Embedding, dft_length, has_maps, is_backward, twiddle_count};
+use super::dft::{Dft, DftInput};
+use super::direct::{self, DirectFft};
+use super::embed::{Embedding, dft_length, gain, has_maps, is_backward, logical_domains, twiddle_count};
 use super::moves::Moves;
-use super::prefetcher::{LEAD_ROWS, PIECE_BYTES, Prefetcher};
+use super::prefetcher::{PIECE_BYTES, Prefetcher};
+use super::radices::has_stages;
 use super::stages::Rows;
 use crate::geometry::Domain;
 use crate::memory::Real;
@@ -28,21 +28,12 @@ const MOST_ROWS: usize = 1 << 18;
 const MOST_WIDE_ROWS: usize = MOST_ROWS / 2;
 /// Dense lines lose little on the general path, which takes less.
 const MOST_DENSE_ROWS: usize = 1 << 15;
-/// The most rows at which a panel and the next one stay in the second level of cache.
-const MOST_ROWS_AHEAD: usize = (512 << 10) / PIECE_BYTES;
 
 enum LaneMethod<T> {
     Identity,
-    /// With the order in which it reads a tile.
-    Stages(Dft<T>, Vec<u32>),
+    /// With the bytes to each row that it reads.
+    Stages(Dft<T>, Vec<usize>),
     Chirp(Chirp<T>),
-}
-
-/// The slots that the first stage reads and the last writes, and the weight of both together.
-struct Direct<T> {
-    reads: Vec<u32>,
-    writes: Vec<u32>,
-    scale: T,
 }
 
 pub struct StridedFft<T> {
@@ -51,72 +42,91 @@ pub struct StridedFft<T> {
     rows: usize,
     input: Moves,
     output: Moves,
+    /// How a tile holds the logical input and output. Reals that lie side by side are what a real FFT's DFT takes or
+    /// gives, so they need no map.
+    in_tile: (Domain, Domain),
     embedding: Embedding<T>,
     method: LaneMethod<T>,
-    direct: Option<Direct<T>>,
+    direct: Option<DirectFft<T>>,
 }
 
 /// The rows of a tile, unless they are too many.
 pub fn rows(op: &LineOp, dense: bool) -> Option<usize> {
     let (len, most) = (dft_length(op.core, op.length), if dense { MOST_DENSE_ROWS } else { MOST_ROWS });
-    let rows = (op.length <= most).then(|| if factors(len).is_some() { len } else { padded_length(len) })?;
-    Some(rows.max(op.length)).filter(|&rows| rows <= most)
-}
-
-fn may_be_direct(op: &LineOp, dense: bool) -> bool {
-    let is_complex = op.input.domain == Domain::Complex && op.output.domain == Domain::Complex;
-    !dense && is_complex && matches!(op.core, Core::Forward | Core::Backward) && factors(op.length).is_some()
+    if op.length > most {
+        return None;
+    }
+    let rows = op.length.max(if has_stages(len) { len } else { padded_length(len) });
+    (rows <= most).then_some(rows)
 }
 
 fn panel_bytes(rows: usize) -> usize {
     if rows > MOST_WIDE_ROWS { PIECE_BYTES / 2 } else { PIECE_BYTES }
 }
 
-/// A row of zeros, a row to throw away, and then two tiles of one column or one as wide as a panel.
+/// Whether a panel has room for two tiles of such vectors.
+pub fn takes(op: &LineOp, dense: bool, vector_bytes: usize) -> bool {
+    rows(op, dense).is_some_and(|rows| 4 * vector_bytes <= panel_bytes(rows))
+}
+
 fn scratch_bytes(rows: usize, vector_bytes: usize, is_direct: bool) -> usize {
-    2 * PIECE_BYTES + rows * if is_direct { panel_bytes(rows) } else { panel_bytes(rows).min(4 * vector_bytes) }
+    if is_direct {
+        direct::scratch_bytes(rows, panel_bytes(rows))
+    } else {
+        rows * panel_bytes(rows).min(4 * vector_bytes)
+    }
+}
+
+/// Whether the lines `left` over in each of so many rows take less time in bundles than as one more vector of each row.
+/// Those are the instructions for a value of a bundle, of each line in it, and of such a vector.
+fn are_worth_bundling(left: usize, rows: usize, lanes: usize) -> bool {
+    60 * (left * rows).div_ceil(lanes) + 7 * left * rows < 40 * rows
 }
 
 pub fn footprint<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Option<Footprint> {
-    let (rows, len) = (rows(op, dense)?, dft_length(op.core, op.length));
-    let method = if factors(len).is_some() { Dft::<T>::bytes(len) + 16 * len } else { Chirp::<T>::bytes(len) };
+    let (rows, len, is_direct) = (rows(op, dense)?, dft_length(op.core, op.length), direct::may_take(op, dense));
+    let method = if has_stages(len) { Dft::<T>::bytes(len) + 12 * len } else { Chirp::<T>::bytes(len) };
     let twiddles = twiddle_count(op.core, op.length) * size_of::<Complex<T>>();
+    let direct = if is_direct { direct::table_bytes::<T>(len) } else { 0 };
     Some(Footprint {
-        table_bytes: method + twiddles + Moves::bytes(&op.input) + Moves::bytes(&op.output),
-        scratch_bytes: scratch_bytes(rows, vector_bytes, may_be_direct(op, dense)),
+        table_bytes: method + twiddles + direct + Moves::bytes(&op.input) + Moves::bytes(&op.output),
+        scratch_bytes: scratch_bytes(rows, vector_bytes, is_direct),
     })
 }
 
 impl<T: Real> StridedFft<T> {
-    pub fn new(op: &LineOp, dense: bool) -> Option<Self> {
-        let (rows, len) = (rows(op, dense)?, dft_length(op.core, op.length));
+    /// For an op and a vector that it [`takes`].
+    pub fn new(op: &LineOp, dense: bool, vector_bytes: usize) -> Self {
+        let (rows, len) = (rows(op, dense).expect("it takes the op"), dft_length(op.core, op.length));
         let input = Moves::inward(&op.input, op.core.logical_lengths(op.length).0);
-        let output = Moves::outward(&op.output, op.scale);
+        let output = Moves::outward(&op.output, op.scale * gain(op.core, op.length));
+        let (backward, pair_bytes) = (is_backward(op.core), 2 * vector_bytes);
         let method = if op.core == Core::Copy {
             LaneMethod::Identity
-        } else if factors(len).is_some() {
+        } else if has_stages(len) {
             let dft = Dft::new(len);
-            let order = dft.order(is_backward(op.core));
-            LaneMethod::Stages(dft, order)
+            let reads = dft.read_order(backward).iter().map(|&row| row as usize * pair_bytes).collect();
+            LaneMethod::Stages(dft, reads)
         } else {
-            LaneMethod::Chirp(Chirp::new(len, is_backward(op.core)))
+            LaneMethod::Chirp(Chirp::new(len, backward, pair_bytes))
         };
-        let direct = match &method {
-            LaneMethod::Stages(dft, order) if may_be_direct(op, dense) && dft.can_write_rows() => {
-                input.table(len).zip(output.table(len)).map(|((slots, inward), (writes, outward))| Direct {
-                    reads: order.iter().map(|&index| slots[index as usize]).collect(),
-                    writes,
-                    scale: T::nearest(inward * outward),
-                })
-            }
-            _ => None,
+        let (from, to) = logical_domains(op.core);
+        let held = |logical: Domain, stored: Domain| {
+            if len < op.length && stored == logical { logical } else { Domain::Complex }
         };
-        Some(Self { core: op.core, rows, input, output, embedding: Embedding::new(op.core, op.length), method, direct })
-    }
-
-    /// Whether a panel has room for two tiles of such vectors.
-    pub fn takes(&self, vector_bytes: usize) -> bool {
-        4 * vector_bytes <= panel_bytes(self.rows)
+        let in_tile = (held(from, op.input.domain), held(to, op.output.domain));
+        let direct =
+            if direct::may_take(op, dense) { DirectFft::new(op, &input, &output, panel_bytes(rows)) } else { None };
+        Self {
+            core: op.core,
+            rows,
+            input,
+            output,
+            in_tile,
+            embedding: Embedding::new(op.core, op.length),
+            method,
+            direct,
+        }
     }
 
     pub fn scratch_len(&self, vector_bytes: usize) -> usize {
@@ -124,123 +134,69 @@ impl<T: Real> StridedFft<T> {
     }
 
     /// # Safety
-    /// The processor has `V` and the op [takes](Self::takes) it, the lines have the op's slots, and the scratch is
-    /// aligned and long enough.
+    /// `V` is the vector that it was made for, and the processor has it. The lines have the op's slots, and the
+    /// scratch is aligned and long enough.
     pub unsafe fn run<V: Vector<Scalar = T>>(&self, lines: &Lines<T>, scratch: *mut T) {
         let &Lines { ref batch, source, target } = lines;
-        let (row, piece) = (batch.row(), PIECE_BYTES / size_of::<T>());
-        let (inward, outward) = (&self.input.side, &self.output.side);
+        let (row, rows, inward, outward) = (batch.row(), batch.rows(), &self.input.side, &self.output.side);
         let is_adjacent = (row.from, row.to) == (inward.domain.width(), outward.domain.width());
         let whole = if is_adjacent { row.count / V::LANES } else { 0 };
-        let panel = panel_bytes(self.rows) / size_of::<T>() / inward.domain.width() / V::LANES;
+        if let Some(direct) = &self.direct
+            && whole > 0
+        {
+            let count =
+                if are_worth_bundling(row.count % V::LANES, rows, V::LANES) { whole * V::LANES } else { row.count };
+            // SAFETY: the caller's promise.
+            unsafe { direct.run::<V>(lines, count, &self.output, scratch) };
+            if count == row.count {
+                return;
+            }
+        }
+        let whole_left = if self.direct.is_some() { 0 } else { whole };
+        let panel = PIECE_BYTES / size_of::<T>() / inward.domain.width() / V::LANES;
         let work = match &self.method {
             LaneMethod::Identity => 0,
             LaneMethod::Stages(dft, _) => dft.work(),
             LaneMethod::Chirp(chirp) => chirp.work(),
         };
+        let slots = self.input.slots_read(self.rows);
         let mut rest = (Bundle::empty(source.1), Bundle::empty(target.1));
         // SAFETY: the caller's promise. Each line of the batch is in one bundle, which is read before it is written.
         unsafe {
-            scratch.write_bytes(0, piece);
-            for number in 0..batch.rows() {
+            for number in 0..rows {
                 let (from, to) = batch.offsets(number);
                 let (from, to) = (source.0.add(from), target.0.add(to));
-                for first in (0..whole).step_by(panel) {
+                for first in (0..whole_left).step_by(panel) {
                     let end = whole.min(first + panel);
                     // After the last panel comes a guess: the caller's next block may well continue this one.
-                    let next = if end == whole && number + 1 < batch.rows() {
+                    let next = if end == whole && number + 1 < rows {
                         source.0.add(batch.offsets(number + 1).0)
                     } else {
                         from.wrapping_add(end * V::LANES * row.from)
                     };
-                    let (slots, pieces) = self.slots_read();
-                    let mut prefetcher = Prefetcher::strided(
-                        next.wrapping_add(slots * source.1),
-                        source.1,
-                        pieces,
-                        work * (end - first),
-                    );
-                    let mut vector = first;
-                    while vector < end {
-                        let (from, to) = (from.add(vector * V::LANES * row.from), to.add(vector * V::LANES * row.to));
-                        vector += self.adjacent::<V>(
-                            (from, source.1),
-                            (to, target.1),
-                            end - vector,
-                            scratch,
-                            &mut prefetcher,
-                        );
+                    let next = next.wrapping_add(slots.start * source.1);
+                    let prefetcher = &mut Prefetcher::strided(next, source.1, slots.len(), work * (end - first));
+                    for line in (first..end).map(|vector| vector * V::LANES) {
+                        let from = Bundle::adjacent::<V>(from.add(line * row.from), source.1, inward.domain);
+                        let to = Bundle::adjacent::<V>(to.add(line * row.to), target.1, outward.domain);
+                        self.bundle::<V>(&from, &to, scratch, prefetcher);
                     }
                 }
-                for line in whole * V::LANES..row.count {
-                    rest.0.push(from.add(line * row.from));
-                    rest.1.push(to.add(line * row.to));
-                    if rest.0.count == V::LANES || (line + 1, number + 1) == (row.count, batch.rows()) {
+                let mut line = whole * V::LANES;
+                while line < row.count {
+                    let count = (V::LANES - rest.0.count).min(row.count - line);
+                    rest.0.push::<V>(from.add(line * row.from), row.from, count);
+                    rest.1.push::<V>(to.add(line * row.to), row.to, count);
+                    line += count;
+                    if rest.0.count == V::LANES || number + 1 == rows {
                         let reals = if source.1 == inward.domain.width() { inward.len * source.1 } else { 0 };
-                        let next = from.wrapping_add((line + 1) * row.from);
-                        let mut prefetcher = Prefetcher::dense(next, V::LANES * row.from.min(reals), work);
-                        self.bundle::<V>(&rest.0, &rest.1, scratch, &mut prefetcher);
+                        let next = from.wrapping_add(line * row.from);
+                        let prefetcher = &mut Prefetcher::dense(next, V::LANES * row.from.min(reals), work);
+                        self.bundle::<V>(&rest.0, &rest.1, scratch, prefetcher);
                         (rest.0.count, rest.1.count) = (0, 0);
                     }
                 }
             }
-        }
-    }
-
-    fn leading(&self) -> usize {
-        if self.direct.is_some() && self.rows > MOST_ROWS_AHEAD { self.rows - LEAD_ROWS } else { 0 }
-    }
-
-    /// The first slot that is worth prefetching, and how many are.
-    fn slots_read(&self) -> (usize, usize) {
-        let (side, runs) = (&self.input.side, &self.input.copies);
-        let first = runs.iter().map(|run| run.stored).min().unwrap_or(0);
-        let end = runs.iter().map(|run| run.stored + run.len).max().unwrap_or(0);
-        let (first, count) = if side.interleave.is_some() { (0, side.slots()) } else { (first, end - first) };
-        (first, if count <= 2 * self.rows && self.leading() == 0 { count } else { 0 })
-    }
-
-    /// Transforms some of `vectors` neighbouring vectors of lines, and says how many.
-    unsafe fn adjacent<V: Vector<Scalar = T>>(
-        &self,
-        (from, from_stride): (*mut T, usize),
-        (to, to_stride): (*mut T, usize),
-        vectors: usize,
-        scratch: *mut T,
-        prefetcher: &mut Prefetcher,
-    ) -> usize {
-        let (piece, gap) = (PIECE_BYTES / size_of::<T>(), 2 * V::LANES);
-        // SAFETY: the caller's promise; a panel's width of zeros, of spare room and of tile is in the scratch.
-        unsafe {
-            let (Some(direct), LaneMethod::Stages(dft, _)) = (&self.direct, &self.method) else {
-                let source = Bundle::adjacent::<V>(from, from_stride, self.input.side.domain);
-                self.bundle::<V>(
-                    &source,
-                    &Bundle::adjacent::<V>(to, to_stride, self.output.side.domain),
-                    scratch,
-                    prefetcher,
-                );
-                return 1;
-            };
-            let shift = vectors.ilog2();
-            let source = Rows {
-                first: from,
-                slots: direct.reads.as_ptr(),
-                stride: from_stride,
-                gap,
-                spare: scratch,
-                leading: self.leading(),
-            };
-            let spare = scratch.add(piece);
-            let target = Rows { first: to, slots: direct.writes.as_ptr(), stride: to_stride, gap, spare, leading: 0 };
-            let tile = (scratch.add(2 * piece).cast::<Pair<V>>(), shift);
-            dft.run(&DftInput::Array(source), tile, Some((target, direct.scale)), prefetcher);
-            if !self.output.gaps.is_empty() {
-                let written =
-                    Bundle { count: V::LANES << shift, ..Bundle::adjacent::<V>(to, to_stride, Domain::Complex) };
-                written.clear_gaps(&self.output);
-            }
-            1 << shift
         }
     }
 
@@ -253,13 +209,13 @@ impl<T: Real> StridedFft<T> {
     ) {
         // SAFETY: the caller's promise. The scratch holds both tiles, and any bits are valid pairs.
         unsafe {
-            let mut line = scratch.byte_add(2 * PIECE_BYTES).cast::<Pair<V>>();
+            let mut line = scratch.cast::<Pair<V>>();
             let mut work = line.add(self.rows);
             let tiles = |from: *mut Pair<V>, to: *mut Pair<V>| {
                 (slice::from_raw_parts(from, self.rows), slice::from_raw_parts_mut(to, self.rows))
             };
-            source.gather(&self.input, line);
-            if has_maps(self.core) {
+            source.gather(&self.input, Column { first: line.cast::<V>(), domain: self.in_tile.0 });
+            if has_maps(self.core) && self.in_tile.0 == Domain::Complex {
                 let (from, to) = tiles(line, work);
                 V::compiled(
                     #[inline(always)]
@@ -269,16 +225,13 @@ impl<T: Real> StridedFft<T> {
             }
             match &self.method {
                 LaneMethod::Identity => {}
-                LaneMethod::Stages(dft, order) => {
-                    let stride = 2 * V::LANES;
-                    let rows =
-                        Rows { first: line.cast(), slots: order.as_ptr(), stride, gap: 0, spare: scratch, leading: 0 };
-                    dft.run(&DftInput::Tile(rows), (work, 0), None, prefetcher);
+                LaneMethod::Stages(dft, reads) => {
+                    dft.read(&DftInput::Tile(Rows::new(line, reads, &[0])), (work, 1), prefetcher);
                     swap(&mut line, &mut work);
                 }
-                LaneMethod::Chirp(chirp) => chirp.run(line, work, scratch, prefetcher),
+                LaneMethod::Chirp(chirp) => chirp.run(line, work, prefetcher),
             }
-            if has_maps(self.core) {
+            if has_maps(self.core) && self.in_tile.1 == Domain::Complex {
                 let (from, to) = tiles(line, work);
                 V::compiled(
                     #[inline(always)]
@@ -286,7 +239,7 @@ impl<T: Real> StridedFft<T> {
                 );
                 line = work;
             }
-            target.scatter(&self.output, line);
+            target.scatter(&self.output, Column { first: line.cast::<V>(), domain: self.in_tile.1 });
             target.clear_gaps(&self.output);
         }
     }

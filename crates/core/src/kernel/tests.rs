@@ -57,8 +57,17 @@ impl Layout {
     }
 }
 
-/// Runs `op` on noise at every SIMD width, and holds each line to a half of what a whole transform may err by.
 fn check<T: Real>(op: &LineOp, layout: Layout, rng: &mut Rng) {
+    check_against::<T>(op, layout, rng, definition::apply);
+}
+
+/// Runs `op` on noise at every SIMD width, and holds each line to a half of what a whole transform may err by.
+fn check_against<T: Real>(
+    op: &LineOp,
+    layout: Layout,
+    rng: &mut Rng,
+    truth: fn(&LineOp, &[Complex64]) -> Vec<Complex64>,
+) {
     let (from, to) = (layout.view(&op.input, op), layout.view(&op.output, op));
     let start = if layout.in_place { 0 } else { from.span() + layout.padding };
     let mut before = vec![T::nearest(UNTOUCHED); from.span().max(start + to.span()) + 64];
@@ -67,7 +76,7 @@ fn check<T: Real>(op: &LineOp, layout: Layout, rng: &mut Rng) {
     let mut noise = || f64::from(rng.f32() * 2.0 - 1.0);
     let inputs: [Vec<_>; 3] =
         std::array::from_fn(|_| (0..op.input.len).map(|_| Complex64::new(noise(), noise())).collect());
-    let truths = inputs.each_ref().map(|input| definition::apply(op, input));
+    let truths = inputs.each_ref().map(|input| truth(op, input));
     let lines = || {
         (0..layout.outer * layout.inner).map(|n| (n / layout.inner, n % layout.inner, n % 3, (1u64 << (n % 37)) as f64))
     };
@@ -180,6 +189,46 @@ fn long_lines_keep_their_accuracy() {
         for core in [Core::Forward, CORES[rng.usize(2..5)], CORES[rng.usize(5..CORES.len())]] {
             check_both(&LineOp::plain(core, n, Domain::Complex), rng.bool(), 19, &mut rng);
         }
+    }
+}
+
+#[test]
+fn dense_lines_match_as_matrices_of_any_sides() {
+    let mut rng = Rng::with_seed(4);
+    for n in [100, 120, 128, 143, 225, 256, 286, 450, 513, 544, 600, 715, 1000, 1054] {
+        for core in [Core::Forward, Core::Backward, Core::RealToHalf, Core::HalfToReal] {
+            let n = if matches!(core, Core::Forward | Core::Backward) { n } else { 2 * n };
+            check_both(&LineOp::plain(core, n, Domain::Complex), true, rng.usize(1..12), &mut rng);
+        }
+    }
+}
+
+#[test]
+fn strided_lines_match_in_rows_of_any_width() {
+    let mut rng = Rng::with_seed(5);
+    for (n, inner) in [8, 13, 64, 143].into_iter().flat_map(|n| (1..=50).chain([128, 256]).map(move |inner| (n, inner)))
+    {
+        let op = LineOp::plain(if rng.bool() { Core::Forward } else { Core::Backward }, n, Domain::Complex);
+        let layout = Layout { outer: [1, 7][rng.usize(..2)], inner, dense: false, in_place: true, padding: 0 };
+        check::<f32>(&op, layout, &mut rng);
+        check::<f64>(&op, layout, &mut rng);
+    }
+}
+
+/// Too long for a direct sum, and for the next line to be fetched ahead.
+#[test]
+fn the_longest_lines_match_another_library() {
+    let mut rng = Rng::with_seed(6);
+    for (n, dense) in [(1 << 16, true), (3usize.pow(10), true), (9000, false)] {
+        let (op, layout) = (
+            LineOp::plain(Core::Backward, n, Domain::Complex),
+            Layout { outer: 1, inner: 9, dense, in_place: true, padding: 1 },
+        );
+        check_against::<f64>(&op, layout, &mut rng, |_, input| {
+            let mut line = input.to_vec();
+            reference_dft(&mut line, 1);
+            line
+        });
     }
 }
 

@@ -5,6 +5,7 @@ use crate::machine::{Machine, Nodes};
 
 /// No channel has more than this many steps open, so no rank has over 512 transfers open in three rounds.
 pub const MOST_OPEN_STEPS: usize = 85;
+const MESSAGES_PER_ROUND: usize = 64;
 const ROUNDS_PER_SHARE: usize = 160;
 
 /// In reals, unless said otherwise.
@@ -52,7 +53,7 @@ impl Sizes {
             smallest_message: reals(smallest_message),
             largest_message: reals(core_cache),
             band: reals(core_cache / 2),
-            round: reals(shared_cache),
+            round: reals(MESSAGES_PER_ROUND * smallest_message),
             longest_line,
             shortest_spread_line: (longest_line / 12).min(64),
         }
@@ -73,12 +74,17 @@ impl Sizes {
 
     /// The stride of an axis whose entries span `reals`.
     ///
-    /// Long rows start on a cache line. Where lines are gathered along the axis, a stride of whole pages would put
-    /// all of a line's values in one set of the cache, so it is lengthened a little.
+    /// Long rows start on a cache line. Where lines are gathered along the axis, a stride of half a page or a multiple
+    /// would put a line's values in few sets of the caches, so it is lengthened by at most a 32nd.
     pub fn pitch(&self, reals: usize, is_transformed: bool) -> usize {
         let line = self.cache_line;
         let aligned = if reals >= 32 * line { reals.next_multiple_of(line) } else { reals };
-        let aliases = is_transformed && aligned >= 256 * line && aligned.is_multiple_of(64 * line);
-        aligned + if aliases { 4 * line } else { 0 }
+        let aliases = is_transformed && aligned.is_multiple_of(32 * line);
+        let padding = match aligned / line {
+            256.. => 4,
+            64.. => 2,
+            _ => 1,
+        };
+        aligned + if aliases { padding * line } else { 0 }
     }
 }

@@ -33,6 +33,8 @@ pub trait Vector: Copy {
     const LANES: usize;
     /// The lanes within which [`zip`](Self::zip) and [`unzip`](Self::unzip) work: all of them, or an equal part.
     const SEGMENT: usize = Self::LANES;
+    /// The columns that [`load_columns`] gives at a time.
+    const STRIP: usize = if Self::SEGMENT < Self::LANES { Self::LANES / 2 } else { Self::LANES };
     /// How many of them the processor's registers hold.
     const REGISTERS: usize = if size_of::<Self>() == MAX_BYTES || cfg!(target_arch = "aarch64") { 32 } else { 16 };
 
@@ -65,11 +67,10 @@ pub trait Vector: Copy {
         unsafe { Self::splat(nearest(value)) }
     }
 
-    /// The first segment from `low` and, if there are two, the second from `high`.
+    /// The first half from `low` and the second from `high`, in a vector of several segments.
     #[inline(always)]
-    unsafe fn load_segments(low: *const Self::Scalar, _high: *const Self::Scalar) -> Self {
-        // SAFETY: the one segment is the whole vector.
-        unsafe { Self::load(low) }
+    unsafe fn load_halves(_low: *const Self::Scalar, _high: *const Self::Scalar) -> Self {
+        unreachable!("it has one segment")
     }
 
     fn add(self, other: Self) -> Self;
@@ -85,10 +86,22 @@ pub trait Vector: Copy {
     fn unzip(self, other: Self) -> (Self, Self);
     fn reversed(self) -> Self;
 
-    /// Moves each lane to its [`place`].
+    /// The even segments of the two, and the odd ones, in a vector of four segments.
+    #[inline(always)]
+    fn unzip_segments(self, _other: Self) -> (Self, Self) {
+        unreachable!("it has fewer segments")
+    }
+
+    /// Gives each lane the value at its [`place`].
     #[inline(always)]
     fn placed(self) -> Self {
         self
+    }
+
+    /// Undoes [`placed`](Self::placed).
+    #[inline(always)]
+    fn unplaced(self) -> Self {
+        self.placed()
     }
 
     #[inline(always)]
@@ -98,65 +111,67 @@ pub trait Vector: Copy {
     }
 }
 
-/// Which of `LANES` neighbouring complex values [`Pair::load`] puts in a lane, and the reverse.
+/// Which of `LANES` neighbouring complex values [`Pair::load`] puts in a lane.
 ///
-/// With two segments, the middle quarters change places: that spares every load and store a shuffle across them.
+/// Each segment takes half of its values from either half of them, which spares every load and store a shuffle across
+/// segments.
 #[inline(always)]
 pub const fn place(lane: usize, lanes: usize, segment: usize) -> usize {
     if segment == lanes {
         return lane;
     }
-    let quarter = lanes / 4;
-    [0, 2, 1, 3][lane / quarter] * quarter + lane % quarter
+    let (half, within) = (segment / 2, lane % segment);
+    within / half * (lanes / 2) + lane / segment * half + within % half
 }
 
-/// The columns of the square whose rows start `offset` reals after `rows`. `L` is the number of lanes.
+/// Room for [`Vector::STRIP`] vectors of any type.
+pub type Strip<V> = [V; MAX_LANES / 2];
+
+/// The first [`STRIP`](Vector::STRIP) columns of the `LANES` rows that start where `row` says.
 ///
 /// # Safety
-/// As for [`Vector::load`], for each row.
+/// The processor has `V`, and each row has that many reals.
 #[inline(always)]
-pub unsafe fn load_columns<V: Vector, const L: usize>(rows: &[*const V::Scalar; L], offset: usize) -> [V; L] {
+pub unsafe fn load_columns<V: Vector>(row: impl Fn(usize) -> *const V::Scalar) -> Strip<V> {
     let size = V::SEGMENT;
-    // SAFETY: the caller's promise; the segments loaded lie within the rows.
-    unsafe {
-        let mut columns = [V::splat(Default::default()); L];
-        for part in 0..L / size {
-            let (mut square, at) = (columns, offset + part * size);
-            for i in 0..size {
-                square[i] = V::load_segments(rows[i].add(at), rows[(i + size) % L].add(at));
-            }
-            // A perfect shuffle turns the bits of (row, column) by one place, so log2(size) of them transpose.
-            for round in [2, 4, 8, 16] {
-                if round <= size {
-                    let before = square;
-                    for i in 0..size / 2 {
-                        (square[2 * i], square[2 * i + 1]) = before[i].zip(before[i + size / 2]);
-                    }
-                }
-            }
-            for i in 0..size {
-                columns[part * size + i] = square[i];
+    // SAFETY: the caller's promise.
+    let mut columns = [unsafe { V::splat(Default::default()) }; MAX_LANES / 2];
+    unrolled!(i in 0..V::STRIP, {
+        let low = i / size * 2 * size + i % size;
+        // SAFETY: the caller's promise.
+        columns[i] = unsafe { if size == V::LANES { V::load(row(i)) } else { V::load_halves(row(low), row(low + size)) } };
+    });
+    // A perfect shuffle turns the bits of (row, column) by one place, so log2(size) of them transpose each square.
+    for round in [2, 4] {
+        if round <= size {
+            let before = columns;
+            for i in 0..V::STRIP / 2 {
+                let first = 2 * i / size * size + i % (size / 2);
+                (columns[2 * i], columns[2 * i + 1]) = before[first].zip(before[first + size / 2]);
             }
         }
-        columns
     }
+    if V::STRIP > size {
+        for i in 0..size {
+            (columns[i], columns[size + i]) = columns[i].unzip_segments(columns[size + i]);
+        }
+    }
+    columns
 }
 
-/// Calls `$function::<$vector, L>`, where `L` is the vector's number of lanes.
-macro_rules! with_lanes {
-    ($function:ident::<$vector:ty>($($argument:expr),*)) => {
-        if const { <$vector>::LANES == 2 } {
-            $function::<$vector, 2>($($argument),*)
-        } else if const { <$vector>::LANES == 4 } {
-            $function::<$vector, 4>($($argument),*)
-        } else if const { <$vector>::LANES == 8 } {
-            $function::<$vector, 8>($($argument),*)
-        } else {
-            $function::<$vector, 16>($($argument),*)
-        }
+/// A loop of at most eight turns, written out. The compiler leaves a long one rolled, and its arrays in memory.
+macro_rules! unrolled {
+    ($index:ident in 0..$count:expr, $body:block) => {
+        unrolled!(@each $index, $count, $body, 0 1 2 3 4 5 6 7)
     };
+    (@each $index:ident, $count:expr, $body:block, $($turn:literal)*) => {$(
+        if const { ($count as usize).saturating_sub($turn) > 0 } {
+            let $index: usize = std::convert::identity($turn);
+            $body
+        }
+    )*};
 }
-pub(crate) use with_lanes;
+pub(crate) use unrolled;
 
 /// Defines a vector type by its intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
