@@ -1,20 +1,26 @@
 """Times a forward transform as fftw_mpi.c does, and prints one JSON line.
 
-Usage: in_python.py ducc0|mpi4py-fft|sweep SHAPE DTYPE FIRST_AXIS REPS
+Usage: in_python.py ducc0|mpi4py-fft|sweep|exchange SHAPE DTYPE FIRST_AXIS REPS FOLDER
+
+The folder keeps FFTW's wisdom between runs.
 """
 
 import json
+import math
+import os
 import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 THREADS = 2
+WISDOM = "mpi4py-fft.wisdom"
 Shape = tuple[int, ...]
 
 
@@ -49,9 +55,12 @@ def ducc(shape: Shape, dtype: str, axes: Shape, reps: int) -> float:
 def mpi4py_fft(shape: Shape, dtype: str, axes: Shape, reps: int) -> float | None:
     """On slabs, in its own buffers, without scaling. Only the first rank answers."""
     from mpi4py import MPI
-    from mpi4py_fft import PFFT
+    from mpi4py_fft import PFFT, fftw
 
+    if any(Path().glob(f"*_{WISDOM}")):
+        fftw.import_wisdom(WISDOM)
     plan = PFFT(MPI.COMM_WORLD, shape, axes=axes, dtype=dtype, grid=(-1,), collapse=True)
+    fftw.export_wisdom(WISDOM)
     seconds = median_seconds(plan.forward.input_array, lambda: plan.forward(normalize=False), reps, MPI.COMM_WORLD)
     return seconds if MPI.COMM_WORLD.rank == 0 else None
 
@@ -64,10 +73,20 @@ def sweep(shape: Shape, dtype: str, _axes: Shape, reps: int) -> float:
         return median_seconds(array, lambda: list(pool.map(lambda part: np.negative(part, out=part), parts)), reps)
 
 
+def exchange(shape: Shape, dtype: str, _axes: Shape, reps: int) -> float | None:
+    """Each of two ranks sends the other half of its share, in one message. Only the first rank answers."""
+    from mpi4py import MPI
+
+    comm, (sent, received) = MPI.COMM_WORLD, np.empty((2, math.prod(shape) // shape[-1] // 4, shape[-1]), dtype)
+    seconds = median_seconds(sent, lambda: comm.Sendrecv(sent, 1 - comm.rank, recvbuf=received), reps, comm)
+    return seconds if comm.rank == 0 else None
+
+
 if __name__ == "__main__":
-    peer, lengths, dtype, first_axis, reps = sys.argv[1:]
+    peer, lengths, dtype, first_axis, reps, folder = sys.argv[1:]
+    os.chdir(folder)
     shape = tuple(map(int, lengths.split("x")))
-    timer = {"ducc0": ducc, "mpi4py-fft": mpi4py_fft, "sweep": sweep}[peer]
+    timer = {"ducc0": ducc, "mpi4py-fft": mpi4py_fft, "sweep": sweep, "exchange": exchange}[peer]
     if seconds := timer(shape, dtype, tuple(range(int(first_axis), len(shape))), int(reps)):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         print(json.dumps({"median_seconds": seconds, "peak_rss_bytes": peak}))

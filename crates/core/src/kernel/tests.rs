@@ -68,6 +68,10 @@ fn check_against<T: Real>(
     rng: &mut Rng,
     truth: fn(&LineOp, &[Complex64]) -> Vec<Complex64>,
 ) {
+    // An emulator has time only for a sample of the cases.
+    if rng.usize(..std::env::var("VASTFFT_TEST_ONE_IN").map_or(1, |count| count.parse().unwrap())) > 0 {
+        return;
+    }
     let (from, to) = (layout.view(&op.input, op), layout.view(&op.output, op));
     let start = if layout.in_place { 0 } else { from.span() + layout.padding };
     let mut before = vec![T::nearest(UNTOUCHED); from.span().max(start + to.span()) + 64];
