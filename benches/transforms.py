@@ -131,7 +131,16 @@ def mkl(bench: Bench, case: Case, mode: str) -> Any:
 
 
 def in_python(bench: Bench, case: Case, peer: str) -> Any:
-    argv = [sys.executable, PEERS / "in_python.py", peer, case.shape, case.dtype, case.first_axis, case.reps, bench.kept]
+    argv = [
+        sys.executable,
+        PEERS / "in_python.py",
+        peer,
+        case.shape,
+        case.dtype,
+        case.first_axis,
+        case.reps,
+        bench.kept,
+    ]
     return bench.json(bench.launch(2, *argv) if peer in ("mpi4py-fft", "exchange") else argv, **HUGE_PAGES)
 
 
@@ -234,7 +243,9 @@ def report_large(bench: Bench, results: dict[Case, Result]) -> None:
     rows = []
     for case, result in ((case, result) for case, result in timed.items() if case != STACK):
         on_ranks = [result[name] for name in ["transposed", "natural", "avx2"] if name in result]
-        peak, planning, error = (max(it[key] for it in on_ranks) for key in ["peak_rss_bytes", "plan_seconds", "estimated_error"])
+        peak, planning, error = (
+            max(it[key] for it in on_ranks) for key in ["peak_rss_bytes", "plan_seconds", "estimated_error"]
+        )
         sizes = [on_ranks[0]["share_bytes"], peak, result["fftw transposed"]["peak_rss_bytes"]]
         rows.append([str(case), *(f"{size / 2**20:.0f}" for size in sizes), f"{planning * 1e3:.1f}", f"{error:.0e}"])
     header = ["", "A rank's share, MiB", "vastfft's peak", "FFTW-MPI's peak", "Planning, ms", "Estimated error"]
@@ -263,7 +274,9 @@ def report_growth(bench: Bench, results: dict[Case, Result]) -> None:
     for large, small in ((large, small) for large, small in GROWN.items() if large in results):
         result = results[large]
         growth = seconds(result, "large") / large.operations / (seconds(result, "small") / small.operations)
-        rows.append([str(small), large.shape, milliseconds(result, "small"), milliseconds(result, "large"), f"{growth:.2f}"])
+        rows.append(
+            [str(small), large.shape, milliseconds(result, "small"), milliseconds(result, "large"), f"{growth:.2f}"]
+        )
     bench.table("growth", ["From", "To", "Before, ms", "After, ms", "Time per N log N grows by"], rows)
 
 

@@ -75,3 +75,12 @@ pub struct Footprint {
     pub table_bytes: usize,
     pub scratch_bytes: usize,
 }
+
+impl Footprint {
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            table_bytes: self.table_bytes.max(other.table_bytes),
+            scratch_bytes: self.scratch_bytes.max(other.scratch_bytes),
+        }
+    }
+}

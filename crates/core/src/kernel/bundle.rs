@@ -4,7 +4,7 @@ use super::moves::Moves;
 use crate::geometry::Domain;
 use crate::memory::Real;
 use crate::program::Run;
-use crate::simd::{MAX_LANES, Pair, Strip, Vector, load_columns, place, unrolled};
+use crate::simd::{ColumnStrip, MAX_LANES, Pair, Vector, load_columns, place, unrolled};
 
 /// A tile of one column. It has a pair for each logical value or, where the lines hold reals, perhaps just a vector.
 #[derive(Clone, Copy)]
@@ -282,7 +282,7 @@ impl<T: Real> Bundle<T> {
 }
 
 #[inline(always)]
-fn weighted<V: Vector>(mut strip: Strip<V>, weight: f64) -> Strip<V> {
+fn weighted<V: Vector>(mut strip: ColumnStrip<V>, weight: f64) -> ColumnStrip<V> {
     if weight != 1.0 {
         // SAFETY: a vector exists.
         let weight = unsafe { V::constant(weight) };

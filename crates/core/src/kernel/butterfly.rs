@@ -39,22 +39,22 @@ const THIRTEENTHS: [(f64, f64); 6] = [
 const SIXTEENTH: (f64, f64) = (0.9238795325112867, 0.3826834323650898);
 
 /// The values of one butterfly, wherever they lie.
-pub trait Input<V> {
+pub trait ButterflyInput<V> {
     fn get(&self, index: usize) -> Pair<V>;
 }
 
-pub trait Output<V> {
+pub trait ButterflyOutput<V> {
     fn set(&mut self, index: usize, value: Pair<V>);
 }
 
-impl<V: Vector, const N: usize> Input<V> for [Pair<V>; N] {
+impl<V: Vector, const N: usize> ButterflyInput<V> for [Pair<V>; N] {
     #[inline(always)]
     fn get(&self, index: usize) -> Pair<V> {
         self[index]
     }
 }
 
-impl<V: Vector, const N: usize> Output<V> for [Pair<V>; N] {
+impl<V: Vector, const N: usize> ButterflyOutput<V> for [Pair<V>; N] {
     #[inline(always)]
     fn set(&mut self, index: usize, value: Pair<V>) {
         self[index] = value;
@@ -62,7 +62,7 @@ impl<V: Vector, const N: usize> Output<V> for [Pair<V>; N] {
 }
 
 #[inline(always)]
-pub fn butterfly<V: Vector, const R: usize>(x: &impl Input<V>, y: &mut impl Output<V>) {
+pub fn butterfly<V: Vector, const R: usize>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     if const { R == 1 } {
         y.set(0, x.get(0));
     } else if const { R == 2 } {
@@ -86,7 +86,7 @@ pub fn butterfly<V: Vector, const R: usize>(x: &impl Input<V>, y: &mut impl Outp
 }
 
 #[inline(always)]
-fn set_all<V: Vector, const N: usize>(y: &mut impl Output<V>, indices: [usize; N], values: [Pair<V>; N]) {
+fn set_all<V: Vector, const N: usize>(y: &mut impl ButterflyOutput<V>, indices: [usize; N], values: [Pair<V>; N]) {
     unrolled!(i in 0..N, { y.set(indices[i], values[i]) });
 }
 
@@ -97,12 +97,12 @@ fn four<V: Vector>(a: Pair<V>, b: Pair<V>, c: Pair<V>, d: Pair<V>) -> [Pair<V>; 
 }
 
 #[inline(always)]
-fn four_of<V: Vector>(x: &impl Input<V>, [a, b, c, d]: [usize; 4]) -> [Pair<V>; 4] {
+fn four_of<V: Vector>(x: &impl ButterflyInput<V>, [a, b, c, d]: [usize; 4]) -> [Pair<V>; 4] {
     four(x.get(a), x.get(b), x.get(c), x.get(d))
 }
 
 #[inline(always)]
-fn eight<V: Vector>(x: &impl Input<V>, y: &mut impl Output<V>) {
+fn eight<V: Vector>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     let (even, odd) = (four_of(x, [0, 2, 4, 6]), four_of(x, [1, 3, 5, 7]));
     set_all(y, [0, 4], [even[0] + odd[0], even[0] - odd[0]]);
     set_all(y, [2, 6], [even[2].sub_turned(odd[2]), even[2].add_turned(odd[2])]);
@@ -113,7 +113,7 @@ fn eight<V: Vector>(x: &impl Input<V>, y: &mut impl Output<V>) {
 }
 
 #[inline(always)]
-fn sixteen<V: Vector>(x: &impl Input<V>, y: &mut impl Output<V>) {
+fn sixteen<V: Vector>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     let (a, b) = (four_of(x, [0, 4, 8, 12]), four_of(x, [1, 5, 9, 13]));
     let (c, d) = (four_of(x, [2, 6, 10, 14]), four_of(x, [3, 7, 11, 15]));
     set_all(y, [0, 4, 8, 12], four(a[0], b[0], c[0], d[0]));
@@ -137,7 +137,7 @@ fn sixteen<V: Vector>(x: &impl Input<V>, y: &mut impl Output<V>) {
 
 /// Sums of mirror images meet the cosines, and their differences the sines.
 #[inline(always)]
-fn odd<V: Vector, const P: usize>(x: &impl Input<V>, y: &mut impl Output<V>) {
+fn odd<V: Vector, const P: usize>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     let first = x.get(0);
     let (mut total, mut sums, mut differences) = (first, [first; P], [first; P]);
     unrolled!(j in 0..P / 2, {
@@ -179,7 +179,7 @@ fn root(k: usize, p: usize) -> (f64, f64) {
 
 /// The factors 2 and P are coprime, so no twiddles stand between them.
 #[inline(always)]
-fn twice_odd<V: Vector, const P: usize>(x: &impl Input<V>, y: &mut impl Output<V>) {
+fn twice_odd<V: Vector, const P: usize>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     let (mut sums, mut differences) = ([x.get(0); P], [x.get(0); P]);
     unrolled!(j in 0..P, {
         let (a, b) = (x.get(2 * j), x.get((2 * j + P) % (2 * P)));
@@ -194,7 +194,7 @@ fn twice_odd<V: Vector, const P: usize>(x: &impl Input<V>, y: &mut impl Output<V
 
 /// So are 4 and 3.
 #[inline(always)]
-fn twelve<V: Vector>(x: &impl Input<V>, y: &mut impl Output<V>) {
+fn twelve<V: Vector>(x: &impl ButterflyInput<V>, y: &mut impl ButterflyOutput<V>) {
     let (a, b, c) = (four_of(x, [0, 3, 6, 9]), four_of(x, [4, 7, 10, 1]), four_of(x, [8, 11, 2, 5]));
     unrolled!(k in 0..4, {
         let mut results = [a[k]; 3];

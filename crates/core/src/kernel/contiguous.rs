@@ -57,14 +57,16 @@ fn scratch_len<T>(len: usize, shape: &MatrixShape) -> usize {
     2 * shape.lines() * line_len(len) + shape.scratch_bytes() / size_of::<T>()
 }
 
+/// Planners ask often, so it takes the largest of all shapes and does not look for the fastest.
 pub fn footprint<T: Real>(op: &LineOp, lanes: usize) -> Footprint {
     let len = dft_length(op.core, op.length);
-    let (shape, unfolding) = (MatrixShape::new::<T>(len, lanes), if len < op.length { len / 2 + lanes } else { 0 });
+    let unfolding = if len < op.length { (len / 2 + lanes) * size_of::<Complex<T>>() } else { 0 };
     let moves = Moves::bytes(&op.input) + Moves::bytes(&op.output);
-    Footprint {
-        table_bytes: shape.table_bytes::<T>() + unfolding * size_of::<Complex<T>>() + moves,
+    let of_shape = |shape: MatrixShape| Footprint {
+        table_bytes: shape.table_bytes::<T>() + unfolding + moves,
         scratch_bytes: scratch_len::<T>(len, &shape) * size_of::<T>(),
-    }
+    };
+    MatrixShape::candidates::<T>(len, lanes).map(of_shape).fold(Footprint::default(), Footprint::max)
 }
 
 impl<T: Real> ContiguousFft<T> {
@@ -75,7 +77,7 @@ impl<T: Real> ContiguousFft<T> {
         let (input, output) = (Moves::inward(&op.input, inputs), Moves::outward(&op.output, op.scale * gain));
         let inward = if op.input.domain == from { input.plain_weight(inputs) } else { None };
         let outward = if op.output.domain == to { output.plain_weight(outputs) } else { None };
-        let shape = MatrixShape::new::<T>(len, lanes);
+        let shape = MatrixShape::fastest::<T>(len, lanes);
         let dft = MatrixDft::new(shape, segment, is_backward(op.core), inward.unwrap_or(1.0) * outward.unwrap_or(1.0))?;
 
         let mut unfolding = Buffer::zeroed(2 * lanes * if len < op.length { unfolding_len(len, lanes) } else { 0 })?;

@@ -31,12 +31,12 @@ const ALIASING_BYTES: usize = 2 << 10;
 const FARTHEST_BYTES: usize = 16 << 20;
 
 /// The slots of one side, in the order in which the DFT takes them, and which of them are absent.
-struct Slots {
+struct RowSlots {
     listed: Vec<u32>,
     absent: Vec<u32>,
 }
 
-impl Slots {
+impl RowSlots {
     fn new(slots: &[u32], order: &[u32]) -> Self {
         let listed: Vec<_> = order.iter().map(|&index| slots[index as usize]).collect();
         Self { absent: (0..listed.len() as u32).filter(|&row| listed[row as usize] == ABSENT).collect(), listed }
@@ -59,8 +59,8 @@ impl Slots {
 
 pub struct DirectFft<T> {
     dft: Dft<T>,
-    reads: Slots,
-    writes: Slots,
+    reads: RowSlots,
+    writes: RowSlots,
     /// The slots of the next panel to prefetch, unless it would leave the cache again before its turn.
     ahead: Option<Range<usize>>,
     panel_bytes: usize,
@@ -87,7 +87,7 @@ impl<T: Real> DirectFft<T> {
         let ((from, inward), (to, outward)) = (input.table(op.length)?, output.table(op.length)?);
         let dft = Dft::with_exit(op.length, inward * outward);
         let (reads, writes) =
-            (Slots::new(&from, &dft.read_order(is_backward(op.core))), Slots::new(&to, &dft.write_order()));
+            (RowSlots::new(&from, &dft.read_order(is_backward(op.core))), RowSlots::new(&to, &dft.write_order()));
         let is_short = op.length * PIECE_BYTES <= Caches::here().own / 4;
         Some(Self { dft, reads, writes, ahead: is_short.then(|| input.slots_read(op.length)), panel_bytes })
     }

@@ -19,10 +19,7 @@ pub fn footprint(op: &LineOp, dense: bool, precision: Precision) -> Footprint {
         Precision::Single => footprint_at::<f32>(op, dense, bytes),
         Precision::Double => footprint_at::<f64>(op, dense, bytes),
     };
-    [16, 32, MAX_BYTES].map(at_width).into_iter().fold(Footprint::default(), |most, next| Footprint {
-        table_bytes: most.table_bytes.max(next.table_bytes),
-        scratch_bytes: most.scratch_bytes.max(next.scratch_bytes),
-    })
+    [16, 32, MAX_BYTES].map(at_width).into_iter().fold(Footprint::default(), Footprint::max)
 }
 
 fn footprint_at<T: Real>(op: &LineOp, dense: bool, vector_bytes: usize) -> Footprint {

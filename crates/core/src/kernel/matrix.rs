@@ -9,33 +9,35 @@
 
 use num_complex::Complex;
 
-use super::butterfly::{Output, butterfly};
+use super::butterfly::{ButterflyOutput, butterfly};
 use super::dft::{Dft, DftInput};
 use super::prefetcher::{LEAD_ROWS, PIECE_BYTES, Prefetcher};
 use super::radices::{cost, has_stages};
 use super::roots::{root_of_unity, rounded};
-use super::stages::{Rows, Spaced, stage};
+use super::stages::{Rows, SpacedRows, stage};
 use crate::caches::Caches;
 use crate::error::Result;
 use crate::memory::{Buffer, Real};
-use crate::simd::{MAX_LANES, Pair, Strip, Vector, load_columns, place, unrolled};
+use crate::simd::{ColumnStrip, MAX_LANES, Pair, Vector, load_columns, place, unrolled};
 
 /// Short columns are transformed together, and short lines too, up to this size. They share the cost of calls.
 const TILE_BYTES: usize = 8 << 10;
 const MOST_COLUMNS: usize = 16;
 /// A line no longer than this is faster in one lane than as a matrix that leaves a fifth of its lanes idle.
 const LONGEST_IN_A_LANE: usize = 512;
-/// About the instructions that one value takes through the transposition, and through a DFT that is fused with it.
+/// About the instructions that one value takes through the transposition.
 const TRANSPOSITION_COST: usize = 18;
-const FUSED_COST: usize = 4;
 
-/// The rows and columns that a line of this length may have.
-fn shapes(len: usize, lanes: usize) -> impl Iterator<Item = [usize; 2]> {
-    let is_full = move |shape: &[usize; 2]| 4 * padded(shape[0], lanes) * padded(shape[1], lanes) <= 5 * len;
-    let sides = (lanes..=len.isqrt()).filter(move |&side| len.is_multiple_of(side));
-    sides
-        .flat_map(move |side| [[side, len / side], [len / side, side]])
-        .filter(move |shape| len > LONGEST_IN_A_LANE || is_full(shape))
+/// The rows and columns that a line of this length may have. One vector of columns is the fastest, where it fits.
+fn sides(len: usize, lanes: usize) -> impl Iterator<Item = [usize; 2]> {
+    let fits = move |&[rows, columns]: &[usize; 2]| {
+        let is_full = 4 * padded(rows, lanes) * padded(columns, lanes) <= 5 * len;
+        rows * columns == len && rows >= lanes && (is_full || len > LONGEST_IN_A_LANE)
+    };
+    let narrow = Some([len / lanes, lanes]).filter(fits);
+    let shorter =
+        (lanes..=if narrow.is_some() { 0 } else { len.isqrt() }).filter(move |&side| len.is_multiple_of(side));
+    narrow.into_iter().chain(shorter.flat_map(move |side| [[side, len / side], [len / side, side]]).filter(fits))
 }
 
 fn padded(side: usize, lanes: usize) -> usize {
@@ -43,7 +45,7 @@ fn padded(side: usize, lanes: usize) -> usize {
 }
 
 pub fn takes(len: usize, lanes: usize) -> bool {
-    len < 1 << 30 && has_stages(len) && shapes(len, lanes).next().is_some()
+    len < 1 << 30 && has_stages(len) && sides(len, lanes).next().is_some()
 }
 
 /// How a line is cut up. Sizes count pairs.
@@ -56,18 +58,19 @@ pub struct MatrixShape {
 }
 
 impl MatrixShape {
-    /// The fastest, for a length that it [`takes`].
-    pub fn new<T>(len: usize, lanes: usize) -> Self {
-        let total = |&[rows, columns]: &[usize; 2]| {
+    pub fn candidates<T>(len: usize, lanes: usize) -> impl Iterator<Item = Self> {
+        let pair_bytes = lanes * size_of::<Complex<T>>();
+        sides(len, lanes).map(move |[rows, columns]| Self { rows, columns, lanes, pair_bytes })
+    }
+
+    /// For a length that it [`takes`]. Of those that cost the same, the squarest is chosen.
+    pub fn fastest<T>(len: usize, lanes: usize) -> Self {
+        let total = |&Self { rows, columns, .. }: &Self| {
             let (high, wide) = (padded(rows, lanes), padded(columns, lanes));
-            let across = if columns == lanes { FUSED_COST } else { cost(columns) };
-            (
-                rows * wide * cost(rows) + high * wide * TRANSPOSITION_COST + columns * high * across,
-                rows.abs_diff(columns),
-            )
+            let passes = rows * wide * cost(rows) + columns * high * cost(columns);
+            (passes + high * wide * TRANSPOSITION_COST, rows.abs_diff(columns))
         };
-        let [rows, columns] = shapes(len, lanes).min_by_key(total).expect("it takes the length");
-        Self { rows, columns, lanes, pair_bytes: lanes * size_of::<Complex<T>>() }
+        Self::candidates::<T>(len, lanes).min_by_key(total).expect("it takes the length")
     }
 
     /// The lines that are transformed together.
@@ -99,7 +102,9 @@ impl MatrixShape {
 
     /// An upper bound.
     pub fn table_bytes<T: Real>(&self) -> usize {
-        let side = |len: usize| Dft::<T>::bytes(len) + (20 + 16 * self.lines()) * len;
+        let side = |len: usize| {
+            Dft::<T>::bytes(len) + 16 * len + self.lines() * len.div_ceil(self.lanes) * 2 * size_of::<ColumnVector>()
+        };
         self.twiddles_len() * self.pair_bytes + side(self.rows) + side(self.columns) + 16 * LEAD_ROWS
     }
 
@@ -132,7 +137,7 @@ struct ColumnVector {
 }
 
 /// One of the two DFTs, with the bytes to each row that it reads and the vectors that it takes.
-struct Pass<T> {
+struct MatrixPass<T> {
     dft: Dft<T>,
     reads: Vec<usize>,
     vectors: Vec<ColumnVector>,
@@ -140,7 +145,7 @@ struct Pass<T> {
     together: usize,
 }
 
-impl<T: Real> Pass<T> {
+impl<T: Real> MatrixPass<T> {
     fn new(dft: Dft<T>, shape: &MatrixShape, width: usize, row_bytes: usize, backward: bool) -> Self {
         let reads: Vec<_> = dft.read_order(backward).iter().map(|&row| row as usize * row_bytes).collect();
         let of_line = |line| {
@@ -158,7 +163,7 @@ impl<T: Real> Pass<T> {
 
 pub struct MatrixDft<T> {
     shape: MatrixShape,
-    passes: [Pass<T>; 2],
+    passes: [MatrixPass<T>; 2],
     /// A pair for each column of each square, with the scale in it.
     twiddles: Buffer<T>,
     writes: Vec<usize>,
@@ -186,8 +191,8 @@ impl<T: Real> MatrixDft<T> {
                 }
             }
         }
-        let mut first = Pass::new(Dft::new(rows), &shape, columns, columns * value, backward);
-        let second = Pass::new(Dft::with_exit(columns, 1.0), &shape, rows, pair_bytes, backward);
+        let mut first = MatrixPass::new(Dft::new(rows), &shape, columns, columns * value, backward);
+        let second = MatrixPass::new(Dft::with_exit(columns, 1.0), &shape, rows, pair_bytes, backward);
         let mut order = second.dft.write_order();
         if columns == lanes && backward {
             order[1..].reverse();
@@ -286,7 +291,7 @@ impl<T: Real> MatrixDft<T> {
                     let from = tile.add(index * rows + (square * V::LANES).min(rows - V::LANES));
                     let first = transposed.add((line as usize * squares + square) * columns + start as usize);
                     let twiddles = twiddles.add((number as usize * squares + square) * V::LANES);
-                    turn_square(from, twiddles, &mut Spaced { first, span: 1 });
+                    turn_square(from, twiddles, &mut SpacedRows { first, span: 1 });
                     prefetcher.advance(V::LANES);
                 }
             }
@@ -328,7 +333,11 @@ impl<T: Real> MatrixDft<T> {
 
 /// Gives the columns of a square of pairs, each times its twiddle.
 #[inline(always)]
-unsafe fn turn_square<V: Vector>(square: *const Pair<V>, twiddles: *const Pair<V>, columns: &mut impl Output<V>) {
+unsafe fn turn_square<V: Vector>(
+    square: *const Pair<V>,
+    twiddles: *const Pair<V>,
+    columns: &mut impl ButterflyOutput<V>,
+) {
     // SAFETY: the caller's square, and a twiddle for each of its columns.
     unsafe {
         unrolled!(strip in 0..V::LANES / V::STRIP, {
@@ -344,7 +353,7 @@ unsafe fn turn_square<V: Vector>(square: *const Pair<V>, twiddles: *const Pair<V
 
 /// The reals from `offset` on of a square's pairs, with each pair in the lane that its [`place`] has.
 #[inline(always)]
-unsafe fn strip_of<V: Vector>(square: *const Pair<V>, offset: usize) -> Strip<V> {
+unsafe fn strip_of<V: Vector>(square: *const Pair<V>, offset: usize) -> ColumnStrip<V> {
     // SAFETY: the caller's square.
     unsafe {
         load_columns(

@@ -12,7 +12,7 @@ const LARGEST: (usize, usize) = (16, 26);
 pub fn has_stages(len: usize) -> bool {
     let mut rest = len >> len.trailing_zeros();
     for odd in (3..=LARGEST_PRIME).step_by(2) {
-        while rest.is_multiple_of(odd) {
+        while rest >= odd && rest.is_multiple_of(odd) {
             rest /= odd;
         }
     }

@@ -7,7 +7,7 @@ use std::ptr::{with_exposed_provenance_mut, without_provenance};
 
 use num_complex::Complex;
 
-use super::butterfly::{Input, Output, butterfly};
+use super::butterfly::{ButterflyInput, ButterflyOutput, butterfly};
 use super::prefetcher::{CACHE_LINE, LEAD_ROWS, Prefetcher};
 use crate::simd::{Pair, Vector, prefetch};
 
@@ -43,19 +43,21 @@ impl Rows {
     /// # Safety
     /// There is such an entry.
     #[inline(always)]
-    pub unsafe fn listed<const SPLIT: bool>(&self, row: usize, column: usize) -> Listed<SPLIT> {
+    pub unsafe fn listed<const SPLIT: bool>(&self, row: usize, column: usize) -> ListedRows<SPLIT> {
         // SAFETY: the caller's promise.
-        unsafe { Listed { address: self.address.wrapping_add(*self.columns.add(column)), rows: self.rows.add(row) } }
+        unsafe {
+            ListedRows { address: self.address.wrapping_add(*self.columns.add(column)), rows: self.rows.add(row) }
+        }
     }
 }
 
 /// The values of one butterfly in [`Rows`]: pairs if `SPLIT`, and otherwise complex values as an array holds them.
-pub struct Listed<const SPLIT: bool> {
+pub struct ListedRows<const SPLIT: bool> {
     address: usize,
     rows: *const usize,
 }
 
-impl<V: Vector, const SPLIT: bool> Input<V> for Listed<SPLIT> {
+impl<V: Vector, const SPLIT: bool> ButterflyInput<V> for ListedRows<SPLIT> {
     #[inline(always)]
     fn get(&self, index: usize) -> Pair<V> {
         // SAFETY: here and in the other inputs and outputs, a stage has made it for one butterfly of its part.
@@ -66,7 +68,7 @@ impl<V: Vector, const SPLIT: bool> Input<V> for Listed<SPLIT> {
     }
 }
 
-impl<V: Vector> Output<V> for Listed<false> {
+impl<V: Vector> ButterflyOutput<V> for ListedRows<false> {
     #[inline(always)]
     fn set(&mut self, index: usize, value: Pair<V>) {
         // SAFETY: as above.
@@ -76,12 +78,12 @@ impl<V: Vector> Output<V> for Listed<false> {
 
 /// The same in a tile, `span` rows apart.
 #[derive(Clone, Copy)]
-pub struct Spaced<V> {
+pub struct SpacedRows<V> {
     pub first: *mut Pair<V>,
     pub span: usize,
 }
 
-impl<V: Vector> Output<V> for Spaced<V> {
+impl<V: Vector> ButterflyOutput<V> for SpacedRows<V> {
     #[inline(always)]
     fn set(&mut self, index: usize, value: Pair<V>) {
         // SAFETY: as above.
@@ -90,13 +92,13 @@ impl<V: Vector> Output<V> for Spaced<V> {
 }
 
 /// Those, each times its twiddle. The first has none, but is scaled if the others have a scale in them.
-struct Twiddled<V: Vector> {
-    values: Spaced<V>,
+struct TwiddledRows<V: Vector> {
+    values: SpacedRows<V>,
     twiddles: *const Complex<V::Scalar>,
     scale: Option<V::Scalar>,
 }
 
-impl<V: Vector> Input<V> for Twiddled<V> {
+impl<V: Vector> ButterflyInput<V> for TwiddledRows<V> {
     #[inline(always)]
     fn get(&self, index: usize) -> Pair<V> {
         // SAFETY: as above.
@@ -175,7 +177,7 @@ pub unsafe fn first<V: Vector, const R: usize, const SPLIT: bool>(
                         }
                     }
                 }
-                butterfly::<V, R>(&x, &mut Spaced { first: part.tile.add(column * part.pitch + group * R), span: 1 });
+                butterfly::<V, R>(&x, &mut SpacedRows { first: part.tile.add(column * part.pitch + group * R), span: 1 });
                 x.rows = x.rows.add(R);
                 prefetcher.advance(R);
             }
@@ -195,8 +197,8 @@ pub unsafe fn middle<V: Vector, const R: usize>(
         for column in 0..columns {
             for group in 0..groups {
                 for row in 0..span {
-                    let mut values = Spaced { first: tile.add(column * pitch + group * R * span + row), span };
-                    let x = Twiddled { values, twiddles: twiddles.add(row * (R - 1)), scale: None };
+                    let mut values = SpacedRows { first: tile.add(column * pitch + group * R * span + row), span };
+                    let x = TwiddledRows { values, twiddles: twiddles.add(row * (R - 1)), scale: None };
                     butterfly::<V, R>(&x, &mut values);
                     prefetcher.advance(R);
                 }
@@ -218,8 +220,8 @@ pub unsafe fn last<V: Vector, const R: usize>(
         in_turn!(column in 0..columns, rows of 0..span, target.is_by_row, {
                 let mut y = target.listed::<false>(rows.start * R, column);
                 for row in rows {
-                    let values = Spaced { first: tile.add(column * pitch + row), span };
-                    let x = Twiddled { values, twiddles: twiddles.add(row * (R - 1)), scale: Some(scale) };
+                    let values = SpacedRows { first: tile.add(column * pitch + row), span };
+                    let x = TwiddledRows { values, twiddles: twiddles.add(row * (R - 1)), scale: Some(scale) };
                     butterfly::<V, R>(&x, &mut y);
                     y.rows = y.rows.add(R);
                     prefetcher.advance(R);
@@ -259,8 +261,8 @@ pub unsafe fn prime<V: Vector>(
         for group in 0..columns * groups {
             for row in 0..span {
                 let first = tile.add(group / groups * pitch + group % groups * radix * span + row);
-                let mut y = Spaced { first, span };
-                let x = Twiddled { values: y, twiddles: twiddles.add(row * (radix - 1)), scale: None };
+                let mut y = SpacedRows { first, span };
+                let x = TwiddledRows { values: y, twiddles: twiddles.add(row * (radix - 1)), scale: None };
                 let (first, mut total) = (x.get(0), x.get(0));
                 for j in 1..radix / 2 + 1 {
                     let (a, b) = (x.get(j), x.get(radix - j));

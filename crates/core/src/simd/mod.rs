@@ -125,14 +125,14 @@ pub const fn place(lane: usize, lanes: usize, segment: usize) -> usize {
 }
 
 /// Room for [`Vector::STRIP`] vectors of any type.
-pub type Strip<V> = [V; MAX_LANES / 2];
+pub type ColumnStrip<V> = [V; MAX_LANES / 2];
 
 /// The first [`STRIP`](Vector::STRIP) columns of the `LANES` rows that start where `row` says.
 ///
 /// # Safety
 /// The processor has `V`, and each row has that many reals.
 #[inline(always)]
-pub unsafe fn load_columns<V: Vector>(row: impl Fn(usize) -> *const V::Scalar) -> Strip<V> {
+pub unsafe fn load_columns<V: Vector>(row: impl Fn(usize) -> *const V::Scalar) -> ColumnStrip<V> {
     let size = V::SEGMENT;
     // SAFETY: the caller's promise.
     let mut columns = [unsafe { V::splat(Default::default()) }; MAX_LANES / 2];
