@@ -40,12 +40,12 @@ impl<'a, T: Real> RelayedRound<'a, T> {
     }
 
     fn node_count(&self) -> usize {
-        self.round.pairings.len()
+        self.round.pairings.count
     }
 
     /// The round's k-th node.
     fn node(&self, k: usize) -> usize {
-        self.nodes.partner(self.round.pairings.start + k)
+        self.nodes.partner(self.round.pairings.at(k))
     }
 
     /// # Safety
@@ -61,7 +61,7 @@ impl<'a, T: Real> RelayedRound<'a, T> {
         let (array, exchange) = (self.running.array, self.running.exchange);
         let pair = |number: usize| {
             let (k, j) = (number / plan.relay, number % plan.relay);
-            let place = nodes.partner(round.pairings.start + k) * plan.relay + j;
+            let place = nodes.partner(round.pairings.at(k)) * plan.relay + j;
             let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
             let values = plan.message(&round.piece, from, to);
             if from == to || values.is_empty() {

@@ -53,7 +53,7 @@ impl OpenRound<'_> {
     /// the receiver takes the parcel from the sender's.
     fn parcel(&self, number: usize, is_incoming: bool) -> Option<Parcel> {
         let Self { plan, group, round, slot, .. } = self;
-        let pairing = round.pairings.start + number;
+        let pairing = round.pairings.at(number);
         let place = group.partner(pairing);
         let (from, to) = if is_incoming { (place, group.me) } else { (group.me, place) };
         let values = plan.message(&round.piece, from, to);
@@ -64,7 +64,7 @@ impl OpenRound<'_> {
             Some(_) => (from, *slot),
             None => (group.me, 2 * slot + usize::from(is_incoming)),
         };
-        let has_met_itself = (round.pairings.start..pairing).contains(&(2 * keeper % group.size));
+        let has_met_itself = round.pairings.has_among_first(number, 2 * keeper % group.size);
         let offset = half * plan.half_len() + (number - usize::from(has_met_itself)) * plan.message_len();
         Some(Parcel {
             peer: group.rank(place),
@@ -79,7 +79,7 @@ impl OpenRound<'_> {
     }
 
     fn signal(&self, channel: &Channel<'_>) {
-        channel.signal(self.group, self.round.pairings.clone().map(|pairing| self.group.partner(pairing)));
+        channel.signal(self.group, self.round.pairings.all().map(|pairing| self.group.partner(pairing)));
     }
 
     /// Starts the transfers of a round that has been packed.
@@ -100,7 +100,7 @@ impl OpenRound<'_> {
             receive: end(number, true),
         };
         // SAFETY: as above.
-        unsafe { channel.post((0..self.round.pairings.len()).map(step)) };
+        unsafe { channel.post((0..self.round.pairings.count).map(step)) };
     }
 
     /// Packs the outgoing parcels, or unpacks those that came to the exchange buffer.
@@ -120,7 +120,7 @@ impl OpenRound<'_> {
             Some(if is_incoming { (home, staged) } else { (staged, home) })
         };
         // SAFETY: as above; and the array and the exchange buffer are apart.
-        unsafe { running.team.copy(self.round.pairings.len(), self.plan.message_len(), stores, pair) };
+        unsafe { running.team.copy(self.round.pairings.count, self.plan.message_len(), stores, pair) };
     }
 }
 

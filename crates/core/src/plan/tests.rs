@@ -100,7 +100,10 @@ fn traffic(stage: &super::Stage, rank: usize, peer: usize, sends: bool) -> Vec<O
             let pairing = (0..group.size).find(|&pairing| group.partner(pairing) == place).unwrap();
             let (from, to) = if sends { (group.me, place) } else { (place, group.me) };
             let message = |round: super::TransposeRound| {
-                round.pairings.contains(&pairing).then(|| transpose.message(&round.piece, from, to))
+                round
+                    .pairings
+                    .has_among_first(round.pairings.count, pairing)
+                    .then(|| transpose.message(&round.piece, from, to))
             };
             transpose.rounds(rank).take(100).map(message).collect()
         }

@@ -91,7 +91,7 @@ impl Transpose {
                 sent: (group.rank(place), reals(group.me, place)),
                 received: (group.rank(place), reals(place, group.me)),
             };
-            [round.pairings.clone().map(|pairing| step(group.partner(pairing))).collect(), Vec::new()]
+            [round.pairings.all().map(|pairing| step(group.partner(pairing))).collect(), Vec::new()]
         } else {
             let ([neighbours, nodes], piece) = (group.by_runs(self.relay), round.piece.count() * width);
             let step = |peer: usize, pieces: usize| {
@@ -99,8 +99,8 @@ impl Transpose {
                 PlannedStep { sent: (peer, reals), received: (peer, reals) }
             };
             let inside =
-                (0..self.relay).map(|pairing| step(neighbours.rank(neighbours.partner(pairing)), round.pairings.len()));
-            let between = round.pairings.clone().map(|pairing| step(nodes.rank(nodes.partner(pairing)), self.relay));
+                (0..self.relay).map(|pairing| step(neighbours.rank(neighbours.partner(pairing)), round.pairings.count));
+            let between = round.pairings.all().map(|pairing| step(nodes.rank(nodes.partner(pairing)), self.relay));
             [inside.collect(), between.collect()]
         };
         PlannedRound { hops, transforms: transforms.map(usize::from) }

@@ -12,8 +12,6 @@
 //! Since any slot can be swapped at any time, one scheme covers few ranks, where a thin band goes to all peers at
 //! once while it is in cache, and many, where a thick band goes peer by peer in messages of a useful size.
 
-use std::ops::Range;
-
 use super::chain::{fill, fill_evenly};
 use super::sizes::MOST_OPEN_STEPS;
 use super::{Distribution, Sizes};
@@ -55,9 +53,32 @@ pub struct Transpose {
 pub struct TransposeRound {
     pub band: Region,
     pub piece: Region,
-    pub pairings: Range<usize>,
+    pub pairings: Pairings,
     pub opens_band: bool,
     pub closes_band: bool,
+}
+
+/// Those of a round lie far apart. Neighbouring nodes share a switch, and all their traffic would take the same link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pairings {
+    first: usize,
+    step: usize,
+    pub count: usize,
+}
+
+impl Pairings {
+    pub fn at(self, number: usize) -> usize {
+        self.first + number * self.step
+    }
+
+    pub fn all(self) -> impl Iterator<Item = usize> {
+        (0..self.count).map(move |number| self.at(number))
+    }
+
+    /// Whether this pairing is among the first `count`.
+    pub fn has_among_first(self, count: usize, pairing: usize) -> bool {
+        pairing % self.step == self.first && pairing < self.at(count)
+    }
 }
 
 impl Transpose {
@@ -67,7 +88,7 @@ impl Transpose {
     ///   worth sending, or the second the threads' share of the cache, whichever is higher. Where messages cross the
     ///   network, bands are all of about one height, since a last thin one would send small messages.
     /// - A round may send R reals. If a band has more than R / (w − 1) for a peer, and more than the largest message,
-    ///   it goes in pieces of that size.
+    ///   it goes in pieces of that size. Between nodes that is smaller, since many peers at once load a network evenly.
     /// - A round then serves as many peers as have room in R. If that is all w − 1, it covers all w pairings, in one of
     ///   which the rank meets itself.
     /// - The buffer holds three rounds of R each way. Smaller rounds get more slots in the same room, as far as
@@ -99,7 +120,8 @@ impl Transpose {
         };
 
         let round = sizes.round_for(rows.local_reals());
-        let message = (round / (ways - 1)).max(sizes.largest_message);
+        let largest = if neighbours < group.size { GROWTH * sizes.smallest_message } else { sizes.largest_message };
+        let message = (round / (ways - 1)).max(largest);
         plan.piece = fill(&plan.band_shape(), &rows.order, message / (relay * width), |_| false);
         let peers = (round / (relay * plan.message_len())).clamp(1, MOST_OPEN_STEPS - 1);
         plan.pairings = if peers + 1 >= ways { ways } else { ways.div_ceil(ways.div_ceil(peers)) };
@@ -144,10 +166,11 @@ impl Transpose {
         let ways = self.rows.parts(self.from) / self.relay;
         self.bands(rank).tiles().flat_map(move |band| {
             let pieces = Tiling::new(&band, &self.piece);
-            let count = pieces.count() * ways.div_ceil(self.pairings);
+            let step = ways.div_ceil(self.pairings);
+            let count = pieces.count() * step;
             (0..count).map(move |number| {
-                let first = number / pieces.count() * self.pairings;
-                let (piece, pairings) = (pieces.tile(number % pieces.count()), first..ways.min(first + self.pairings));
+                let (first, piece) = (number / pieces.count(), pieces.tile(number % pieces.count()));
+                let pairings = Pairings { first, step, count: (ways - first).div_ceil(step) };
                 TransposeRound { band, piece, pairings, opens_band: number == 0, closes_band: number + 1 == count }
             })
         })
