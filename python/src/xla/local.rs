@@ -10,7 +10,7 @@ use vastfft_core::comm::Comm;
 use vastfft_core::exec::{AnyPlan, Factors};
 use vastfft_core::geometry::checked_shape;
 use vastfft_core::machine::Machine;
-use vastfft_core::memory::{Borrowed, Pool};
+use vastfft_core::memory::{Borrowed, Pool, advise_huge_pages};
 use vastfft_core::plan::{Direction, PlanRequest, schedule};
 use vastfft_core::program::{Core, LineOp, Program, Side};
 
@@ -67,6 +67,11 @@ pub fn run(frame: &CallFrame) -> Result<()> {
     let program = program(&arrays, lines.as_chunks().0, scales)?;
     let strides = arrays.each_ref().map(XlaBuffer::strides);
     let memory = [0, 1].map(|end| Borrowed { first: arrays[end].first, strides: &strides[end] });
+    let [input, output] = &arrays;
+    if input.first != output.first {
+        // XLA's results are new memory, whose small pages would take longer to fault in than to transform.
+        advise_huge_pages(output.first, output.reals() * output.precision.bytes());
+    }
 
     let mut worker = Worker::take(threads.max(1))?;
     let plan = worker.plan(program)?;

@@ -210,7 +210,7 @@ def _sharding_rule(destinations: dict[int, int], _: Any, operands: list[Any], re
     """Tells XLA which axes are split alike, so that shardings propagate through us in both directions."""
     names = [f"a{axis}" for axis in range(operands[0].rank)]
     if jax.__version_info__ < (0, 10):
-        # These take axes for unrelated if their lengths differ, which XLA does not.
+        # These versions refuse a rule that ties axes of different lengths, though XLA accepts it.
         results[0] = results[0].get(_moved(operands[0].shape, destinations), results[0].element_type)
     others = [[*names[: other.rank - 1], "terms"] for other in operands[1:]]
     return f"{', '.join(map(' '.join, [names, *others]))} -> {' '.join(_moved(names, destinations))}"
