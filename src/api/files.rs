@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::library::{Layout, Storage};
 use crate::memory::Block;
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source};
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source, Surveys};
 
 impl Context {
     /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
@@ -52,8 +52,9 @@ impl Context {
     }
 
     fn open(&self, operation: &str, name: &Path, array: Option<&Storage>) -> Result<Source> {
-        let source = ArrayName::parse(name).and_then(|name| Source::open(&name, None));
-        let source = self.comm().agree(operation, fingerprint(&(name, array.map(mark))), source)?;
+        let name = self.comm().agree(operation, fingerprint(&(name, array.map(mark))), ArrayName::parse(name))?;
+        let surveys = Surveys::together(self.comm(), std::slice::from_ref(&name))?;
+        let source = self.comm().together(Source::open_surveyed(&name, None, &surveys))?;
         source.agree(self.comm())?;
         Ok(source)
     }

@@ -40,7 +40,7 @@ pub struct Printing {
 enum Tool {
     /// List the arrays of a file
     Info {
-        /// An HDF5 or .npy file; file.h5:/group lists one group
+        /// An HDF5, .npy, Zarr, FITS or MRC file; file.h5:/group lists one group
         #[arg(value_hint = ValueHint::FilePath)]
         file: String,
     },

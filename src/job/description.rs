@@ -19,7 +19,8 @@ use crate::values::{Axes, Lengths, axes, count, lengths, number, size, word};
 /// An input, the steps that act on it, and where the result goes. With no steps, the array is converted.
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
 pub struct Job {
-    /// file.h5:/path, file.h5 if it holds one array, file.npy, or noise:SHAPE:DTYPE with an optional :SEED
+    /// file.h5:/path, file.h5 if it holds one array, a .npy, Zarr, FITS or MRC file, raw:SHAPE:DTYPE:PATH, or
+    /// noise:SHAPE:DTYPE with an optional :SEED. A path with * stacks files, and NumPy's index at the end takes a part
     #[arg(long, value_name = "IN", value_hint = FilePath)]
     pub input: String,
     /// file.h5, file.h5:/path or file.npy

@@ -18,7 +18,7 @@ use crate::job::run::verdict::Soundness;
 use crate::job::{Cache, Control, Event, Job, Outline, Report};
 use crate::machine::Nodes;
 use crate::site::Site;
-use crate::store::{self, ArrayName, Claim, Output};
+use crate::store::{self, ArrayName, Claim, Output, Surveys};
 
 /// What a dry run plans for.
 #[derive(Clone, Copy)]
@@ -165,7 +165,8 @@ fn run_and_publish(
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
 pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
-    let mut compiled = if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job)? };
+    let mut compiled =
+        if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job, Surveys::default())? };
     let site = || Site::read(job.machine.as_deref());
     let plan = match resources {
         Resources::Here(comm) => JobPlan::new(&mut compiled, job, Budget::here(job, comm, comm.by_node().1)?)?,
@@ -193,12 +194,13 @@ pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
 
 /// Collective: every rank compiles the same job from the same files.
 fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
-    let mut compiled = compile(job);
+    comm.agree("a job", fingerprint(&format!("{job:?}")), Ok(()))?;
+    let mut compiled = compile(job, Surveys::together(comm, &job.input_arrays())?);
     if comm.smallest(compiled.is_err().into()) == 0 {
         let advice = "put the input in a folder that all nodes share";
         compiled = compiled.map_err(|error| error.about(format_args!("rank {}", comm.rank())).with_help(advice));
     }
-    let compiled = comm.agree("a job", fingerprint(&format!("{job:?}")), compiled)?;
+    let compiled = comm.together(compiled)?;
     compiled.sequences().try_for_each(|sequence| sequence.source.agree(comm))?;
     Ok(compiled)
 }

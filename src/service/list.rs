@@ -55,7 +55,7 @@ impl Backlog for JobList {
 impl JobList {
     fn new(paths: &[PathBuf], adjust: Adjust<'_>) -> Self {
         let job_files: HashSet<_> = paths.iter().map(|path| true_name(path)).collect();
-        let (mut list, mut rewritten) = (Self::default(), HashSet::new());
+        let (mut list, mut rewritten) = (Self::default(), HashSet::<PathBuf>::new());
         for (id, path) in (1..).zip(paths) {
             let mut file = JobFile::read(path);
             let job = file.as_ref().ok().and_then(|file| file.job().ok()).map(adjust);
@@ -65,7 +65,9 @@ impl JobList {
                 file = Err(Error::invalid(message).with_help("write to another file"));
             }
             // What reads the output of a job that has to run again has to run again too.
-            let needs_rewritten = |job: &Job| JobFiles::of(job).reads.iter().any(|path| rewritten.contains(path));
+            let needs_rewritten = |job: &Job| {
+                JobFiles::of(job).reads(rewritten.iter().map(PathBuf::as_path)).any(|path| rewritten.contains(path))
+            };
             let report = match job.as_ref().and_then(|job| Some((job, mark::find(job)?))) {
                 Some((job, report)) if !needs_rewritten(job) => Some(report),
                 _ => None,

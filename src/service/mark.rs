@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::stored::StoredReport;
 use crate::job::{Job, Report};
-use crate::store::{ArrayName, FileStamp, hidden_beside, true_name, write_new};
+use crate::store::{ArrayName, FileStamp, for_each_file, hidden_beside, true_name, write_new};
 
 const VERSION: u32 = 1;
 
@@ -65,6 +65,19 @@ fn named_files(job: &Job) -> Vec<PathBuf> {
     job.input_arrays().iter().filter_map(ArrayName::path).map(Path::to_owned).chain(job.output_files()).collect()
 }
 
+/// The job's input files, with those in a folder of chunks in its place.
+fn files_behind(job: &Job) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in job.input_files() {
+        let first = files.len();
+        if for_each_file(&path, &mut |file, _| files.push(file.to_owned())).is_err() {
+            files.push(path);
+        }
+        files[first..].sort();
+    }
+    files
+}
+
 /// Whether a file has changed since `other` was written. No program can set back the time of a change.
 fn has_changed_since(file: &Path, other: &Path) -> bool {
     let (Ok(file), Ok(other)) = (file.metadata(), other.metadata()) else { return false };
@@ -73,7 +86,7 @@ fn has_changed_since(file: &Path, other: &Path) -> bool {
 
 /// Marks a job, unless an input has changed since it ran. `is_ours` tells the files that jobs of its list write.
 pub fn leave(job: &Job, report: Report, is_ours: impl Fn(&Path) -> bool) -> Option<()> {
-    let (inputs, output) = (job.input_files(), job.output_files().into_iter().next()?);
+    let (inputs, output) = (files_behind(job), job.output_files().into_iter().next()?);
     if inputs.iter().any(|input| has_changed_since(input, &output) && !is_ours(&true_name(input))) {
         return None;
     }
@@ -87,7 +100,7 @@ pub fn leave(job: &Job, report: Report, is_ours: impl Fn(&Path) -> bool) -> Opti
 pub fn find(job: &Job) -> Option<Report> {
     let path = path(job)?;
     let mark: Mark = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
-    let inputs = job.input_files();
+    let inputs = files_behind(job);
     let is_same_job = mark.version == VERSION && mark.job.without_absent_options() == MarkedJob::of(job)?;
     let has_same_files = mark.files == stamps(&named_files(job))
         && mark.behind.is_none_or(|behind| behind == stamps(&inputs))

@@ -7,19 +7,28 @@ use std::path::{Path, PathBuf};
 use super::backlog::JobId;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::store::true_name;
+use crate::store::{pattern, true_name};
 
 /// The files of a job, each under its one true name.
 #[derive(Default)]
 pub struct JobFiles {
-    pub reads: Vec<PathBuf>,
+    reads: Vec<PathBuf>,
+    /// Those of `reads` that also stand for any file that matches.
+    patterns: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
 }
 
 impl JobFiles {
     pub fn of(job: &Job) -> Self {
-        let reads = job.input_files().iter().chain(&job.file).map(|path| true_name(path)).collect();
-        Self { reads, writes: Self::written_by(job) }
+        let reads: Vec<_> = job.input_files().iter().chain(&job.file).map(|path| true_name(path)).collect();
+        let is_pattern = |path: &&PathBuf| pattern::has_wildcards(path) && !pattern::exists(path);
+        Self { patterns: reads.iter().filter(is_pattern).cloned().collect(), reads, writes: Self::written_by(job) }
+    }
+
+    /// The files that it reads: all that it names, and those of `written` that match its patterns.
+    pub fn reads<'a>(&'a self, written: impl Iterator<Item = &'a Path> + Clone) -> impl Iterator<Item = &'a Path> {
+        let matching = move |pattern| written.clone().filter(move |path| pattern::would_match(pattern, path));
+        self.reads.iter().map(PathBuf::as_path).chain(self.patterns.iter().map(PathBuf::as_path).flat_map(matching))
     }
 
     pub fn written_by(job: &Job) -> Vec<PathBuf> {
@@ -31,18 +40,22 @@ impl JobFiles {
 #[derive(Default)]
 pub struct EarlierFiles<'a> {
     reads: HashSet<&'a Path>,
+    patterns: HashSet<&'a Path>,
     writes: HashSet<&'a Path>,
 }
 
 impl<'a> EarlierFiles<'a> {
     pub fn add(&mut self, job: &'a JobFiles) {
         self.reads.extend(job.reads.iter().map(PathBuf::as_path));
+        self.patterns.extend(job.patterns.iter().map(PathBuf::as_path));
         self.writes.extend(job.writes.iter().map(PathBuf::as_path));
     }
 
     pub fn hold_up(&self, job: &JobFiles) -> bool {
-        job.reads.iter().chain(&job.writes).any(|path| self.writes.contains(path.as_path()))
-            || job.writes.iter().any(|path| self.reads.contains(path.as_path()))
+        let is_read =
+            |path| self.reads.contains(path) || self.patterns.iter().any(|read| pattern::would_match(read, path));
+        job.reads(self.writes.iter().copied()).any(|path| self.writes.contains(path))
+            || job.writes.iter().map(PathBuf::as_path).any(|path| self.writes.contains(path) || is_read(path))
     }
 }
 
@@ -68,7 +81,7 @@ impl Unwritten {
     }
 
     pub fn check(&self, id: JobId, files: &JobFiles) -> Result<()> {
-        for file in &files.reads {
+        for file in files.reads(self.0.keys().map(PathBuf::as_path)) {
             if let Some(span) = self.0.get(file).into_iter().flatten().find(|span| span.contains(&id)) {
                 let (file, writer) = (file.display(), span.start());
                 let cause = format!("its input {file} was to be written by job {writer}, which did not end well");

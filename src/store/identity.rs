@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::digest::Digest;
 use super::system;
 use crate::error::{Cause, Error, Result};
 
@@ -19,10 +20,13 @@ const SAMPLED_PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
-    /// The dataset's path, or the whole name of noise.
+    /// The dataset's path, or the whole name of noise; and then any indices.
     pub array: String,
     /// The named file, then its companions.
     files: Vec<FileState>,
+    /// Of its frames or its folders of chunks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) collection: Option<Digest>,
 }
 
 /// How an input compares with what it was.
@@ -52,7 +56,11 @@ struct FileState {
 impl Identity {
     pub(super) fn new(array: String, files: &[PathBuf]) -> Result<Self> {
         let files = files.iter().map(|path| FileState::of(path).map_err(|cause| cannot_open(path, &cause)));
-        Ok(Self { array, files: files.collect::<Result<_>>()? })
+        Ok(Self { array, files: files.collect::<Result<_>>()?, collection: None })
+    }
+
+    pub(super) fn without_files(array: String) -> Self {
+        Self { array, files: Vec::new(), collection: None }
     }
 
     /// With a hash of some pages of each of its `files`, for comparing with another run's.
@@ -74,20 +82,40 @@ impl Identity {
             return Likeness::Doubtful;
         }
         let each = self.files.iter().zip(&earlier.files).map(|(file, earlier)| file.compare(earlier));
-        each.max().unwrap_or(Likeness::Same)
+        each.fold(compare_collections(self.collection, earlier.collection), Likeness::max)
     }
 
-    /// Fails if one of its `files` is no longer what it was.
-    pub(super) fn confirm(&self, files: &[PathBuf]) -> Result<()> {
+    /// Fails if one of its `files`, or anything in its `collection`, is no longer what it was.
+    pub(super) fn confirm(&self, files: &[PathBuf], collection: &[PathBuf]) -> Result<()> {
+        let changed = |what: String| {
+            Error::failed(format!("{what} changed while it was read"))
+                .with_cause(Cause::InputChanged)
+                .with_help("let its writer finish, and run the job again")
+        };
         for (path, earlier) in files.iter().zip(&self.files) {
             if !FileState::of(path).is_ok_and(|now| now.compare(earlier) == Likeness::Same) {
-                return Err(Error::failed(format!("{} changed while it was read", path.display()))
-                    .with_cause(Cause::InputChanged)
-                    .with_help("let its writer finish, and run the job again"));
+                return Err(changed(path.display().to_string()));
             }
+        }
+        if self.collection.is_some()
+            && compare_collections(Digest::of(collection).ok(), self.collection) != Likeness::Same
+        {
+            return Err(changed(format!("a file in or beside {}", collection[0].display())));
         }
         Ok(())
     }
+}
+
+/// As [`FileState::compare`], but nothing tells other files from rewritten ones.
+fn compare_collections(now: Option<Digest>, earlier: Option<Digest>) -> Likeness {
+    let is_same = match (now, earlier) {
+        (Some(now), Some(earlier)) => {
+            let is_untouched = now.changed == earlier.changed || now.access != earlier.access;
+            (now.sizes, now.modified) == (earlier.sizes, earlier.modified) && is_untouched
+        }
+        _ => now == earlier,
+    };
+    if is_same { Likeness::Same } else { Likeness::Doubtful }
 }
 
 fn cannot_open(path: &Path, cause: &io::Error) -> Error {

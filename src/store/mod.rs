@@ -1,12 +1,14 @@
-//! Boxes of an array from HDF5, .npy and noise, and to HDF5 and .npy; publishing an output.
+//! Boxes of an array from HDF5, .npy, Zarr, FITS, MRC, plain bytes and noise, and to HDF5 and .npy; publishing an output.
 //!
 //! A format's reader finds an array and describes it. Its storage yields the stored bytes of a box, `decode` turns
 //! them into numbers, and a [`Source`] shares the work among threads and checks the cells.
 
 mod decode;
 mod describe;
+mod digest;
 mod formats;
 mod identity;
+pub mod pattern;
 mod publish;
 mod runs;
 mod source;
@@ -21,6 +23,7 @@ pub use describe::listing::Listing;
 pub use describe::metadata::{DROP_RECORD, Metadata, label};
 pub use describe::name::ArrayName;
 pub use describe::spectrum::{Order, Record, Spectrum, command_of};
+pub use digest::for_each_file;
 pub use formats::h5::hdf5_version;
 pub use formats::interface::Contents;
 pub use identity::{Identity, Likeness};
@@ -30,7 +33,7 @@ pub use publish::paths::{hidden_beside, names_in, stable_hash, sync_folder, true
 pub use publish::receipt::{FileStamp, Receipt};
 pub use publish::refusal::check_output;
 pub use runs::tiles;
-pub use source::{ReadObserver, Source, files_sought, list};
+pub use source::{ReadObserver, Source, Surveys, files_sought, list};
 pub use system::{folder_of, free_bytes, plain_words};
 pub use write::checksum::Checksum;
 pub use write::convert::{Conversion, Copier};
@@ -41,7 +44,11 @@ pub use write::scratch::{PAGE, SCRATCH_STAGING_BYTES, Scratch, ScratchLayout, St
 pub mod parsers {
     pub use super::ArrayName;
     pub use super::decode::filters::{Filter, undo};
+    pub use super::describe::index::Index;
     pub use super::formats::detect::Format;
+    pub use super::formats::fits::{header::units as fits_units, image as fits_image};
+    pub use super::formats::mrc::MrcHeader;
     pub use super::formats::npy::header::{Header, MAGIC, write_header};
+    pub use super::formats::zarr::document::{ArrayDocument, parse_json};
     pub use crate::geometry::{Bytes, checked_shape};
 }

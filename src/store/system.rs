@@ -31,6 +31,15 @@ pub fn damaged(what: &str) -> Error {
     Error::invalid(format!("{what}, so the file is damaged")).with_cause(Cause::Damaged).with_help(COPY_AGAIN)
 }
 
+pub fn unread_header(format: &str, cause: &io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => {
+            Error::invalid(format!("the file is truncated within its {format} header")).with_help(COPY_AGAIN)
+        }
+        _ => Error::failed(format!("cannot read the {format} header: {}", plain_words(cause))),
+    }
+}
+
 /// Opens a regular file, and gives its size.
 pub fn open(path: &Path) -> Result<(File, usize)> {
     let refusal = |cause: io::Error| {
@@ -50,9 +59,8 @@ pub fn open(path: &Path) -> Result<(File, usize)> {
     let facts = path.metadata().map_err(refusal)?;
     if !facts.is_file() {
         let what = if facts.is_dir() { "a folder" } else { "a pipe or a device" };
-        return Err(
-            Error::invalid(format!("{} is {what}, not a file", path.display())).with_help("name an HDF5 or .npy file")
-        );
+        return Err(Error::invalid(format!("{} is {what}, not a file", path.display()))
+            .with_help("name a file, a Zarr store, or a folder's files by a pattern such as 'frames/*.h5'"));
     }
     Ok((File::open(path).map_err(refusal)?, facts.len() as usize))
 }

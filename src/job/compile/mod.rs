@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::nufft::{NufftDirection, Tolerance};
 use crate::program::{Core, Family, LineOp, Op, Program};
-use crate::store::{ArrayName, Contents, Dtype, Metadata, Source};
+use crate::store::{ArrayName, Contents, Dtype, Metadata, Source, Surveys};
 
 /// An input and what is done to it: the job's own array, or the operand of a hook.
 pub struct StepSequence {
@@ -35,8 +35,8 @@ impl StepSequence {
         Self { source, state: program.output(), program }
     }
 
-    fn open(name: &str, fill: Option<f64>) -> Result<Self> {
-        let source = Source::open(&ArrayName::parse(name)?, fill)?;
+    fn open(name: &str, fill: Option<f64>, surveys: &Surveys) -> Result<Self> {
+        let source = Source::open_surveyed(&ArrayName::parse(name)?, fill, surveys)?;
         let program = Program::new(*source.shape(), source.dtype().domain(), source.dtype().precision());
         Ok(Self::new(source, program))
     }
@@ -114,6 +114,7 @@ pub struct CompiledJob {
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
+    surveys: Surveys,
     precision_is_given: bool,
 }
 
@@ -121,7 +122,7 @@ impl CompiledJob {
     /// Opens a second input. With no lines added it may have fewer axes than the array, and counts as having leading
     /// axes of length 1; with lines, it has as many.
     pub fn open(&self, name: &str) -> Result<StepSequence> {
-        StepSequence::open(name, self.fill)
+        StepSequence::open(name, self.fill, &self.surveys)
     }
 
     /// Computes in at least this precision, unless the user has chosen one.
@@ -255,9 +256,9 @@ impl CompiledJob {
 }
 
 /// Local to a rank.
-pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
+pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob> {
     job.check_extensions()?;
-    let mut array = StepSequence::open(&job.input, job.fill)?;
+    let mut array = StepSequence::open(&job.input, job.fill, &surveys)?;
     array.program.precision = job.precision.unwrap_or(array.program.precision);
     let mut compiled = CompiledJob {
         metadata: array.source.metadata().clone(),
@@ -273,6 +274,7 @@ pub(in crate::job) fn compile(job: &Job) -> Result<CompiledJob> {
         copies_bits: false,
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
+        surveys,
         precision_is_given: job.precision.is_some(),
     };
     for (step, number) in job.steps.iter().zip(1..) {

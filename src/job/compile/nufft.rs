@@ -39,7 +39,7 @@ pub fn split_points(shape: &Dims) -> (&[usize], usize) {
 }
 
 pub fn add(compiled: &mut CompiledJob, direction: NufftDirection, options: &NufftOptions) -> Result<()> {
-    let operand = StepSequence::open(&options.points, None)?;
+    let operand = StepSequence::open(&options.points, None, &compiled.surveys)?;
     let (points, input) = (&operand.source, &mut compiled.array.source);
     let (numbering, ndim) = split_points(points.shape());
     let (count, shape) = (numbering.iter().product(), *input.shape());

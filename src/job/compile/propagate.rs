@@ -47,7 +47,7 @@ pub fn add(compiled: &mut CompiledJob, options: &PropagateOptions) -> Result<()>
 
 fn operand(kernel: &SampledKernel, precision: Precision) -> Result<Option<StepSequence>> {
     let Some(operand) = kernel.operand() else { return Ok(None) };
-    let source = Source::computed("the propagation kernel", checked_shape(&operand.shape)?, operand.value)?;
+    let source = Source::computed("the propagation kernel", checked_shape(&operand.shape)?, operand.value);
     let mut sequence = StepSequence::new(source, Program::new(operand.shape, Domain::Complex, precision));
     operand.lines.into_iter().try_for_each(|(axis, line)| sequence.line(axis, line))?;
     Ok(Some(sequence))

@@ -19,11 +19,15 @@ pub struct Decoding {
     pub missing: Vec<f64>,
     /// So do those below the first of these, and above the second.
     pub valid: Option<(f64, f64)>,
+    /// The highest bit of each big-endian integer is inverted first: FITS so keeps the types that it lacks.
+    pub flips_sign: bool,
+    /// The values count as single precision, whatever the stored type.
+    pub is_single: bool,
 }
 
 impl Decoding {
     pub fn plain(element: Element) -> Self {
-        Self { element, scaling: None, missing: Vec::new(), valid: None }
+        Self { element, scaling: None, missing: Vec::new(), valid: None, flips_sign: false, is_single: false }
     }
 
     /// Makes each value `factor` times what it was, plus `offset`.
@@ -31,6 +35,14 @@ impl Decoding {
         let (old_factor, old_offset) = self.scaling.unwrap_or((1.0, 0.0));
         let scaling = (old_factor * factor, old_offset * factor + offset);
         self.scaling = (scaling != (1.0, 0.0)).then_some(scaling);
+    }
+
+    /// One that gives the bits of 64-bit integers as doubles.
+    pub fn verbatim(&self) -> Self {
+        Self {
+            flips_sign: self.flips_sign,
+            ..Self::plain(Element::plain(Dtype::Float64, self.element.real.big_endian))
+        }
     }
 
     /// Whether some stored numbers stand for no value.
@@ -41,13 +53,17 @@ impl Decoding {
     /// The type of the decoded values.
     pub fn dtype(&self) -> Dtype {
         let stored = self.element.dtype();
-        if self.scaling.is_some() { Dtype::of(stored.domain(), stored.precision()) } else { stored }
+        match self.scaling {
+            _ if self.is_single => Dtype::of(stored.domain(), Precision::Single),
+            Some(_) => Dtype::of(stored.domain(), stored.precision()),
+            None => stored,
+        }
     }
 
     /// Whether the stored bytes are the values already.
     pub fn is_native<T: Real>(&self) -> bool {
         let native = Element::native(Dtype::of(self.element.domain(), T::PRECISION));
-        self.element == native && self.scaling.is_none() && !self.marks_missing()
+        self.element == native && self.scaling.is_none() && !self.marks_missing() && !self.flips_sign
     }
 
     /// Whether a finite value may be too large for `T`. Then an infinity in the result stands for such a value
@@ -78,7 +94,14 @@ impl Decoding {
         let (mut batch, narrows) = ([0.0; BATCH], self.narrows_to::<T>());
         for (stored, reals) in stored.chunks(BATCH * step).zip(reals.chunks_mut(BATCH * domain.width())) {
             let numbers = &mut batch[..stored.len() / step];
-            load(part, step, stored, numbers);
+            if self.flips_sign {
+                let flipped = &mut [0; BATCH * size_of::<u64>()][..stored.len()];
+                flipped.copy_from_slice(stored);
+                flipped.iter_mut().step_by(step).for_each(|byte| *byte ^= 0x80);
+                load(part, step, flipped, numbers);
+            } else {
+                load(part, step, stored, numbers);
+            }
             self.unpack(numbers, narrows);
             match domain {
                 Domain::Real => reals.iter_mut().zip(&*numbers).for_each(|(to, &from)| *to = T::nearest(from)),

@@ -12,7 +12,7 @@ use crate::store::runs::{for_each_run, run_len};
 use crate::store::system;
 
 /// Reading a gap up to this long costs less than another call.
-const LONGEST_GAP_READ: usize = 4096;
+pub const LONGEST_GAP_READ: usize = 4096;
 /// Shorter rows are gathered faster from a buffer than by the system.
 const SHORTEST_SCATTERED_ROW: usize = 512;
 /// The system reads ahead this much for one hint, whatever the hint says; shorter runs get no hint.

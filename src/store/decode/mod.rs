@@ -6,4 +6,7 @@ pub mod decoding;
 pub mod element;
 pub mod filters;
 pub mod flat;
+pub mod lender;
 pub mod reorder;
+mod selected;
+mod szip;

@@ -1,18 +1,19 @@
 //! What a file holds.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::dtype::Dtype;
-use crate::error::{Shown, ShownLine};
+use crate::error::{Error, Result, Shown, ShownLine};
 use crate::geometry::{Bytes, Dims};
 
 const NAMES_SHOWN: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
-    /// `hdf5`, `npy` or `noise`.
+    /// `hdf5`, `npy`, `zarr`, `fits`, `mrc`, `raw` or `noise`.
     pub format: String,
     pub arrays: Vec<ListedArray>,
     pub notes: Vec<String>,
@@ -39,12 +40,32 @@ pub fn some_of(names: &[String]) -> String {
     format!("{}{more}", names[..names.len().min(NAMES_SHOWN)].join(", "))
 }
 
+/// The one array of a file, of those that may be meant.
+pub fn only_one(file: &Path, names: &[String]) -> Result<String> {
+    let file = file.display();
+    match names {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::invalid(format!("{file} holds no array"))),
+        many => Err(Error::invalid(format!("{file} holds {} arrays: {}", many.len(), some_of(many)))
+            .with_help(format!("name one, as {file}:{}", many[0]))),
+    }
+}
+
+impl ListedArray {
+    pub fn new(path: String, shape: &Dims, dtype: Dtype) -> Self {
+        let bytes = shape.product() * dtype.bytes();
+        Self { path, shape: shape.to_vec(), dtype: dtype.to_string(), bytes, ..Self::default() }
+    }
+
+    pub fn refused(path: String, why: &Error) -> Self {
+        Self { path, problem: Some(why.message().to_owned()), ..Self::default() }
+    }
+}
+
 impl Listing {
     /// Of a format that holds one array.
     pub fn of_one(format: &str, shape: &Dims, dtype: Dtype, notes: Vec<String>) -> Self {
-        let bytes = shape.product() * dtype.bytes();
-        let entry = ListedArray { shape: shape.to_vec(), dtype: dtype.to_string(), bytes, ..ListedArray::default() };
-        Self { format: format.to_owned(), arrays: vec![entry], notes }
+        Self { format: format.to_owned(), arrays: vec![ListedArray::new(String::new(), shape, dtype)], notes }
     }
 }
 

@@ -1,8 +1,9 @@
 //! What is known of an array beside its values: where its axes' points lie, and which axes hold a spectrum.
 
 use std::mem::discriminant;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::selection::Pick;
 use super::spectrum::{Origin, Record, Spectrum};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
@@ -20,13 +21,52 @@ pub struct Grid {
     pub calendar: Option<String>,
 }
 
-/// Coordinates that stay in an input's dataset, from which the output copies them.
-#[derive(Clone, Debug, PartialEq)]
+/// Coordinates that stay in an array of the input's, from which the output copies them.
+#[derive(Clone, Debug)]
 pub struct Listed {
+    /// An HDF5 file, or the folder of a Zarr group.
     pub file: PathBuf,
     pub path: String,
+    /// The points of the axis in that file, and those that are left.
+    pub len: usize,
+    pub pick: Pick,
     /// They are numbers, in unequal steps.
     pub are_uneven: bool,
+    /// The format's own way to them.
+    pub opener: fn(&Self) -> Result<Box<dyn Coordinates>>,
+}
+
+/// Listed coordinates, opened.
+pub trait Coordinates {
+    /// The `count` from `start` on. Strings and missing ones are NaN.
+    fn read(&self, start: usize, count: usize) -> Result<Vec<f64>>;
+
+    /// Their grid, if they are even.
+    fn grid(&self) -> Result<Option<Grid>>;
+
+    /// The attributes that say what they are, such as `units`.
+    fn texts(&self) -> &[(&'static str, String)];
+}
+
+impl Listed {
+    /// All `len` of them, taken to be even.
+    pub fn new(file: &Path, path: &str, len: usize, opener: fn(&Self) -> Result<Box<dyn Coordinates>>) -> Self {
+        Self { file: file.to_owned(), path: path.to_owned(), len, pick: Pick::all(len), are_uneven: false, opener }
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Coordinates>> {
+        (self.opener)(self)
+    }
+
+    pub fn gone(&self) -> Error {
+        Error::failed(format!("the coordinates {} are gone from {}", self.path, self.file.display()))
+    }
+}
+
+impl PartialEq for Listed {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.file, &self.path, self.pick) == (&other.file, &other.path, other.pick)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

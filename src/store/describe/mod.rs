@@ -1,7 +1,10 @@
 //! Plain data about an array: its name, its type, its axes and the transform that made it.
 
 pub mod dtype;
+pub mod index;
 pub mod listing;
 pub mod metadata;
 pub mod name;
+mod part;
+pub mod selection;
 pub mod spectrum;

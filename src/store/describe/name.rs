@@ -1,4 +1,6 @@
-//! How users name an array: `file.h5:/path`, `file.npy` or `noise:SHAPE:DTYPE[:SEED]`.
+//! How users name an array: `file.h5:/path`, `file.npy`, `raw:SHAPE:DTYPE[:OFFSET]:PATH` or `noise:SHAPE:DTYPE[:SEED]`.
+//!
+//! Brackets and wildcards in a file's name stay as they are here: only the files tell whether they are meant as written.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -7,6 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::index::Index;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, checked_shape, parse_lengths};
 use crate::store::Dtype;
@@ -23,7 +26,27 @@ pub enum ArrayName {
         dtype: Dtype,
         seed: u64,
     },
+    Raw {
+        path: PathBuf,
+        layout: RawLayout,
+    },
+    Part {
+        whole: Box<ArrayName>,
+        index: Index,
+    },
 }
+
+/// How plain bytes hold an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RawLayout {
+    pub shape: Dims,
+    pub dtype: Dtype,
+    pub big_endian: bool,
+    pub offset: usize,
+}
+
+/// No one types as many indices in a row, and a name nests no deeper.
+pub const MOST_INDICES: usize = 8;
 
 impl ArrayName {
     pub fn parse(text: impl AsRef<OsStr>) -> Result<Self> {
@@ -34,23 +57,71 @@ impl ArrayName {
 
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::File { path, .. } => Some(path),
+            Self::File { path, .. } | Self::Raw { path, .. } => Some(path),
+            Self::Part { whole, .. } => whole.path(),
             Self::Noise { .. } => None,
         }
     }
 
     /// The same array, with a relative path taken from `folder`.
     pub fn relative_to(&self, folder: &Path) -> Self {
+        self.path().map_or_else(|| self.clone(), |path| self.in_file(folder.join(path)))
+    }
+
+    /// The like array of another file.
+    pub fn in_file(&self, path: PathBuf) -> Self {
         match self {
-            Self::File { path, dataset } => Self::File { path: folder.join(path), dataset: dataset.clone() },
+            Self::File { dataset, .. } => Self::File { path, dataset: dataset.clone() },
+            &Self::Raw { layout, .. } => Self::Raw { path, layout },
+            Self::Part { whole, index } => whole.in_file(path).part(index.clone()),
             Self::Noise { .. } => self.clone(),
         }
     }
+
+    pub fn part(self, index: Index) -> Self {
+        Self::Part { whole: Box::new(self), index }
+    }
 }
 
-fn after_noise(text: &str) -> Option<&str> {
+fn after<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     let (word, rest) = text.split_once(':')?;
-    word.eq_ignore_ascii_case("noise").then_some(rest)
+    word.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// What follows `raw:`, unless that begins the name of a file or a folder.
+fn after_raw(text: &str) -> Option<&str> {
+    let path = text.rsplit_once(":/").map_or(text, |(path, _)| path);
+    after("raw", text).filter(|rest| !(rest.starts_with('/') || text.ends_with(":/") || Path::new(path).exists()))
+}
+
+fn parse_raw(text: &str) -> Result<ArrayName> {
+    let help = "write it as raw:512x512:float32:data.bin, or with an offset in bytes as raw:512x512:>i2:1024:data.bin";
+    let misspelt = || Error::invalid(format!("'raw:{text}' is not raw:SHAPE:DTYPE[:OFFSET]:PATH")).with_help(help);
+    let [shape, dtype, rest] = text.splitn(3, ':').collect::<Vec<_>>()[..] else { return Err(misspelt()) };
+    let is_number = |word: &str| word.strip_prefix('-').unwrap_or(word).bytes().all(|byte| byte.is_ascii_digit());
+    let (offset, path) = match rest.split_once(':') {
+        Some((offset, path)) if is_number(offset) => (offset.parse().map_err(|_| misspelt())?, path),
+        _ => (0, rest),
+    };
+    if path.is_empty() {
+        return Err(misspelt());
+    }
+    let shape = checked_shape(&parse_lengths(shape)?)?;
+    let unknown = |_| Error::invalid(format!("'{dtype}' is not a type of numbers")).with_help(help);
+    let (dtype, big_endian) = Dtype::of_code(dtype).map_err(unknown)?;
+    Ok(ArrayName::Raw { path: path.into(), layout: RawLayout { shape, dtype, big_endian, offset } })
+}
+
+/// A name that is no file's, with the indices in which it ends.
+fn with_indices(mut text: &str, parse: fn(&str) -> Result<ArrayName>) -> Result<ArrayName> {
+    let mut indices = Vec::new();
+    while indices.len() < MOST_INDICES
+        && let Some((before, index)) = Index::split_off(text)
+    {
+        indices.push(index.parse()?);
+        text = before;
+    }
+    Ok(indices.into_iter().rev().fold(parse(text)?, ArrayName::part))
 }
 
 fn parse_noise(text: &str) -> Result<ArrayName> {
@@ -75,9 +146,12 @@ impl FromStr for ArrayName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (path, dataset) = match (text.rfind(":/"), after_noise(text)) {
+        if let Some(raw) = after_raw(text) {
+            return parse_raw(raw);
+        }
+        let (path, dataset) = match (text.rfind(":/"), after("noise", text)) {
             (Some(colon), _) => (&text[..colon], Some(&text[colon + 1..])),
-            (None, Some(noise)) => return parse_noise(noise),
+            (None, Some(noise)) => return with_indices(noise, parse_noise),
             (None, None) => (text, None),
         };
         if path.is_empty() || text.contains('\0') {
@@ -96,13 +170,23 @@ impl FromStr for ArrayName {
 impl fmt::Display for ArrayName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Raw { path, layout } => write!(f, "{layout}:{}", path.display()),
+            Self::Part { whole, index } => write!(f, "{whole}{index}"),
             Self::File { path, dataset: Some(dataset) } => write!(f, "{}:{dataset}", path.display()),
             Self::File { path, dataset: None } => {
                 let path = path.to_string_lossy();
-                write!(f, "{path}{}", if path.contains(":/") || after_noise(&path).is_some() { ":/" } else { "" })
+                let is_unclear = path.contains(":/") || after("noise", &path).or(after("raw", &path)).is_some();
+                write!(f, "{path}{}", if is_unclear { ":/" } else { "" })
             }
             Self::Noise { shape, dtype, seed: 0 } => write!(f, "noise:{shape}:{dtype}"),
             Self::Noise { shape, dtype, seed } => write!(f, "noise:{shape}:{dtype}:{seed}"),
         }
+    }
+}
+
+impl fmt::Display for RawLayout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let order = if self.big_endian { '>' } else { '<' };
+        write!(f, "raw:{}:{order}{}{}:{}", self.shape, self.dtype.kind(), self.dtype.bytes(), self.offset)
     }
 }

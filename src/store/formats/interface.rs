@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
-use crate::geometry::Dims;
+use crate::error::{Error, Result};
+use crate::geometry::{Bytes, Dims};
 use crate::store::decode::array::StoredArray;
+use crate::store::decode::decoding::Decoding;
+use crate::store::decode::element::complex_of;
 use crate::store::{Dtype, Listing, Metadata};
 
 /// What a file holds under one name.
@@ -14,9 +16,41 @@ pub struct Found {
     pub arrays: Vec<StoredArray>,
     pub dataset: Option<String>,
     pub metadata: Metadata,
-    /// The other files that it is read from.
+    /// The other files that it is read from, and the folders of which any file may be read.
     pub companions: Vec<PathBuf>,
     pub notes: Vec<String>,
+}
+
+impl Found {
+    /// A file whose values follow one another from `offset` to its end.
+    pub fn flat(path: &Path, offset: usize, shape: Dims, order: &Dims, decoding: Decoding) -> Result<Self> {
+        let array = StoredArray::flat(path, offset, shape, order, decoding)?;
+        let end = offset + shape.product() * array.decoding.element.bytes;
+        let surplus = path.metadata().map_or(0, |facts| facts.len() as usize).saturating_sub(end);
+        let note = format!("{} has {} after its first array, which are not read", path.display(), Bytes(surplus));
+        Ok(Self { arrays: vec![array], notes: Vec::from_iter((surplus > 0).then_some(note)), ..Self::default() })
+    }
+
+    pub fn shape(&self) -> Dims {
+        self.arrays[0].shape
+    }
+
+    /// Of the decoded values.
+    pub fn dtype(&self) -> Dtype {
+        self.arrays.iter().map(|array| array.decoding.dtype()).reduce(complex_of).expect("an array has a part")
+    }
+
+    /// Of a file that holds nothing else.
+    pub fn listing(self, format: &str) -> Listing {
+        Listing::of_one(format, &self.shape(), self.dtype(), self.notes)
+    }
+}
+
+/// Fails if a name is given within a file that holds one array.
+pub fn refuse_dataset(path: &Path, what: &str, dataset: Option<&str>) -> Result<()> {
+    let Some(dataset) = dataset else { return Ok(()) };
+    Err(Error::invalid(format!("{} is {what}, which has no {dataset}", path.display()))
+        .with_help("name the file alone"))
 }
 
 /// What an output will hold.

@@ -1,34 +1,43 @@
 //! An input array, from which any box can be read.
 
+mod generator;
+mod locate;
+mod open;
+mod pieces;
 mod spectra;
+mod stack;
+mod stored;
+mod survey;
 
-use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use self::generator::Generator;
+pub use self::locate::files_sought;
+pub use self::open::list;
+use self::pieces::{Chunking, Pieces};
+use self::stack::Stack;
+use self::stored::Wanted;
+pub use self::survey::Surveys;
 use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
-use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View};
+use crate::geometry::{Dims, Precision, Region, Tiling, View};
 use crate::memory::{Block, Buffer, Pool, Real};
 use crate::store::decode::array::{Access, StoredArray, TILE_BYTES, TILE_VALUES};
 use crate::store::decode::cells::{self, Flaw};
-use crate::store::decode::decoding::Decoding;
-use crate::store::decode::element::{Element, complex_of};
 use crate::store::decode::reorder;
-use crate::store::formats::detect::Format;
-use crate::store::formats::interface::Found;
-use crate::store::formats::noise::Noise;
-use crate::store::runs::{c_order, tiles};
-use crate::store::{ArrayName, Dtype, Identity, Listing, Metadata, Order};
+use crate::store::describe::selection::Selection;
+use crate::store::digest::Digest;
+use crate::store::{ArrayName, Dtype, Identity, Metadata, Order};
 
 /// When a bad cell is met, up to this many values before it are searched for an earlier one.
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
 
-type Formula = Box<dyn Fn(&Dims) -> num_complex::Complex64 + Send + Sync>;
-
 enum Values {
-    Computed(Formula),
-    Noise(Box<Noise>),
+    Generated(Generator),
+    /// One array, or the real and the imaginary part.
     Stored(Vec<StoredArray>),
+    Stack(Box<Stack>),
 }
 
 /// Is shown each piece of a block once, by the thread that read it, while it is in cache.
@@ -46,58 +55,28 @@ impl<T> ReadObserver<T> for () {}
 
 pub struct Source {
     name: ArrayName,
+    /// The name of the file's own array, or of a stack's first frame.
+    origin: Option<ArrayName>,
     shape: Dims,
     dtype: Dtype,
     fill: Option<f64>,
+    /// These two are of the whole array, of which `selection` is read.
     values: Values,
+    chunking: Chunking,
+    selection: Selection,
+    is_selected: bool,
     metadata: Metadata,
     notes: Vec<String>,
     files: Vec<PathBuf>,
     identity: Identity,
+    /// Frames and folders of chunks: too many files for each rank to look at, so rank 0 takes their digest.
+    collection: Vec<PathBuf>,
+    digest: OnceLock<Digest>,
     /// Where each axis stores the entries that are read. Empty while all are read as stored.
     places: Vec<Order>,
 }
 
 impl Source {
-    /// Local to a rank. Missing and non-finite cells will read as `fill`, or be an error.
-    pub fn open(name: &ArrayName, fill: Option<f64>) -> Result<Self> {
-        if let Some(fill) = fill.filter(|fill| !fill.is_finite()) {
-            return Err(Error::invalid(format!("cells can be filled with a finite number only, not {fill}")));
-        }
-        let (path, dataset) = match name {
-            ArrayName::File { path, dataset } => (path, dataset.as_deref()),
-            &ArrayName::Noise { shape, dtype, seed } => {
-                let noise = Values::Noise(Box::new(Noise::new(&shape, dtype, seed)));
-                return Self::without_files(name.clone(), shape, dtype, noise);
-            }
-        };
-        let (reader, before) =
-            (Format::of(path)?.reader(path)?, Identity::new(String::new(), std::slice::from_ref(path))?);
-        let Found { arrays, dataset, metadata, companions, notes } = reader.open(path, dataset)?;
-        let dtype = match &arrays[..] {
-            [real, imaginary] => complex_of(real.decoding.dtype(), imaginary.decoding.dtype()),
-            _ => type_holding(&arrays[0].decoding, fill),
-        };
-        let files = [vec![path.clone()], companions].concat();
-        let identity = Identity::new(dataset.clone().unwrap_or_default(), &files)?;
-        before.confirm(&files)?;
-        let (name, shape) = (ArrayName::File { path: path.clone(), dataset }, arrays[0].shape);
-        let (values, places) = (Values::Stored(arrays), Vec::new());
-        Ok(Self { name, shape, dtype, fill, values, metadata, notes, files, identity, places })
-    }
-
-    /// An array that a step computes from each index. `title` stands for it in messages.
-    pub fn computed(title: &str, shape: Dims, value: Formula) -> Result<Self> {
-        let name = ArrayName::File { path: title.into(), dataset: None };
-        Self::without_files(name, shape, Dtype::Complex128, Values::Computed(value))
-    }
-
-    fn without_files(name: ArrayName, shape: Dims, dtype: Dtype, values: Values) -> Result<Self> {
-        let identity = Identity::new(name.to_string(), &[])?;
-        let (fill, metadata, notes, files, places) = Default::default();
-        Ok(Self { name, shape, dtype, fill, values, metadata, notes, files, identity, places })
-    }
-
     /// The name, with the dataset that was found.
     pub fn name(&self) -> &ArrayName {
         &self.name
@@ -120,17 +99,31 @@ impl Source {
         &self.notes
     }
 
-    /// Every file that is read.
-    pub fn files(&self) -> Vec<PathBuf> {
-        self.files.clone()
+    /// The file and the dataset that the values come from; of a stack, those of its first frame.
+    pub fn origin(&self) -> Option<(&Path, Option<&str>)> {
+        match &self.origin {
+            Some(ArrayName::File { path, dataset }) => Some((path, dataset.as_deref())),
+            _ => None,
+        }
     }
 
-    pub fn identity(&self) -> &Identity {
-        &self.identity
+    /// Every file that is read, and every folder of chunks.
+    pub fn files(&self) -> Vec<PathBuf> {
+        [&self.files[..], &self.collection].concat()
+    }
+
+    /// It tells of frames and chunks once the ranks have agreed.
+    pub fn identity(&self) -> Identity {
+        let mut identity = self.identity.clone();
+        identity.collection = self.digest.get().copied();
+        identity
     }
 
     /// Collective: fails unless all ranks have opened the same contents.
     pub fn agree(&self, comm: &Comm) -> Result<()> {
+        if !self.collection.is_empty() {
+            _ = self.digest.set(comm.on_first(|| Digest::of(&self.collection))?);
+        }
         let first: Identity = comm.share(0, Some(self.identity.clone()));
         comm.together(if self.identity.has_contents_of(&first) {
             Ok(())
@@ -147,47 +140,58 @@ impl Source {
     /// Collective, once the values are read: fails if a file has changed since it was opened.
     pub fn check_unchanged(&self, comm: &Comm) -> Result<()> {
         comm.barrier();
-        comm.together(if comm.rank() == 0 { self.identity.confirm(&self.files) } else { Ok(()) })
+        comm.together(if comm.rank() == 0 { self.identity().confirm(&self.files, &self.collection) } else { Ok(()) })
     }
 
+    /// None of a stack, which opens them as it reads.
     fn arrays(&self) -> &[StoredArray] {
-        match &self.values {
-            Values::Computed(_) | Values::Noise(_) => &[],
-            Values::Stored(arrays) => arrays,
-        }
+        if let Values::Stored(arrays) = &self.values { arrays } else { &[] }
     }
 
-    /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk.
+    /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk, unless a
+    /// selection begins within one.
     pub fn chunk_shape(&self) -> Dims {
-        let chunk = self.arrays().first().map_or(Dims::filled(self.shape.len(), 1), |array| array.needs.chunk_shape);
+        let chunk = self.chunking.selected(&self.selection).chunk_shape;
         chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect()
     }
 
     /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
     pub fn limit_staging(&mut self, bytes: usize) {
-        if let Values::Stored(arrays) = &mut self.values {
-            let share = bytes / arrays.len();
-            arrays.iter_mut().for_each(|array| array.limit = share);
+        match &mut self.values {
+            Values::Generated(_) => {}
+            Values::Stored(arrays) => {
+                let share = bytes / arrays.len();
+                arrays.iter_mut().for_each(|array| array.limit = share);
+            }
+            Values::Stack(stack) => stack.limit = bytes,
         }
     }
 
     /// The most memory that reading takes beside the block.
     pub fn working_bytes(&self, threads: usize) -> usize {
-        let imaginary_parts = if self.arrays().len() == 2 { threads * TILE_BYTES / 2 } else { 0 };
         let reordered = if self.places.is_empty() { 0 } else { threads * TILE_BYTES };
-        self.arrays().iter().map(|array| array.working_bytes(threads)).sum::<usize>() + imaginary_parts + reordered
+        match &self.values {
+            Values::Stack(stack) => reordered + stack.working_bytes(threads),
+            _ => reordered + stored::working_bytes(self.arrays(), self.is_selected, threads),
+        }
     }
 
     /// Frees the staging until the next read.
     pub fn release(&self) {
-        self.arrays().iter().for_each(StoredArray::release);
+        match &self.values {
+            Values::Stack(stack) => stack.release(),
+            _ => self.arrays().iter().for_each(StoredArray::release),
+        }
     }
 
     /// Says that this box will be read soon.
     pub fn read_ahead(&self, region: &Region) {
+        if region.is_empty() || self.selection.picks.iter().any(|pick| pick.spacing() > 1) {
+            return;
+        }
         for array in self.arrays() {
             if let Access::Flat(flat) = &array.storage {
-                flat.read_ahead(region);
+                flat.read_ahead(&self.selection.hull(region));
             }
         }
     }
@@ -232,19 +236,20 @@ impl Source {
 
     /// Fills the block with the bits of an array of 64-bit integers, which doubles would round.
     pub(super) fn read_bits(&self, block: &mut Block<'_, f64>, pool: &Pool) -> Result<()> {
-        let array = &self.arrays()[0];
-        let verbatim = Decoding::plain(Element::plain(Dtype::Float64, array.decoding.element.real.big_endian));
-        self.for_each_piece(block, pool, &|_, piece| array.fill(&verbatim, piece))
+        self.for_each_piece(block, pool, &|_, piece| self.read_as_stored(Wanted::Bits, piece))
     }
 
     /// Whether some stored numbers stand for no value.
     pub(super) fn marks_missing(&self) -> bool {
-        self.arrays().iter().any(|array| array.decoding.marks_missing())
+        match &self.values {
+            Values::Stack(stack) => stack.facts.marks_missing,
+            _ => self.arrays().iter().any(|array| array.decoding.marks_missing()),
+        }
     }
 
     /// The axes as the file nests them, from outermost to innermost.
     pub fn order(&self) -> Dims {
-        self.arrays().first().map_or(c_order(self.shape.len()), StoredArray::order)
+        self.chunking.selected(&self.selection).order
     }
 
     /// The axis along which the stored values follow one another.
@@ -252,11 +257,8 @@ impl Source {
         self.order()[self.shape.len() - 1]
     }
 
-    fn pieces(&self, region: &Region, across: usize) -> Tiling {
-        match self.arrays().first() {
-            Some(array) => array.pieces(region, across),
-            None => tiles(region, &self.chunk_shape(), &c_order(region.ndim()), across, TILE_VALUES),
-        }
+    fn pieces(&self, region: &Region, across: usize) -> Pieces {
+        self.chunking.pieces(&self.selection, region, across)
     }
 
     /// Fails with the error of the lowest piece that has one.
@@ -278,8 +280,9 @@ impl Source {
             if failure_so_far().as_ref().is_some_and(|failure| failure.0 < number) {
                 return;
             }
+            let Some(piece) = pieces.piece(number) else { return };
             // SAFETY: the pieces are disjoint, each is one task's, and the caller lent the block uniquely.
-            let mut piece = unsafe { block.shared_part(&pieces.tile(number).intersection(&region)) };
+            let mut piece = unsafe { block.shared_part(&piece) };
             if let Err(error) = work(thread, &mut piece) {
                 let mut failure = failure_so_far();
                 *failure = failure.take().filter(|failure| failure.0 < number).or(Some((number, error)));
@@ -290,37 +293,28 @@ impl Source {
 
     fn read_piece<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
         if self.places.is_empty() {
-            return self.read_as_stored(piece);
+            return self.read_as_stored(Wanted::Numbers, piece);
         }
-        reorder::fill(piece, &self.shape, &self.places, |part| self.read_as_stored(part))
+        reorder::fill(piece, &self.shape, &self.places, |part| self.read_as_stored(Wanted::Numbers, part))
     }
 
-    fn read_as_stored<T: Real>(&self, piece: &mut Block<'_, T>) -> Result<()> {
+    fn read_as_stored<T: Real>(&self, wanted: Wanted, piece: &mut Block<'_, T>) -> Result<()> {
         match &self.values {
-            Values::Computed(formula) => {
-                let dense = piece.view().dense_axis();
-                piece.for_each_row_mut(|first, row| {
-                    let mut at = *first;
-                    for parts in row.as_chunks_mut().0 {
-                        let value = formula(&at);
-                        *parts = [value.re, value.im].map(T::nearest);
-                        at[dense] += 1;
-                    }
-                });
-            }
-            Values::Noise(noise) => noise.fill(piece),
-            Values::Stored(arrays) => {
-                arrays[0].fill(&arrays[0].decoding, piece)?;
-                arrays.get(1).map_or(Ok(()), |imaginary| fill_imaginary_parts(imaginary, piece))?;
-            }
+            Values::Generated(generator) => generator.fill(piece),
+            Values::Stored(arrays) => stored::fill(arrays, self.is_selected.then_some(&self.selection), wanted, piece)?,
+            Values::Stack(stack) => stack.fill(&self.selection, wanted, piece)?,
         }
         Ok(())
     }
 
     /// Fills the cells that are not finite, and returns the first that is left so.
     fn mend<T: Real>(&self, piece: &mut Block<'_, T>) -> Option<Flaw> {
-        let Values::Stored(arrays) = &self.values else { return None };
-        cells::mend(piece, self.fill, arrays.iter().all(|array| array.decoding.narrows_to::<T>()))
+        let is_narrowed = match &self.values {
+            Values::Generated(_) => return None,
+            Values::Stored(arrays) => arrays.iter().all(|array| array.decoding.narrows_to::<T>()),
+            Values::Stack(stack) => T::PRECISION == Precision::Single && stack.narrows_to_single(),
+        };
+        cells::mend(piece, self.fill, is_narrowed)
     }
 
     /// The array's first flaw, given one, if it is near enough to the start: it may lie in another rank's box.
@@ -336,8 +330,9 @@ impl Source {
             return None;
         }
         let (mut reals, mut first) = (Buffer::<T>::zeroed(2 * TILE_VALUES).ok()?, known);
-        for piece in self.pieces(&before, before.ndim() - 1).tiles() {
-            for tile in Tiling::of_size(&piece.intersection(&before), TILE_VALUES).tiles() {
+        let pieces = self.pieces(&before, before.ndim() - 1);
+        for piece in (0..pieces.count()).filter_map(|number| pieces.piece(number)) {
+            for tile in Tiling::of_size(&piece, TILE_VALUES).tiles() {
                 if *tile.start < *first.index {
                     let mut block = Block::new(&mut reals, View::packed(&tile, self.dtype.domain()));
                     self.read_piece(&mut block).ok()?;
@@ -363,49 +358,4 @@ impl Source {
             .with_cause(Cause::NonFiniteInput)
             .with_remedy("fill", 0, "or another value to read them as")
     }
-}
-
-/// The named file, and each that reading the array would look for, whether or not it exists yet: the targets of
-/// external links, external storage and the sources of virtual datasets, at any depth. Reads headers only.
-pub fn files_sought(name: &ArrayName) -> Vec<PathBuf> {
-    let ArrayName::File { path, dataset } = name else { return Vec::new() };
-    let reader = Format::of(path).and_then(|format| format.reader(path));
-    [vec![path.clone()], reader.map_or(Vec::new(), |reader| reader.companions_sought(path, dataset.as_deref()))]
-        .concat()
-}
-
-/// The arrays of a file, or those at and under the path that the name has.
-pub fn list(name: &ArrayName) -> Result<Listing> {
-    match name {
-        ArrayName::File { path, dataset } => Format::of(path)?.reader(path)?.list(path, dataset.as_deref()),
-        ArrayName::Noise { shape, dtype, .. } => Ok(Listing::of_one("noise", shape, *dtype, Vec::new())),
-    }
-}
-
-/// The decoded type, or a wider one where that cannot hold `fill`.
-fn type_holding(decoding: &Decoding, fill: Option<f64>) -> Dtype {
-    let dtype = decoding.dtype();
-    let Some(fill) = fill else { return dtype };
-    let count = 2f64.powi(8 * dtype.bytes() as i32);
-    let range = match dtype.kind() {
-        'b' => 0.0..2.0,
-        'i' => -count / 2.0..count / 2.0,
-        'u' => 0.0..count,
-        _ if dtype == Dtype::Float16 && half::f16::from_f64(fill).is_infinite() => return Dtype::Float32,
-        _ => return dtype,
-    };
-    let fits = !decoding.marks_missing() || (fill.fract() == 0.0 && range.contains(&fill));
-    if fits { dtype } else { Dtype::of(Domain::Real, Precision::Double) }
-}
-
-fn fill_imaginary_parts<T: Real>(array: &StoredArray, block: &mut Block<'_, T>) -> Result<()> {
-    let mut parts = vec![T::zero(); block.region().count().min(TILE_VALUES)];
-    for tile in Tiling::of_size(block.region(), TILE_VALUES).tiles() {
-        let view = View::packed_in_order(&tile, Domain::Real, &block.view().order);
-        array.fill(&array.decoding, &mut Block::new(&mut parts, view))?;
-        block.part(&tile).for_each_row_mut(|global, row| {
-            row.chunks_exact_mut(2).zip(&parts[view.offset(global)..]).for_each(|(value, part)| value[1] = *part);
-        });
-    }
-    Ok(())
 }

@@ -29,12 +29,18 @@ impl Source {
             Family::Complex | Family::Real => self.dtype.domain() == Domain::Complex,
             _ => from != Norm::Ortho && to != Norm::Ortho,
         };
-        let (Values::Stored(arrays), true) = (&mut self.values, is_one_factor) else {
-            let norms = format!("norm {from:?}, where {to:?} is needed").to_lowercase();
-            return Err(Error::invalid(format!("it was made with the {norms}, and no factor converts it"))
-                .with_help("make it again with that norm"));
-        };
-        arrays.iter_mut().for_each(|array| array.decoding.rescale(stored.scale(to) / stored.scale(from), 0.0));
+        let factor = stored.scale(to) / stored.scale(from);
+        match &mut self.values {
+            Values::Stored(arrays) if is_one_factor => {
+                arrays.iter_mut().for_each(|array| array.decoding.rescale(factor, 0.0))
+            }
+            Values::Stack(stack) if is_one_factor => stack.factor *= factor,
+            _ => {
+                let norms = format!("norm {from:?}, where {to:?} is needed").to_lowercase();
+                return Err(Error::invalid(format!("it was made with the {norms}, and no factor converts it"))
+                    .with_help("make it again with that norm"));
+            }
+        }
         Ok(())
     }
 

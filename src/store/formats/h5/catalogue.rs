@@ -10,7 +10,8 @@ use super::storage::dataset::Dataset;
 use super::variable::{PART_ENDINGS, Variable, octave_value};
 use crate::error::{Error, Result};
 use crate::store::decode::element::complex_of;
-use crate::store::describe::listing::{ListedArray, Listing, some_of};
+use crate::store::describe::listing::{ListedArray, Listing, only_one, some_of};
+use crate::store::formats::conventions::attributes::Attributes;
 
 const DEEPEST: usize = 64;
 /// Where MATLAB and Julia keep the pieces of other variables.
@@ -88,13 +89,11 @@ fn only_array(root: &Node) -> Result<String> {
         return Ok(only.clone());
     }
     match (&candidates(root, &paths)[..], &paths[..]) {
-        ([only], _) | ([], [only]) => Ok(only.clone()),
-        ([], []) => Err(Error::invalid(format!("{file} holds no array"))),
-        ([], _) => {
+        ([], [only]) => Ok(only.clone()),
+        ([], [_, ..]) => {
             Err(Error::invalid(format!("{file} holds no array, only scalars, strings or scales: {}", some_of(&paths))))
         }
-        (many, _) => Err(Error::invalid(format!("{file} holds {} arrays: {}", many.len(), some_of(many)))
-            .with_help(format!("name one, as {file}:{}", many[0]))),
+        (arrays, _) => only_one(&root.file, arrays),
     }
 }
 

@@ -4,7 +4,6 @@ mod catalogue;
 mod conventions;
 mod coordinates;
 mod library;
-mod reconcile;
 mod storage;
 mod variable;
 mod write;
@@ -16,6 +15,7 @@ pub use write::{Hdf5Writer, overhead_bytes};
 
 use self::library::node::Node;
 use self::variable::Variable;
+use super::conventions::reconcile;
 use super::interface::{Found, Reader};
 use crate::error::Result;
 use crate::store::Listing;
@@ -33,7 +33,11 @@ impl Reader for Hdf5Reader {
             let variable = Variable::find(&root, &name)?.ok_or_else(|| catalogue::absence(&root, &name))?;
             let arrays = variable.arrays()?;
             let note = self.program.or(variable.program).map(|program| catalogue::reversed_axes(path, program));
-            let metadata = reconcile::metadata(&variable, &arrays[0].shape)?;
+            let metadata = reconcile::metadata(
+                &variable.parts[0],
+                coordinates::dimensions(&variable, &arrays[0].shape),
+                &arrays[0].shape,
+            )?;
             let companions = root.sought().into_iter().filter(|place| place != path && place.is_file()).collect();
             Ok(Found { arrays, dataset: Some(name.clone()), metadata, companions, notes: Vec::from_iter(note) })
         };

@@ -15,6 +15,7 @@ use crate::geometry::{Dims, Domain, checked_shape};
 use crate::store::decode::array::{Access, StoredArray};
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::flat::Flat;
+use crate::store::formats::conventions::attributes::Attributes;
 use crate::store::runs::c_order;
 
 const OCTAVE_MARK: &str = "OCTAVE_NEW_FORMAT";
@@ -150,6 +151,7 @@ fn stored_array(dataset: &Dataset) -> Result<StoredArray> {
             Access::Chunks(Box::new(Chunks::new(node, &shape, chunk, chunk_bytes, filters, fill_value)))
         }
         (_, chunk) => {
+            dataset.require_filters(|_| true)?;
             let mut selections = Selections::new(node, reading.memory, &shape, is_paired, folder)?;
             match (sources, chunk) {
                 (Some(sources), _) => selections.set_sources(dataset, sources, fill_value)?,

@@ -9,29 +9,32 @@ use hdf5_sys::h5d::H5Dvlen_reclaim as H5Treclaim;
 use hdf5_sys::h5d::*;
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5r::H5Rcreate;
+use hdf5_sys::h5s::{H5S_seloper_t, H5Sselect_elements};
 #[cfg(hdf5_1_12)]
 use hdf5_sys::h5t::H5Treclaim;
 use hdf5_sys::h5t::{H5Tcopy, hvl_t};
 
 use super::conventions::netcdf::BARE_DIMENSION;
-use super::conventions::record;
-use super::coordinates::{DimensionScale, WINDOW_LEN};
-use super::library::attributes::{OBJECT_REFERENCE, put, put_label, put_number, put_text, reference_lists};
+use super::coordinates;
+use super::library::attributes::{OBJECT_REFERENCE, put, put_json, put_label, put_number, put_text, reference_lists};
 use super::library::node::{Node, joined, split};
 use super::library::types::{self, Reading};
 use super::library::{Id, ask, c_text, call, checked, own, select, space};
-use super::reconcile::LONGEST_SCALE;
 use super::storage::dataset::Dataset;
-use crate::error::{Error, Result};
+use super::variable::Variable;
+use crate::error::Result;
 use crate::store::Dtype;
 use crate::store::describe::metadata::{Axis, Listed, label};
+use crate::store::describe::selection::Pick;
+use crate::store::formats::conventions::attributes::Attributes;
+use crate::store::formats::conventions::reconcile::LONGEST_SCALE;
+use crate::store::formats::conventions::record;
+use crate::store::formats::conventions::scale::WINDOW_LEN;
 use crate::store::formats::interface::{Contents, Writer};
 
 const PAGE_BYTES: usize = 4096;
 /// For fewer, the gap before the first would be much of the file.
 const FEWEST_ALIGNED_STRIPES: usize = 16;
-/// What a scale says of its coordinates, and a copy says too.
-const KEPT_TEXTS: [&str; 7] = ["units", "calendar", "long_name", "standard_name", "axis", "positive", "_Encoding"];
 /// More than the groups, headers and attributes take.
 const STRUCTURE_BYTES: usize = 256 << 10;
 
@@ -79,7 +82,9 @@ impl Writer for Hdf5Writer<'_> {
             &contents.shape,
             H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY,
         )?;
-        record::write(dataset.0, &contents.metadata, &contents.shape)?;
+        for (name, value) in record::attributes(&contents.metadata, &contents.shape) {
+            put_json(dataset.0, &name, &value)?;
+        }
         write_axes(&file, self.dataset, &dataset, contents)?;
         let offset = ask!(H5Dget_offset(dataset.0)) as usize;
         // Closing reports no failure, and a flush does.
@@ -205,35 +210,48 @@ fn write_numbers(
     Ok(scale)
 }
 
-/// Strings and plain integers keep their type, since doubles would round a time in nanoseconds.
 fn copy_scale(file: &hdf5::File, path: &str, listed: &Listed, len: usize) -> Result<Id> {
-    let gone = || Error::failed(format!("the coordinates {} are gone from {}", listed.path, listed.file.display()));
-    let source = DimensionScale::open(&Node::root(&listed.file)?, &listed.path, len)?.ok_or_else(gone)?;
-    let original = Dataset::of(&source.variable.parts[0])?;
-    let stored_type = original.datatype()?;
-    let datatype = own!(H5Tcopy(stored_type.0))?;
-    let is_verbatim = source.numbers.as_ref().is_none_or(|array| {
+    let source = listed.open()?;
+    let scale = match kept_as_stored(listed)? {
+        Some(original) => copy_as_stored(file, path, &original, listed.pick)?,
+        None => write_numbers(file, path, len, |start, count| source.read(start, count))?,
+    };
+    source.texts().iter().try_for_each(|(name, text)| put_text(scale.0, name, text))?;
+    Ok(scale)
+}
+
+/// The dataset, if it has strings or plain integers. They keep their type: doubles would round a time in nanoseconds.
+fn kept_as_stored(listed: &Listed) -> Result<Option<Dataset>> {
+    if listed.file.is_dir() {
+        return Ok(None);
+    }
+    let variable = Variable::find(&Node::root(&listed.file)?, &listed.path)?.ok_or_else(|| listed.gone())?;
+    let (source, original) = (coordinates::reopen(listed)?, Dataset::of(&variable.parts[0])?);
+    let is_kept = source.numbers.as_ref().is_none_or(|array| {
         let is_whole = !source.has_edges && !original.node.has("_Unsigned").unwrap_or(true);
         is_whole && array.decoding.scaling.is_none() && matches!(array.decoding.dtype().kind(), 'i' | 'u')
     });
-    let scale = if is_verbatim {
-        let (scale, taken) = (new_scale(file, path, &datatype, len)?, space(&original.shape)?);
-        for_each_window(len, |start, count, packed, stored| {
-            // The buffer has room for the window, and the library's strings in it are freed once written.
-            let mut buffer = vec![0u64; (count * types::size(&datatype)).div_ceil(size_of::<u64>())];
-            let values = buffer.as_mut_ptr().cast();
-            select(&taken, &[start], &[count])?;
-            call!(H5Dread(original.node.id(), datatype.0, packed.0, taken.0, H5P_DEFAULT, values))?;
-            let status = call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, values));
-            call!(H5Treclaim(datatype.0, packed.0, H5P_DEFAULT, values))?;
-            Ok(status.map(drop)?)
-        })?;
-        scale
-    } else {
-        write_numbers(file, path, len, |start, count| source.read(start, count))?
-    };
-    for name in KEPT_TEXTS {
-        source.text(name).iter().try_for_each(|text| put_text(scale.0, name, text))?;
-    }
+    Ok((is_kept && original.require_filters(|_| true).is_ok()).then_some(original))
+}
+
+fn copy_as_stored(file: &hdf5::File, path: &str, original: &Dataset, pick: Pick) -> Result<Id> {
+    let stored_type = original.datatype()?;
+    let datatype = own!(H5Tcopy(stored_type.0))?;
+    let (scale, taken) = (new_scale(file, path, &datatype, pick.count)?, space(&original.shape)?);
+    for_each_window(pick.count, |start, count, packed, stored| {
+        // The buffer has room for the window, and the library's strings in it are freed once written.
+        let mut buffer = vec![0u64; (count * types::size(&datatype)).div_ceil(size_of::<u64>())];
+        let values = buffer.as_mut_ptr().cast();
+        if pick.step == 1 {
+            select(&taken, &[pick.at(start)], &[count])?;
+        } else {
+            let points: Vec<_> = (start..start + count).map(|entry| pick.at(entry) as u64).collect();
+            call!(H5Sselect_elements(taken.0, H5S_seloper_t::H5S_SELECT_SET, count, points.as_ptr()))?;
+        }
+        call!(H5Dread(original.node.id(), datatype.0, packed.0, taken.0, H5P_DEFAULT, values))?;
+        let status = call!(H5Dwrite(scale.0, datatype.0, packed.0, stored.0, H5P_DEFAULT, values));
+        call!(H5Treclaim(datatype.0, packed.0, H5P_DEFAULT, values))?;
+        Ok(status.map(drop)?)
+    })?;
     Ok(scale)
 }

@@ -7,6 +7,8 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, MAX_VALUES};
 use crate::store::Dtype;
 use crate::store::decode::element::{Element, Part};
+use crate::store::describe::dtype::split_order;
+use crate::store::system::unread_header;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 64 << 10;
@@ -30,12 +32,7 @@ fn damaged(why: &str) -> Error {
 impl Header {
     /// Reads from the start of the file.
     pub fn read(mut file: impl Read) -> Result<Self> {
-        let mut read = |bytes: &mut [u8]| {
-            file.read_exact(bytes).map_err(|cause| match cause.kind() {
-                std::io::ErrorKind::UnexpectedEof => Error::invalid("the file is truncated within its .npy header"),
-                _ => Error::failed(format!("cannot read the .npy header: {cause}")),
-            })
-        };
+        let mut read = |bytes: &mut [u8]| file.read_exact(bytes).map_err(|cause| unread_header(".npy", &cause));
         let (mut lead, mut len) = ([0; 8], [0; 4]);
         read(&mut lead)?;
         let len_bytes = match lead.strip_prefix(MAGIC) {
@@ -93,47 +90,10 @@ impl Header {
     }
 }
 
-/// Whether the type is big-endian, and its code without the byte order.
-fn split_order(code: &str) -> (bool, &str) {
-    let big_endian = code.starts_with(['>', '!']) || (cfg!(target_endian = "big") && !code.starts_with('<'));
-    (big_endian, code.strip_prefix(['<', '>', '!', '=', '|']).unwrap_or(code))
-}
-
 fn number(descr: &str) -> Result<Element> {
-    let (big_endian, code) = split_order(descr);
-    let code = match code {
-        "?" => "b1",
-        "b" => "i1",
-        "B" => "u1",
-        "h" => "i2",
-        "H" => "u2",
-        "i" => "i4",
-        "I" => "u4",
-        "q" => "i8",
-        "Q" => "u8",
-        "e" => "f2",
-        "f" => "f4",
-        "d" => "f8",
-        "F" => "c8",
-        "D" => "c16",
-        code => code,
-    };
-    let mut letters = code.chars();
-    let kind = letters.next().unwrap_or_default();
-    let dtype = letters.as_str().parse().ok().and_then(|bytes| Dtype::sized(kind, bytes)).or(code.parse().ok());
-    dtype.map(|dtype| Element::plain(dtype, big_endian)).ok_or_else(|| {
-        let what = match kind {
-            'O' => "pickled Python objects, not numbers".to_owned(),
-            'S' | 'U' | 'a' => "strings, not numbers".to_owned(),
-            'M' | 'm' => "dates or durations, not numbers".to_owned(),
-            'f' | 'c' if matches!(code, "f12" | "f16" | "c24" | "c32") => {
-                "long doubles, whose layout depends on the machine that wrote them".to_owned()
-            }
-            _ => format!("values of the unknown type '{}'", descr.escape_debug()),
-        };
-        Error::invalid(format!("it holds {what}"))
-            .with_help("save an array of numbers: numpy.save(name, array.astype(float))")
-    })
+    let (dtype, big_endian) = Dtype::of_code(descr)
+        .map_err(|error| error.with_help("save an array of numbers: numpy.save(name, array.astype(float))"))?;
+    Ok(Element::plain(dtype, big_endian))
 }
 
 fn record(fields: &[Literal]) -> Result<Element> {

@@ -3,4 +3,3 @@
 pub mod netcdf;
 pub mod nexus;
 pub mod openpmd;
-pub mod record;

@@ -1,6 +1,7 @@
 //! NeXus's conventions: an `NXdata` group names its signal and that signal's axes, and may scale them.
 
 use crate::error::{Error, Result};
+use crate::store::formats::conventions::attributes::Attributes;
 use crate::store::formats::h5::library::checked;
 use crate::store::formats::h5::library::node::{Node, joined};
 

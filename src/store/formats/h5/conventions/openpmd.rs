@@ -8,6 +8,7 @@ use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::Element;
 use crate::store::describe::dtype::Dtype;
 use crate::store::describe::metadata::{Axis, Grid};
+use crate::store::formats::conventions::attributes::Attributes;
 use crate::store::formats::h5::library::node::Node;
 
 /// In the order of their powers in `gridUnitDimension`.

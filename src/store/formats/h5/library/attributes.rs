@@ -10,6 +10,7 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5r::{H5R_type_t, H5Rdereference2};
 use hdf5_sys::h5s::H5Sget_simple_extent_npoints;
 use hdf5_sys::h5t::*;
+use serde_json::Value;
 
 use super::node::Node;
 use super::types::{self, Reading};
@@ -18,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;
 use crate::store::decode::decoding::Decoding;
+use crate::store::formats::conventions::attributes::Attributes;
 
 /// No attribute that means anything here is larger.
 const LARGEST_BYTES: usize = 1 << 20;
@@ -64,12 +66,39 @@ impl Attribute {
     }
 }
 
-impl Node {
-    pub fn has(&self, name: &str) -> Result<bool> {
+impl Attributes for Node {
+    fn has(&self, name: &str) -> Result<bool> {
         let name = c_text(name)?;
         Ok(call!(H5Aexists(self.id(), name.as_ptr()))? > 0)
     }
 
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.texts(name)?.into_iter().next().filter(|text| !text.is_empty()))
+    }
+
+    fn reals(&self, name: &str) -> Result<(Vec<f64>, Domain)> {
+        let Some(attribute) = self.attribute(name)? else { return Ok((Vec::new(), Domain::Real)) };
+        let no_number = || Error::invalid(format!("its attribute {name} is not a number"));
+        if types::class(&attribute.datatype) == H5T_class_t::H5T_STRING {
+            let texts = attribute.texts()?;
+            let words = texts.iter().flat_map(|text| text.split([',', ' '])).filter(|word| !word.is_empty());
+            return Ok((words.map(str::parse).collect::<Result<_, _>>().map_err(|_| no_number())?, Domain::Real));
+        }
+        let reading = Reading::of(own!(H5Aget_type(attribute.id.0))?).map_err(|_| no_number())?;
+        let domain = reading.element.domain();
+        let mut reals = vec![0.0; attribute.count * domain.width()];
+        if !reals.is_empty() {
+            Decoding::plain(reading.element).decode(&attribute.read(&reading.memory)?, &mut reals);
+        }
+        Ok((reals, domain))
+    }
+
+    fn holds_floats(&self, name: &str) -> Result<bool> {
+        Ok(self.attribute(name)?.is_some_and(|attribute| types::class(&attribute.datatype) == H5T_class_t::H5T_FLOAT))
+    }
+}
+
+impl Node {
     fn attribute(&self, name: &str) -> Result<Option<Attribute>> {
         if !self.has(name)? {
             return Ok(None);
@@ -87,48 +116,6 @@ impl Node {
     /// Empty unless the attribute holds strings.
     pub fn texts(&self, name: &str) -> Result<Vec<String>> {
         self.attribute(name)?.map_or(Ok(Vec::new()), |attribute| attribute.texts())
-    }
-
-    pub fn text(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.texts(name)?.into_iter().next().filter(|text| !text.is_empty()))
-    }
-
-    /// The attribute's real numbers, which may be written as text; two for each value if it is complex.
-    pub fn reals(&self, name: &str) -> Result<(Vec<f64>, Domain)> {
-        let Some(attribute) = self.attribute(name)? else { return Ok((Vec::new(), Domain::Real)) };
-        let no_number = || Error::invalid(format!("its attribute {name} is not a number"));
-        if types::class(&attribute.datatype) == H5T_class_t::H5T_STRING {
-            let texts = attribute.texts()?;
-            let words = texts.iter().flat_map(|text| text.split([',', ' '])).filter(|word| !word.is_empty());
-            return Ok((words.map(str::parse).collect::<Result<_, _>>().map_err(|_| no_number())?, Domain::Real));
-        }
-        let reading = Reading::of(own!(H5Aget_type(attribute.id.0))?).map_err(|_| no_number())?;
-        let domain = reading.element.domain();
-        let mut reals = vec![0.0; attribute.count * domain.width()];
-        if !reals.is_empty() {
-            Decoding::plain(reading.element).decode(&attribute.read(&reading.memory)?, &mut reals);
-        }
-        Ok((reals, domain))
-    }
-
-    pub fn holds_floats(&self, name: &str) -> Result<bool> {
-        Ok(self.attribute(name)?.is_some_and(|attribute| types::class(&attribute.datatype) == H5T_class_t::H5T_FLOAT))
-    }
-
-    /// Empty if there is no such attribute.
-    pub fn numbers(&self, name: &str) -> Result<Vec<f64>> {
-        match self.reals(name)? {
-            (numbers, Domain::Real) => Ok(numbers),
-            (_, Domain::Complex) => Err(Error::invalid(format!("its attribute {name} is not a real number"))),
-        }
-    }
-
-    pub fn number(&self, name: &str) -> Result<Option<f64>> {
-        match self.numbers(name)?[..] {
-            [] => Ok(None),
-            [number] => Ok(Some(number)),
-            ref many => Err(Error::invalid(format!("its attribute {name} has {} numbers, not one", many.len()))),
-        }
     }
 
     pub fn is_scale(&self) -> bool {
@@ -176,12 +163,14 @@ pub fn put<V>(object: hid_t, name: &str, datatype: &Id, values: &[V], is_list: b
     Ok(())
 }
 
-pub fn put_count(object: hid_t, name: &str, count: usize) -> Result<()> {
-    put(object, name, &types::native(Dtype::Int64)?, &[count], false)
-}
-
-pub fn put_counts(object: hid_t, name: &str, counts: &[usize]) -> Result<()> {
-    put(object, name, &types::native(Dtype::Int64)?, counts, true)
+/// A text, a count or a list of counts.
+pub fn put_json(object: hid_t, name: &str, value: &Value) -> Result<()> {
+    let counts: Vec<i64> = match value {
+        Value::String(text) => return put_text(object, name, text),
+        Value::Array(counts) => counts.iter().filter_map(Value::as_i64).collect(),
+        count => count.as_i64().into_iter().collect(),
+    };
+    put(object, name, &types::native(Dtype::Int64)?, &counts, value.is_array())
 }
 
 pub fn put_number(object: hid_t, name: &str, number: f64) -> Result<()> {

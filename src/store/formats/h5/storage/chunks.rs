@@ -5,19 +5,16 @@ use hdf5_sys::h5d::H5Dread_chunk;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::geometry::{Dims, Region};
 use crate::memory::Buffer;
 use crate::store::decode::array::{Fetcher, Needs};
-use crate::store::decode::filters::{self, Filter};
+use crate::store::decode::filters::{self, Filter, wrong_size};
 use crate::store::formats::h5::library::node::Node;
 use crate::store::formats::h5::library::{call, sizes};
-use crate::store::system::damaged;
 
 /// What the library's index takes in memory for each chunk, and at most, as its cache is bounded.
 const INDEX_BYTES: (usize, usize) = (512, 6 << 20);
-/// Blosc's own buffers, and the state of the other decoders.
-const DECODER_BYTES: usize = 4 << 20;
 
 unsafe extern "C" {
     /// In the library since 1.10.2, but not in its bindings. Their calls for a chunk's facts walk the whole index.
@@ -55,8 +52,7 @@ impl Chunks {
 
     fn decode(&self, start: &Dims, data: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()> {
         let Some((len, skipped)) = self.read(start, data)? else {
-            let cells = data[..self.bytes].chunks_exact_mut(self.fill_value.len());
-            cells.for_each(|cell| cell.copy_from_slice(&self.fill_value));
+            filters::repeat(&self.fill_value, &mut data[..self.bytes]);
             return Ok(());
         };
         if filters::undo(&self.filters, skipped, len, data, spare)? == self.bytes { Ok(()) } else { Err(wrong_size()) }
@@ -92,24 +88,10 @@ impl Chunks {
 
 impl Fetcher for Chunks {
     fn needs(&self) -> Needs {
-        // Values that do not compress grow a little.
-        let room = self.bytes + self.bytes / 16 + 4096;
-        let has_blosc = self.filters.contains(&Filter::Blosc);
-        Needs {
-            chunk_shape: self.shape,
-            values: self.shape.product(),
-            stored_bytes: room,
-            spare_bytes: if self.filters.iter().all(|filter| *filter == Filter::Fletcher32) { 0 } else { room },
-            decoder_bytes: if has_blosc { DECODER_BYTES.min(4 * self.bytes + (256 << 10)) } else { 0 },
-            shared_bytes: index_bytes(self.count),
-        }
+        Needs { shared_bytes: index_bytes(self.count), ..filters::needs(&self.filters, self.shape, self.bytes) }
     }
 
     fn fetch(&self, Region { start, .. }: &Region, data: &mut Buffer<u8>, spare: &mut Buffer<u8>) -> Result<()> {
         self.decode(start, data, spare).map_err(|error| error.about(format_args!("the chunk at index {start:?}")))
     }
-}
-
-fn wrong_size() -> Error {
-    damaged("it has the wrong size")
 }

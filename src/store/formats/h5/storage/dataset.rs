@@ -8,8 +8,7 @@ use hdf5_sys::h5s::{H5S_class_t, H5Sget_simple_extent_type};
 use hdf5_sys::h5z::H5Zfilter_avail;
 
 use crate::error::{Error, Result};
-use crate::geometry::Bytes;
-use crate::store::decode::filters::Filter;
+use crate::store::decode::filters::{self, Filter};
 use crate::store::decode::flat::FileExtent;
 use crate::store::formats::h5::library::node::{Node, put_beside};
 use crate::store::formats::h5::library::types::{self, Reading};
@@ -17,8 +16,6 @@ use crate::store::formats::h5::library::{Id, ask, call, fetch_lengths, own, shap
 use crate::store::system;
 
 const LONGEST_PATH: usize = 4096;
-/// HDF5's own limit before version 2.0.
-const LARGEST_CHUNK: usize = 4 << 30;
 
 /// The names of registered filters, since files often carry none or a long one.
 const FILTER_NAMES: [(i32, &str); 15] = [
@@ -79,27 +76,27 @@ impl Dataset {
     /// The bytes of one decoded chunk, if it has chunks that can be decoded.
     pub fn chunk_bytes(&self) -> Result<usize> {
         let Some(chunk) = &self.chunk else { return Ok(0) };
-        if let Some(step) =
-            self.pipeline.iter().find(|step| step.built_in.is_none() && ask!(H5Zfilter_avail(step.number)) <= 0)
-        {
-            let FilterStep { name, number, .. } = step;
-            return Err(Error::invalid(format!(
-                "it needs the HDF5 filter {name} (number {number}), which is not built in"
-            ))
-            .with_help("name the plugin's folder in HDF5_PLUGIN_PATH, or write the array again with gzip"));
-        }
-        let bytes = chunk.iter().fold(types::size(&self.datatype()?), |bytes, &len| bytes.saturating_mul(len));
+        self.require_filters(|step| step.built_in.is_none())?;
+        let bytes = filters::chunk_bytes(chunk, types::size(&self.datatype()?))?;
         if chunk.len() != self.shape.len() || bytes == 0 {
             return Err(system::damaged("its chunks do not fit its shape"));
         }
-        if bytes > LARGEST_CHUNK {
-            return Err(Error::invalid(format!(
-                "its chunks have {}, and the limit is {}",
-                Bytes(bytes),
-                Bytes(LARGEST_CHUNK)
-            )));
-        }
         Ok(bytes)
+    }
+
+    /// Fails unless the library itself can undo these steps. It lacks szip.
+    pub fn require_filters(&self, is_its_work: impl Fn(&FilterStep) -> bool) -> Result<()> {
+        let lacking = self.pipeline.iter().find(|step| is_its_work(step) && ask!(H5Zfilter_avail(step.number)) <= 0);
+        let Some(FilterStep { name, number, built_in }) = lacking else { return Ok(()) };
+        let needs = format!("it needs the HDF5 filter {name} (number {number}), which is");
+        Err(match built_in {
+            Some(_) => {
+                Error::invalid(format!("{needs} not read in virtual datasets, for rare types or beside plugins"))
+                    .with_help("write the array again with gzip")
+            }
+            None => Error::invalid(format!("{needs} not built in"))
+                .with_help("name the plugin's folder in HDF5_PLUGIN_PATH, or write the array again with gzip"),
+        })
     }
 
     /// The value of cells that were never written, as `reading` lays it out.
@@ -191,7 +188,7 @@ impl Dataset {
 }
 
 fn step(properties: &Id, place: u32) -> Result<FilterStep> {
-    let (mut flags, mut parameters, mut count, mut name) = (0, [0; 1], 1, [0u8; 64]);
+    let (mut flags, mut parameters, mut count, mut name) = (0, [0; 4], 4, [0u8; 64]);
     let (values, text, no_more) = (parameters.as_mut_ptr(), name.as_mut_ptr().cast(), std::ptr::null_mut());
     let number = call!(H5Pget_filter2(properties.0, place, &mut flags, &mut count, values, name.len(), text, no_more))?;
     let name = match (FILTER_NAMES.iter().find(|known| known.0 == number), until_nul(&name)) {
@@ -199,5 +196,5 @@ fn step(properties: &Id, place: u32) -> Result<FilterStep> {
         (None, own) if own.is_empty() || own.starts_with("Unknown") => number.to_string(),
         (None, own) => own.split(';').next().unwrap_or_default().to_owned(),
     };
-    Ok(FilterStep { name, number, built_in: Filter::numbered(number, &parameters[..count.min(1)]) })
+    Ok(FilterStep { name, number, built_in: Filter::numbered(number, &parameters[..count.min(4)]) })
 }

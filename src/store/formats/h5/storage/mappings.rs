@@ -72,6 +72,7 @@ fn check_nested(dataset: &Dataset, depth: usize) -> Result<Sources> {
             if bounds.is_some() && !covers(&source, &own!(H5Pget_virtual_srcspace(id, number))?, &cells)? {
                 return Err(Error::invalid("it is not of the size that the virtual dataset takes from it"));
             }
+            source.require_filters(|_| true)?;
             source.segments(source.stored_bytes()?)?;
             let is_virtual = source.layout() == H5D_layout_t::H5D_VIRTUAL;
             let inner = is_virtual.then(|| check_nested(&source, depth + 1)).transpose()?;

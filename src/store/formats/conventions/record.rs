@@ -1,16 +1,15 @@
 //! The `vastfft_` attributes, which tell of the transforms that made an array. The types here are those of the
 //! stored format: a later version may add fields, and renames none.
 
-use hdf5_sys::h5i::hid_t;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::attributes::Attributes;
 use crate::error::{Error, Result};
 use crate::geometry::{MAX_DIMS, MAX_VALUES};
 use crate::program::{Family, Norm};
 use crate::store::describe::metadata::{Axis, Grid, Metadata};
 use crate::store::describe::spectrum::{Order, Origin, Record, Spectrum, command_of};
-use crate::store::formats::h5::library::attributes::{put_count, put_counts, put_text};
-use crate::store::formats::h5::library::node::Node;
 
 const FORMAT: usize = 1;
 const NORMS: [(Norm, &str); 3] = [(Norm::Backward, "backward"), (Norm::Ortho, "ortho"), (Norm::Forward, "forward")];
@@ -114,49 +113,54 @@ impl WrittenAxis {
     }
 }
 
-pub fn write(dataset: hid_t, metadata: &Metadata, shape: &[usize]) -> Result<()> {
-    put_count(dataset, "vastfft_format", FORMAT)?;
+/// The attributes of an array of this shape: counts, lists of counts, and texts.
+pub fn attributes(metadata: &Metadata, shape: &[usize]) -> Vec<(String, Value)> {
+    let mut attributes = vec![("vastfft_format", json!(FORMAT))];
     let axes: Vec<_> = shape.iter().enumerate().map(|(axis, &len)| WrittenAxis::of(metadata.axis(axis), len)).collect();
     if axes.iter().any(|axis| axis.spectrum.is_some() || axis.grid.is_some() || axis.altered) {
-        put_text(dataset, COORDINATES, &serde_json::to_string(&axes).expect("axes are plain data"))?;
+        attributes.push((COORDINATES, json!(serde_json::to_string(&axes).expect("axes are plain data"))));
     }
-    let Some(record) = &metadata.record else { return Ok(()) };
-    let command = format!("{}{}", if record.inverse { "i" } else { "" }, command_of(record.family));
-    put_text(dataset, "vastfft_transform", &command)?;
-    put_counts(dataset, "vastfft_axes", &record.axes)?;
-    put_counts(dataset, "vastfft_lengths", &record.lengths)?;
-    put_text(dataset, "vastfft_norm", name_of(record.norm))?;
-    put_count(dataset, "vastfft_shift", record.shift.into())?;
-    type_of(record.family).map_or(Ok(()), |kind| put_count(dataset, "vastfft_type", kind.into()))
+    if let Some(record) = &metadata.record {
+        let command = format!("{}{}", if record.inverse { "i" } else { "" }, command_of(record.family));
+        attributes.extend([
+            ("vastfft_transform", json!(command)),
+            ("vastfft_axes", json!(record.axes)),
+            ("vastfft_lengths", json!(record.lengths)),
+            ("vastfft_norm", json!(name_of(record.norm))),
+            ("vastfft_shift", json!(u8::from(record.shift))),
+        ]);
+        attributes.extend(type_of(record.family).map(|kind| ("vastfft_type", json!(kind))));
+    }
+    attributes.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// The last transform and the axes as they were written, whether or not they fit the array. None if they are garbled.
-pub fn read(node: &Node) -> Result<Option<(Option<Record>, Vec<WrittenAxis>)>> {
-    if let Some(format) = node.number("vastfft_format")?.filter(|&format| format != FORMAT as f64) {
+pub fn read(array: &dyn Attributes) -> Result<Option<(Option<Record>, Vec<WrittenAxis>)>> {
+    if let Some(format) = array.number("vastfft_format")?.filter(|&format| format != FORMAT as f64) {
         return Err(Error::invalid(format!("its vastfft_format is {format}, and this version knows {FORMAT}"))
             .with_help("read it with the vastfft that wrote it, or a later one"));
     }
-    let Ok(axes) = serde_json::from_str(node.text(COORDINATES)?.as_deref().unwrap_or("[]")) else { return Ok(None) };
-    let Some(command) = node.text("vastfft_transform")? else { return Ok(Some((None, axes))) };
-    Ok(read_record(node, &command).map(|record| (Some(record), axes)))
+    let Ok(axes) = serde_json::from_str(array.text(COORDINATES)?.as_deref().unwrap_or("[]")) else { return Ok(None) };
+    let Some(command) = array.text("vastfft_transform")? else { return Ok(Some((None, axes))) };
+    Ok(read_record(array, &command).map(|record| (Some(record), axes)))
 }
 
-fn read_record(node: &Node, command: &str) -> Option<Record> {
+fn read_record(array: &dyn Attributes, command: &str) -> Option<Record> {
     let counts = |name| -> Option<Vec<usize>> {
         let count = |number: f64| (number >= 0.0 && number.fract() == 0.0).then_some(number as usize);
-        node.numbers(name).ok()?.into_iter().map(count).collect()
+        array.numbers(name).ok()?.into_iter().map(count).collect()
     };
     let (axes, lengths) = (counts("vastfft_axes")?, counts("vastfft_lengths")?);
     let is_new = |place: usize| axes[place] < MAX_DIMS && !axes[..place].contains(&axes[place]);
     if axes.is_empty() || axes.len() != lengths.len() || !(0..axes.len()).all(is_new) {
         return None;
     }
-    let kind = node.number("vastfft_type").ok()?.map(|kind| kind as u8);
+    let kind = array.number("vastfft_type").ok()?.map(|kind| kind as u8);
     Some(Record {
         family: family_of(command.strip_prefix('i').unwrap_or(command), kind, &lengths)?,
         inverse: command.starts_with('i'),
-        norm: norm_of(&node.text("vastfft_norm").ok()??)?,
-        shift: node.number("vastfft_shift").ok()?.is_some_and(|shift| shift != 0.0),
+        norm: norm_of(&array.text("vastfft_norm").ok()??)?,
+        shift: array.number("vastfft_shift").ok()?.is_some_and(|shift| shift != 0.0),
         axes,
         lengths,
     })

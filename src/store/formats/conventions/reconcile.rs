@@ -3,20 +3,22 @@
 //! A program that sorts, cuts or transposes an array carries our attributes along unchanged, and its coordinates
 //! with the values. So the coordinates tell which axis is which, and in what order its entries stand.
 
-use super::conventions::record::{self, WrittenAxis};
-use super::coordinates::{Dimension, DimensionScale, dimensions};
-use super::variable::Variable;
+use super::attributes::Attributes;
+use super::record::{self, WrittenAxis};
+use super::scale::{Dimension, DimensionScale};
 use crate::error::Result;
 use crate::program::Family;
-use crate::store::describe::metadata::{Axis, Grid, Metadata, label};
+use crate::store::describe::metadata::{Axis, Coordinates, Grid, Metadata, label};
 use crate::store::describe::spectrum::{Order, Origin, Spectrum};
 
 /// A longer axis has a start and a step, and no scale.
 pub const LONGEST_SCALE: usize = 1 << 24;
 
-pub fn metadata(variable: &Variable, shape: &[usize]) -> Result<Metadata> {
-    let found = dimensions(variable, shape);
-    let Some((record, mut written)) = record::read(&variable.parts[0])? else {
+pub fn metadata(array: &dyn Attributes, mut found: Vec<Dimension>, shape: &[usize]) -> Result<Metadata> {
+    if array.has("vastfft_format") == Ok(true) {
+        found.iter_mut().flat_map(|dimension| &mut dimension.scale).for_each(DimensionScale::trust);
+    }
+    let Some((record, mut written)) = record::read(array)? else {
         return Ok(Metadata { record: None, axes: found.into_iter().map(altered).collect() });
     };
     let forward = record.as_ref().filter(|record| !record.inverse);
