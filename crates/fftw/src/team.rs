@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use vastfft_core::comm::Comm;
 use vastfft_core::comm::guest::{self, RawComm};
+use vastfft_core::comm::{Comm, SharedBuffers};
 use vastfft_core::error::Result;
 use vastfft_core::machine::{Machine, Nodes};
 use vastfft_core::memory::Pool;
+use vastfft_core::plan::Subgroup;
 use vastfft_core::site::Site;
 
 /// What one plan runs on.
@@ -20,6 +21,10 @@ pub struct Team {
 }
 
 impl Team {
+    pub fn group(&self) -> Subgroup {
+        Subgroup::all(self.comm.size(), self.comm.rank())
+    }
+
     /// This rank by itself.
     pub fn alone(&self) -> Self {
         let machine = Machine { ranks: 1, nodes: Nodes::of(&[1]), ..self.machine };
@@ -28,7 +33,11 @@ impl Team {
 }
 
 /// The team of a communicator's last plan.
-pub struct KeptTeam(RefCell<Team>);
+pub struct KeptTeam {
+    team: RefCell<Team>,
+    /// Kept, so that a program with a new plan for each transform does not map them each time.
+    _windows: Rc<SharedBuffers>,
+}
 
 impl KeptTeam {
     /// Collective.
@@ -54,16 +63,19 @@ impl KeptTeam {
             nodes = Nodes { group: 1, grouped: comm.size(), ..nodes };
         }
         let machine = site.machine(comm.size(), 1, Some(nodes));
-        Ok(Self(RefCell::new(Team { comm, machine, pool: Arc::new(Pool::new(1)?) })))
+        Ok(Self {
+            _windows: comm.shared_buffers(),
+            team: RefCell::new(Team { comm, machine, pool: Arc::new(Pool::new(1)?) }),
+        })
     }
 
     pub fn comm(&self) -> Comm {
-        self.0.borrow().comm.clone()
+        self.team.borrow().comm.clone()
     }
 
     /// Collective, but a failure is this rank's alone. The ranks may differ in their threads.
     pub fn with_threads(&self, threads: usize) -> Result<Team> {
-        let team = &mut *self.0.borrow_mut();
+        let team = &mut *self.team.borrow_mut();
         team.machine.threads = team.comm.largest(threads);
         if team.pool.threads() != threads {
             team.pool = Arc::new(Pool::new(threads)?);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use vastfft_core::comm::on_threads;
 use vastfft_core::geometry::Precision;
-use vastfft_core::machine::Machine;
+use vastfft_core::machine::{Machine, Nodes};
 use vastfft_core::memory::Pool;
 
 use crate::plan::FftwPlan;
@@ -23,7 +23,9 @@ fn a_transpose_moves_every_entry_and_stays_within_its_arrays() {
         let (shape, blocks) = ([rows as isize, columns as isize], blocks.map(|block| block as isize));
         let (kind, precision) = (CallKind::Transpose, Precision::Double);
         let call = PlanCall { kind, precision, shape: &shape, howmany: howmany as isize, blocks, flags: 0 };
-        let machine = Machine { vector_bytes: 1 << random.u32(..4), ..Machine::tiny(ranks, 1) };
+        // Within a node the ranks share windows, and between nodes they send messages.
+        let nodes = Nodes::filled(ranks, if random.bool() { ranks } else { 1 });
+        let machine = Machine { nodes, vector_bytes: 1 << random.u32(..4), ..Machine::tiny(ranks, 1) };
         let problem = call.checked(ranks).unwrap();
         let entry =
             |row: usize, column: usize| (0..howmany).map(move |at| ((row * columns + column) * howmany + at) as f64);

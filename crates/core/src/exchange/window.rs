@@ -87,10 +87,14 @@ impl Window {
 }
 
 impl<'a> OpenWindow<'a> {
+    /// Where the buffer of the rank at this place starts.
+    pub fn start(&self, place: usize) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.addresses[place])
+    }
+
     /// The buffer of the rank at this place. Signals must order any two ranks' uses of the same values in it.
     pub fn of<T: Pod>(&self, place: usize) -> Arena<'a, T> {
-        let start = std::ptr::with_exposed_provenance_mut(self.addresses[place]);
         // SAFETY: that many bytes are mapped, from the start of a page, for as long as the window is open.
-        unsafe { Arena::from_raw(start, self.bytes / size_of::<T>()) }
+        unsafe { Arena::from_raw(self.start(place).cast(), self.bytes / size_of::<T>()) }
     }
 }

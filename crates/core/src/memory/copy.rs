@@ -91,7 +91,8 @@ impl<T: Pod> Strided<'_, T> {
         if starts.is_empty() {
             return;
         }
-        let innermost = |order: &Dims| order[order.len() - 1];
+        let shape = starts.shape;
+        let innermost = |order: &Dims| *order.iter().rfind(|&&axis| shape[axis] > 1).unwrap_or(&order[0]);
         let mut take = |axis: usize| CopyLoop {
             len: std::mem::replace(&mut starts.shape[axis], 1),
             from: source.strides[axis],

@@ -62,6 +62,11 @@ impl Subgroup {
         Self { size: 1, me: 0, first: rank, step: 1 }
     }
 
+    /// All of so many ranks.
+    pub fn all(size: usize, me: usize) -> Self {
+        Self { size, me, first: 0, step: 1 }
+    }
+
     pub fn rank(&self, place: usize) -> usize {
         self.first + place * self.step
     }

@@ -54,6 +54,11 @@ impl CellGrid {
         first + rows.start..first + rows.end
     }
 
+    /// Whether a chunk's cells, one after another, are its row of the output.
+    pub fn needs_no_transposing(&self) -> bool {
+        self.chunks.height == 1 && self.depth() * self.height == self.rows.len
+    }
+
     /// Entries of the matrix that a cell has room for.
     pub fn cell_len(&self) -> usize {
         self.height * self.chunks.height

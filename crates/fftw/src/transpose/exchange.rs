@@ -1,11 +1,16 @@
 //! The first half of a transpose, as a client of the pipeline: rounds travel while the next band is transformed.
+//!
+//! Within one node, a rank packs into its window and its peers take their cells from there. Their first signal says that
+//! they have packed, and their second that they have taken.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
+use vastfft_core::exchange::OpenWindow;
 use vastfft_core::exchange::pipeline::{self, Channel, Client, MessagePair};
 use vastfft_core::machine::Machine;
-use vastfft_core::memory::Stores;
-use vastfft_core::plan::MOST_OPEN_STEPS;
+use vastfft_core::memory::StoreRace;
+use vastfft_core::plan::{MOST_OPEN_STEPS, Subgroup};
 
 use super::cells::CellGrid;
 use super::store::{CellStore, Matrix};
@@ -23,7 +28,7 @@ pub struct RoundSizes {
     chunks: usize,
     /// The room for a message, in bytes.
     pub message: usize,
-    /// The pairings of ranks that one round covers. In pairing s, rank r meets rank s − r.
+    /// The pairings of ranks that one round covers.
     pub pairings: usize,
 }
 
@@ -32,16 +37,13 @@ impl RoundSizes {
         let cell = grid.cell_len() * entry;
         let chunks = (machine.core_cache / cell).clamp(1, columns.block.div_ceil(grid.chunks.height));
         let message = chunks * cell;
-        Self {
-            chunks,
-            message,
-            pairings: (machine.shared_cache / message).clamp(1, MOST_OPEN_STEPS.min(machine.ranks)),
-        }
+        let pairings = (machine.shared_cache / message).clamp(1, MOST_OPEN_STEPS.min(machine.ranks));
+        Self { chunks, message, pairings }
     }
 
-    /// Each slot has a message for each pairing, each way. That of a rank with itself is never touched.
-    pub fn buffer_bytes(&self) -> usize {
-        SLOTS * 2 * self.pairings * self.message
+    /// The room for all open rounds' messages, one way. That of a rank to itself is never touched.
+    pub fn bytes_one_way(&self) -> usize {
+        SLOTS * self.pairings * self.message
     }
 }
 
@@ -49,6 +51,15 @@ pub struct BandRound {
     band: usize,
     chunks: Range<usize>,
     pairings: Range<usize>,
+    /// The pipeline offers whichever slot is free, but in a window the peers must know which.
+    slot: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Staging<'a> {
+    Window(OpenWindow<'a>),
+    /// A buffer with a half for what leaves, and one for what arrives.
+    Messages(*mut u8),
 }
 
 pub struct BandExchange<'a> {
@@ -60,14 +71,16 @@ pub struct BandExchange<'a> {
     pub head: &'a mut Sweep,
     pub input: Matrix,
     pub band: Matrix,
-    pub buffer: *mut u8,
+    pub staging: Staging<'a>,
+    pub race: RefCell<StoreRace>,
 }
 
 /// What one rank has for another in a round.
 struct Delivery {
     rows: usize,
-    /// Among the receiver's.
-    columns: Range<usize>,
+    /// Where it lies in the sender's band, and on its way.
+    in_band: Matrix,
+    staged: Matrix,
 }
 
 impl BandExchange<'_> {
@@ -79,34 +92,37 @@ impl BandExchange<'_> {
         let (team, grid) = (self.team, self.cells.grid);
         let pieces = Bands { rows: self.columns.block.div_ceil(grid.chunks.height), height: self.sizes.chunks };
         let pairings = Bands { rows: team.comm.size(), height: self.sizes.pairings };
-        let rounds_of = move |band: usize| {
-            (0..pairings.count() * pieces.count()).map(move |number| BandRound {
-                band,
-                chunks: pieces.range(number % pieces.count()),
-                pairings: pairings.range(number / pieces.count()),
-            })
-        };
-        pipeline::run(&team.comm, None, &mut self, (0..grid.bands_of(0).count()).flat_map(rounds_of), SLOTS);
+        let per_band = pairings.count() * pieces.count();
+        let rounds = (0..grid.bands_of(0).count() * per_band).map(|number| BandRound {
+            band: number / per_band,
+            chunks: pieces.range(number % pieces.count()),
+            pairings: pairings.range(number % per_band / pieces.count()),
+            slot: number % SLOTS,
+        });
+        pipeline::run(&team.comm, None, &mut self, rounds, SLOTS);
     }
 
-    /// The ranks that this one meets in a round, each with its number there.
+    /// The other ranks that this one meets in a round, each with the number of their pairing there.
     fn peers(&self, round: &BandRound) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let (rank, ranks) = (self.team.comm.rank(), self.team.comm.size());
-        round.pairings.clone().map(move |pairing| (pairing + ranks - rank) % ranks).enumerate()
+        let group = self.team.group();
+        round.pairings.clone().map(move |it| group.partner(it)).enumerate().filter(move |&(_, peer)| peer != group.me)
     }
 
-    fn delivery(&self, round: &BandRound, from: usize, to: usize) -> Option<Delivery> {
-        let (grid, held) = (self.cells.grid, self.columns.range(to).len());
-        let column = |chunk: usize| (chunk * grid.chunks.height).min(held);
-        let (rows, columns) =
-            (grid.bands_of(from).range(round.band).len(), column(round.chunks.start)..column(round.chunks.end));
-        (rows > 0 && !columns.is_empty()).then_some(Delivery { rows, columns })
-    }
-
-    fn staged(&self, slot: usize, is_incoming: bool, number: usize, delivery: &Delivery) -> Matrix {
-        let room = (2 * slot + usize::from(is_incoming)) * self.sizes.pairings + number;
-        let start = self.buffer.wrapping_add(room * self.sizes.message);
-        Matrix { start, pitch: delivery.columns.len() * self.cells.entry }
+    fn delivery(&self, round: &BandRound, number: usize, from: usize, to: usize) -> Option<Delivery> {
+        let (CellStore { grid, entry, .. }, sizes, held) = (self.cells, self.sizes, self.columns.range(to));
+        let [first, end] = [round.chunks.start, round.chunks.end].map(|it| (it * grid.chunks.height).min(held.len()));
+        let buffer = match self.staging {
+            Staging::Window(window) => window.start(from),
+            Staging::Messages(buffer) if from == self.team.group().me => buffer,
+            Staging::Messages(buffer) => buffer.wrapping_add(sizes.bytes_one_way()),
+        };
+        let start = buffer.wrapping_add((round.slot * sizes.pairings + number) * sizes.message);
+        let rows = grid.bands_of(from).range(round.band).len();
+        (rows > 0 && end > first).then_some(Delivery {
+            rows,
+            in_band: self.band.at(0, (held.start + first) * entry),
+            staged: Matrix { start, pitch: (end - first) * entry },
+        })
     }
 
     /// # Safety
@@ -117,54 +133,74 @@ impl BandExchange<'_> {
         // SAFETY: the caller's promise.
         unsafe { self.cells.put(grid.level(from, round.band), chunks, values) };
     }
+
+    /// Once all of a round has arrived.
+    fn put_arrivals(&self, round: &BandRound) {
+        for (number, peer) in self.peers(round) {
+            if let Some(delivery) = self.delivery(round, number, peer, self.team.group().me) {
+                // SAFETY: this rank has read its own band of that number, so the places of these cells are free.
+                unsafe { self.put(round, peer, delivery.staged) };
+            }
+        }
+    }
+
+    fn post(&self, round: &BandRound, channel: &Channel<'_>) {
+        if self.relays() {
+            return channel.signal(self.team.group(), self.peers(round).map(|(_, peer)| peer));
+        }
+        let message = |number: usize, from: usize, to: usize| {
+            let Delivery { rows, staged, .. } = self.delivery(round, number, from, to)?;
+            // SAFETY: each message has a room of its own in the round's slot, which is left alone until it is unpacked.
+            Some(unsafe { std::slice::from_raw_parts_mut(staged.start, rows * staged.pitch) })
+        };
+        let rank = self.team.group().me;
+        let steps = self.peers(round).map(|(number, peer)| MessagePair {
+            send: message(number, rank, peer).map(|bytes| (peer, &*bytes)),
+            receive: message(number, peer, rank).map(|bytes| (peer, bytes)),
+        });
+        // SAFETY: as above.
+        unsafe { channel.post(steps) };
+    }
 }
 
 impl Client for BandExchange<'_> {
     type Round = BandRound;
 
-    fn pack(&mut self, round: &BandRound, slot: usize, channel: &Channel<'_>) {
-        let rank = self.team.comm.rank();
+    fn relays(&self) -> bool {
+        matches!(self.staging, Staging::Window(_))
+    }
+
+    fn pack(&mut self, round: &BandRound, _: usize, channel: &Channel<'_>) {
+        let Subgroup { me, size, .. } = self.team.group();
         if round.chunks.start == 0 && round.pairings.start == 0 {
             let source = self.input.at(self.head.bands.range(round.band).start, 0).start;
             // SAFETY: no cell has arrived in this band's rows, and the last band has been packed.
             unsafe { self.head.run_band(round.band, [source, self.band.start]) };
         }
-        let in_band = |to: usize, delivery: &Delivery| {
-            self.band.at(0, (self.columns.range(to).start + delivery.columns.start) * self.cells.entry)
-        };
-        let step = |(number, peer): (usize, usize)| {
-            // SAFETY: each message has a room of its own in this round's slot, which is left alone until it is unpacked.
-            unsafe {
-                let bytes =
-                    |staged: Matrix, rows: usize| std::slice::from_raw_parts_mut(staged.start, rows * staged.pitch);
-                let send = self.delivery(round, rank, peer).map(|delivery| {
-                    let staged = self.staged(slot, false, number, &delivery);
-                    in_band(peer, &delivery).copy_to(&staged, delivery.rows, staged.pitch, Stores::Cached);
-                    (peer, &*bytes(staged, delivery.rows))
-                });
-                let receive = self.delivery(round, peer, rank);
-                let receive = receive.map(|it| (peer, bytes(self.staged(slot, true, number, &it), it.rows)));
-                MessagePair { send, receive }
+        self.race.borrow_mut().run(|stores| {
+            for delivery in self.peers(round).filter_map(|(number, peer)| self.delivery(round, number, me, peer)) {
+                // SAFETY: the round that last had this slot has ended.
+                unsafe { delivery.in_band.copy_to(&delivery.staged, delivery.rows, delivery.staged.pitch, stores) };
             }
-        };
-        // SAFETY: as above. The band has been read, so the places of its cells are free.
-        unsafe {
-            channel.post(self.peers(round).filter(|&(_, peer)| peer != rank).map(step));
-            let meets_itself = self.peers(round).any(|(_, peer)| peer == rank);
-            if meets_itself && let Some(delivery) = self.delivery(round, rank, rank) {
-                self.put(round, rank, in_band(rank, &delivery));
-            }
+            stores.settle();
+        });
+        self.post(round, channel);
+        let meets_itself = round.pairings.contains(&(2 * me % size));
+        if meets_itself && let Some(delivery) = self.delivery(round, 0, me, me) {
+            // SAFETY: the band has been read, so the places of its cells are free.
+            unsafe { self.put(round, me, delivery.in_band) };
         }
         channel.poll();
     }
 
-    fn unpack(&mut self, round: &BandRound, slot: usize, _: &Channel<'_>) {
-        let rank = self.team.comm.rank();
-        for (number, peer) in self.peers(round).filter(|&(_, peer)| peer != rank) {
-            if let Some(delivery) = self.delivery(round, peer, rank) {
-                // SAFETY: the message has arrived, and this rank has read its band of that number.
-                unsafe { self.put(round, peer, self.staged(slot, true, number, &delivery)) };
-            }
+    fn relay(&mut self, round: &BandRound, _: usize, channel: &Channel<'_>) {
+        self.put_arrivals(round);
+        self.post(round, channel);
+    }
+
+    fn unpack(&mut self, round: &BandRound, _: usize, _: &Channel<'_>) {
+        if !self.relays() {
+            self.put_arrivals(round);
         }
     }
 }

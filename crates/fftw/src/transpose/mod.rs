@@ -14,12 +14,13 @@ mod exchange;
 mod store;
 
 use vastfft_core::error::Result;
-use vastfft_core::machine::Machine;
-use vastfft_core::memory::{Buffer, Stores};
+use vastfft_core::exchange::Window;
+use vastfft_core::machine::{ExchangeMethod, Machine};
+use vastfft_core::memory::{Buffer, StoreRace, Stores};
 use vastfft_core::program::Core;
 
 use self::cells::{CellGrid, MOST_CELLS, Placement};
-use self::exchange::{BandExchange, RoundSizes};
+use self::exchange::{BandExchange, RoundSizes, Staging};
 use self::store::{CellStore, Matrix};
 use crate::axis::{FftwAxis, values_in};
 use crate::layout::Slabs;
@@ -43,6 +44,8 @@ pub struct DenseTranspose {
     /// Holds a band, and later a chunk. Their rows are this many bytes apart.
     buffer: Buffer<u8>,
     pitches: [usize; 2],
+    /// The messages' buffer is touched only if there is no window, or the ranks cannot share it.
+    window: Option<Window>,
     messages: Buffer<u8>,
     /// For the arrays that it was last prepared for, with whether they were the same.
     placement: Option<(bool, Placement)>,
@@ -56,6 +59,7 @@ impl DenseTranspose {
         let [height, width] = cell_shape(rows, columns, entry, machine);
         let grid = CellGrid { rows, height, chunks: Bands { rows: columns.range(rank).len(), height: width } };
         let sizes = RoundSizes::new(&grid, columns, entry, machine);
+        let is_in_node = machine.ranks > 1 && machine.nodes.count == 1 && machine.exchange == ExchangeMethod::Pairwise;
         team.comm.reserve(sizes.pairings, sizes.message);
 
         // The axes inside an entry are transformed first, unless one of them makes the values real.
@@ -72,7 +76,8 @@ impl DenseTranspose {
             head: Sweep::new(team, &[&[axes[1]], early].concat(), values, bands, [dense[0], pitches[0]])?,
             tail: Sweep::new(team, &[&[axes[0]], late].concat(), values, grid.chunks, [pitches[1], dense[1]])?,
             buffer: Buffer::zeroed((bands.range(0).len() * pitches[0]).max(grid.chunks.range(0).len() * pitches[1]))?,
-            messages: Buffer::zeroed(sizes.buffer_bytes())?,
+            window: is_in_node.then(|| Window::new(&team.comm, team.group(), sizes.bytes_one_way())),
+            messages: Buffer::zeroed(2 * sizes.bytes_one_way())?,
             placement: None,
             spare: Buffer::zeroed(0)?,
             team: team.clone(),
@@ -97,7 +102,8 @@ impl DenseTranspose {
             self.placement = Some((is_in_place, placement));
         }
         self.head.prepare([input, self.buffer.as_mut_ptr()])?;
-        self.tail.prepare([self.buffer.as_mut_ptr(), output])
+        let stays = !is_in_place && self.grid.needs_no_transposing();
+        self.tail.prepare([if stays { output } else { self.buffer.as_mut_ptr() }, output])
     }
 
     /// Collective.
@@ -115,15 +121,21 @@ impl DenseTranspose {
         let buffer = self.buffer.as_mut_ptr();
         let [band, chunk] = self.pitches.map(|pitch| Matrix { start: buffer, pitch });
         let input = Matrix { start: input, pitch: columns.len * entry };
-        let (head, buffer) = (&mut self.head, self.messages.as_mut_ptr());
+        let (head, race) = (&mut self.head, StoreRace::for_a_peer().into());
+        let window = self.window.as_mut().and_then(Window::open);
+        let staging = window.map_or(Staging::Messages(self.messages.as_mut_ptr()), Staging::Window);
         // SAFETY: the caller's promise, and the steps come in the placement's order.
         unsafe {
-            BandExchange { team, cells: &cells, columns, sizes, head, input, band, buffer }.run();
+            BandExchange { team, cells: &cells, columns, sizes, head, input, band, staging, race }.run();
             for number in 0..grid.chunks.count() {
-                cells.take(number, chunk);
-                cells.make_way(number);
                 let target = output.add(grid.chunks.range(number).start * grid.rows.len * entry);
-                self.tail.run_band(number, [chunk.start, target]);
+                if !is_in_place && grid.needs_no_transposing() {
+                    self.tail.run_band(number, [target, target]);
+                } else {
+                    cells.take(number, chunk);
+                    cells.make_way(number);
+                    self.tail.run_band(number, [chunk.start, target]);
+                }
             }
         }
     }
@@ -132,7 +144,7 @@ impl DenseTranspose {
 /// A band's height and a chunk's width. Each fills the threads' part of the cache, or more where that is needed for a
 /// cell of full size, or for messages worth sending.
 fn cell_shape(rows: Slabs, columns: Slabs, entry: usize, machine: &Machine) -> [usize; 2] {
-    let least = (LINES_IN_CELL * machine.vector_bytes).div_ceil(entry);
+    let least = (LINES_IN_CELL * machine.vector_bytes / entry).max(1);
     // A power of two fills the lanes of kernels that take a line in each.
     let side = 1 << (least.next_power_of_two().ilog2() / 2);
     let for_cache = |len: usize| machine.threads * (machine.core_cache / 2 / (len * entry)).max(1);
