@@ -113,6 +113,7 @@ def habits(shell, tmp_path_factory):
         ("both_kinds_of_plan_are_described", 2),
         ("bad_problems_get_null_plans", 2),
         ("eighteen_axes", 2),
+        ("long_lines", 3),
     ],
 )
 def test_a_programs_habit_is_served(launch, habits, habit, ranks):

@@ -164,6 +164,31 @@ static void eighteen_axes(void) {
   for (long i = 0; i < count << 17; i++) CHECK(z[i][0] == 1 - 2 * __builtin_parityl((start << 17) + i));
 }
 
+/* Lines too long for a cache, along either axis. A round trip multiplies by the number of values. */
+static void long_lines(void) {
+  for (int number = 0; number < 8; number++) {
+    int is_r2r = number & 1, axis = number >> 1 & 1, is_transposed = number >> 2;
+    ptrdiff_t n[] = {2, 2}, stored[2], count, start, howmany = 2;
+    n[axis] = 270000;
+    stored[0] = n[0], stored[1] = is_r2r ? n[1] : n[1] / 2 + 1;
+    ptrdiff_t row = (is_r2r ? 1 : 2) * stored[1] * howmany;
+    fftw_complex *z = fftw_alloc_complex(fftw_mpi_local_size_many(2, stored, howmany, 0, WORLD, &count, &start));
+    double *x = (double *)z;
+    for (ptrdiff_t i = 0; i < count * row; i++) x[i] = i % 13;
+    for (int is_back = 0; is_back < 2; is_back++) {
+      unsigned flags = !is_transposed ? 0 : is_back ? FFTW_MPI_TRANSPOSED_IN : FFTW_MPI_TRANSPOSED_OUT;
+      fftw_r2r_kind kind = is_back ? FFTW_HC2R : FFTW_R2HC, kinds[] = {kind, kind};
+      fftw_plan made = is_r2r    ? fftw_mpi_plan_many_r2r(2, n, howmany, 0, 0, x, x, WORLD, kinds, flags)
+                       : is_back ? fftw_mpi_plan_many_dft_c2r(2, n, howmany, 0, 0, z, x, WORLD, flags)
+                                 : fftw_mpi_plan_many_dft_r2c(2, n, howmany, 0, 0, x, z, WORLD, flags);
+      fftw_execute(made);
+      fftw_destroy_plan(made);
+    }
+    for (ptrdiff_t i = 0; i < count * row; i++) CHECK(i % row >= n[1] * howmany || fabs(x[i] / 540000 - i % 13) < 1e-11);
+    fftw_free(z);
+  }
+}
+
 #define HABIT(name) {#name, name}
 static const struct {
   const char *name;
@@ -171,7 +196,8 @@ static const struct {
 } habits[] = {HABIT(a_plan_for_each_transform),   HABIT(a_plan_outlives_its_communicator),
               HABIT(two_threads_run_two_plans),   HABIT(both_kinds_of_plan_are_described),
               HABIT(bad_problems_get_null_plans), HABIT(a_null_plan_is_executed),
-              HABIT(wisdom_goes_round),           HABIT(eighteen_axes)};
+              HABIT(wisdom_goes_round),           HABIT(eighteen_axes),
+              HABIT(long_lines)};
 
 int main(int argc, char **argv) {
   int provided;

@@ -4,6 +4,7 @@ use num_complex::Complex64;
 use vastfft_core::error::Result;
 use vastfft_core::exec::{AnyPlan, Factors};
 use vastfft_core::geometry::{Dims, Domain, Region};
+use vastfft_core::machine::Machine;
 use vastfft_core::memory::Borrowed;
 use vastfft_core::plan::{BoxGrid, Boxes, Cuts, Direction, PlanRequest, Split, schedule};
 use vastfft_core::program::{Core, Program};
@@ -27,7 +28,9 @@ impl EngineStep {
     /// On this rank alone, on arrays in C order whose rows lie `pitches` bytes apart. At most one axis is folded.
     pub fn local(team: &Team, axes: &[FftwAxis], values: ValueType, pitches: [usize; 2]) -> Result<Self> {
         let (team, program) = (team.alone(), program(axes, values));
-        let plan = AnyPlan::new(&team.comm, &team.pool, &schedule(&program, &PlanRequest::new(team.machine))?)?;
+        // Only the complex values of a folded axis may need an array with the planner's strides.
+        let request = PlanRequest { in_place: folded(axes).is_some(), ..PlanRequest::new(team.machine) };
+        let plan = AnyPlan::new(&team.comm, &team.pool, &schedule(&program, &request)?)?;
         let strides = [(0, Core::RealToHalf), (1, Core::HalfToReal)].map(|(end, real_here)| {
             let mut strides = packed_strides(axes.iter().map(FftwAxis::stored), values);
             if let Some(real) = axes.iter().position(|axis| axis.is(real_here)) {
@@ -81,7 +84,9 @@ impl EngineStep {
     ) -> Result<Self> {
         let (program, ranks) = (program(axes, values), team.comm.size());
         let splits = |axis: usize| vec![Split { axis, parts: ranks }];
-        let request = PlanRequest { splits: Some(splits(0)), ..PlanRequest::new(team.machine) };
+        // Rounds of half the usual size are as quick, and out of place FFTW has no buffers to compare with.
+        let machine = Machine { core_cache: team.machine.core_cache / 2, ..team.machine };
+        let request = PlanRequest { splits: Some(splits(0)), ..PlanRequest::new(machine) };
         let mut plan = AnyPlan::new(&team.comm, &team.pool, &schedule(&program, &request)?)?;
         // Idle ranks have a place in the grid, so that both ends lie on the same one, and all ranks share the work.
         plan.set_boxes(ends.map(|(axis, slabs)| {
