@@ -6,28 +6,21 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
 from runner import ROOT, Bench
-from transforms import MAIN, OUTRUN, PEERS, REPS
+from transforms import HUGE_PAGES, MAIN, MODES, OUTRUN, built, fftw_program
 
-MODES = ["outofplace", "inplace"]
 TUPLES = [(128, 3, "c2c"), (128, 3, "r2c"), (96, 9, "c2c"), (96, 9, "r2c")]
 
 # By whether the stand-in is preloaded, and by mode: the report of the median turn.
 Reports = dict[tuple[bool, str], Any]
 
 
-def built(bench: Bench, name: str, is_single: bool = False) -> tuple[Path, Path]:
-    """The program, and the file of FFTW's wisdom that it shares with the other benchmarks."""
-    library, flags = ("fftw3f", ["-DSINGLE"]) if is_single else ("fftw3", [])
-    program, source = bench.kept / f"{name}-{library}", PEERS / f"{name}.c"
-    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
-        libraries = [f"-l{library}_mpi", f"-l{library}", "-lm"]
-        subprocess.run(["mpicc", "-O2", *flags, source, "-o", program, *libraries], check=True)
-    return program, bench.kept / f"{library}.wisdom"
+def many(bench: Bench, n: int, howmany: int, kind: str, plans: str, mode: str) -> list[object]:
+    program = built(bench, "fftw_many", "fftw_many.c", ["-lfftw3_mpi", "-lfftw3"])
+    return [program, n, howmany, kind, mode, plans, f"{program}.wisdom"]
 
 
 def launch(bench: Bench, is_ours: bool, *argv: object) -> list[str]:
@@ -39,10 +32,10 @@ def launch(bench: Bench, is_ours: bool, *argv: object) -> list[str]:
 
 def in_turns(bench: Bench, name: str, argv: Callable[[str], list[object]]) -> Reports:
     def turn(is_ours: bool, mode: str) -> Any:
-        report = bench.json(launch(bench, is_ours, *argv(mode)))
+        report = bench.json(launch(bench, is_ours, *argv(mode)), **HUGE_PAGES)
         # Planning by measurement has a higher peak than a run from wisdom.
         if report.get("plan_seconds", 0) > 0.5 and not is_ours:
-            report = bench.json(launch(bench, is_ours, *argv(mode)))
+            report = bench.json(launch(bench, is_ours, *argv(mode)), **HUGE_PAGES)
         if not report.get("error", 0) < 1e-11:
             sys.exit(f"error: {name} came out wrong, by {report['error']:.1e}")
         print(f"  {name}, {'vastfft' if is_ours else 'FFTW'}, {mode}: {seconds(report):.4f} s", file=sys.stderr)
@@ -67,16 +60,11 @@ def speed_ups(reports: Reports) -> list[float]:
 
 
 def large_cases(bench: Bench) -> None:
-    def arguments(shape: str, kind: str, layout: str, is_single: bool, mode: str) -> list[object]:
-        program, wisdom = built(bench, "fftw_mpi", is_single)
-        return [program, shape, kind, layout, mode, REPS, wisdom]
-
     rows: list[list[str]] = []
     for layout in ["transposed", "natural"]:
         ratios = []
         for case in [case for case in MAIN if not bench.cases or case.shape in bench.cases]:
-            kind = "c2c" if case.dtype.startswith("complex") else "r2c"
-            reports = in_turns(bench, f"{case}, {layout}", partial(arguments, case.shape, kind, layout, case.is_single))
+            reports = in_turns(bench, f"{case}, {layout}", partial(fftw_program, bench, case, layout))
             ratios.append(speed_ups(reports))
             peaks = [[reports[is_ours, mode]["peak_rss_bytes"] / 2**20 for is_ours in (True, False)] for mode in MODES]
             memory = [f"{ours:.0f} and {theirs:.0f}" for ours, theirs in peaks]
@@ -89,13 +77,8 @@ def large_cases(bench: Bench) -> None:
 
 
 def tuples(bench: Bench) -> None:
-    program, wisdom = built(bench, "fftw_many")
-
-    def arguments(n: int, howmany: int, kind: str, mode: str) -> list[object]:
-        return [program, n, howmany, kind, mode, "kept", wisdom]
-
     names = {f"{n}x{n}x{n} {kind}, `howmany` {howmany}": (n, howmany, kind) for n, howmany, kind in TUPLES}
-    ratios = {name: speed_ups(in_turns(bench, name, partial(arguments, *case))) for name, case in names.items()}
+    ratios = {name: speed_ups(in_turns(bench, name, partial(many, bench, *case, "kept"))) for name, case in names.items()}
     rows = [[name, *(f"{ratio:.2f}" for ratio in found)] for name, found in ratios.items()]
     bench.table("fftw-many", ["Times as fast as FFTW", "Out of place", "In place"], rows)
 
@@ -121,10 +104,9 @@ def compared(first: float, second: float) -> list[str]:
 
 
 def programs(bench: Bench) -> None:
-    program, wisdom = built(bench, "fftw_many")
     rows = []
     for kind, mode, where in [("c2c", "inplace", "in place"), ("r2c", "outofplace", "out of place")]:
-        report = bench.json(launch(bench, True, program, 256, 1, kind, mode, "fresh", wisdom))
+        report = bench.json(launch(bench, True, *many(bench, 256, 1, kind, "fresh", mode)))
         name = f"256x256x256 {kind} {where}: planned, run and destroyed, and only run"
         rows.append([name, *compared(report["fresh_seconds"], seconds(report))])
     rows += [mpb(bench, name) for name in ["mpb-mpi", "mpbi-mpi"]]

@@ -114,11 +114,14 @@ def built(bench: Bench, name: str, source: str, flags: Sequence[str]) -> Path:
     return program
 
 
-def fftw(bench: Bench, case: Case, layout: str, mode: str) -> Any:
+def fftw_program(bench: Bench, case: Case, layout: str, mode: str) -> list[object]:
     name, flags = ("fftw3f", ["-DSINGLE"]) if case.is_single else ("fftw3", [])
     program = built(bench, name, "fftw_mpi.c", [*flags, f"-l{name}_mpi", f"-l{name}"])
-    argv = [program, case.shape, "c2c" if case.is_complex else "r2c", layout, mode, case.reps, f"{program}.wisdom"]
-    return bench.json(bench.launch(2, *argv), **HUGE_PAGES)
+    return [program, case.shape, "c2c" if case.is_complex else "r2c", layout, mode, case.reps, f"{program}.wisdom"]
+
+
+def fftw(bench: Bench, case: Case, layout: str, mode: str) -> Any:
+    return bench.json(bench.launch(2, *fftw_program(bench, case, layout, mode)), **HUGE_PAGES)
 
 
 def mkl(bench: Bench, case: Case, mode: str) -> Any:

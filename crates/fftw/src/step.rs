@@ -28,8 +28,9 @@ impl EngineStep {
     /// On this rank alone, on arrays in C order whose rows lie `pitches` bytes apart. At most one axis is folded.
     pub fn local(team: &Team, axes: &[FftwAxis], values: ValueType, pitches: [usize; 2]) -> Result<Self> {
         let (team, program) = (team.alone(), program(axes, values));
-        // Only the complex values of a folded axis may need an array with the planner's strides.
-        let request = PlanRequest { in_place: folded(axes).is_some(), ..PlanRequest::new(team.machine) };
+        // A line that is too long for a kernel is transformed in an array with the planner's strides.
+        let in_place = axes.iter().any(|it| it.kind != AxisKind::Untouched && it.len > team.machine.longest_line);
+        let request = PlanRequest { in_place, ..PlanRequest::new(team.machine) };
         let plan = AnyPlan::new(&team.comm, &team.pool, &schedule(&program, &request)?)?;
         let strides = [(0, Core::RealToHalf), (1, Core::HalfToReal)].map(|(end, real_here)| {
             let mut strides = packed_strides(axes.iter().map(FftwAxis::stored), values);
