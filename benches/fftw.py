@@ -78,18 +78,20 @@ def large_cases(bench: Bench) -> None:
 
 def tuples(bench: Bench) -> None:
     names = {f"{n}x{n}x{n} {kind}, `howmany` {howmany}": (n, howmany, kind) for n, howmany, kind in TUPLES}
-    ratios = {name: speed_ups(in_turns(bench, name, partial(many, bench, *case, "kept"))) for name, case in names.items()}
+    ratios = {
+        name: speed_ups(in_turns(bench, name, partial(many, bench, *case, "kept"))) for name, case in names.items()
+    }
     rows = [[name, *(f"{ratio:.2f}" for ratio in found)] for name, found in ratios.items()]
     bench.table("fftw-many", ["Times as fast as FFTW", "Out of place", "In place"], rows)
 
 
 def mpb(bench: Bench, program: str) -> list[str]:
     crystal, bands = bench.kept / "diamond.ctl", []
-    crystal.write_text((ROOT / "tests/fftw/diamond.ctl").read_text().replace("resolution 16", "resolution 32"))
+    crystal.write_text((ROOT / "tests/fftw/diamond.ctl").read_text().replace("resolution 16", "resolution 48"))
 
     def run(is_ours: bool) -> float:
         began = time.perf_counter()
-        said = subprocess.check_output(launch(bench, is_ours, program, crystal), text=True)
+        said = subprocess.check_output(launch(bench, is_ours, program, crystal), text=True, cwd=bench.kept)
         bands.append([float(word) for word in re.findall(r"^freqs:, 1, (.*)", said, re.MULTILINE)[0].split(",")])
         if max(abs(new - first) for new, first in zip(bands[-1], bands[0], strict=True)) > 1e-5:
             sys.exit(f"error: {program} found the bands {bands[-1]}, and before {bands[0]}")

@@ -22,7 +22,8 @@ static fftw_complex *spectrum;
 static fftw_plan plan(int sign) {
   unsigned flags = FFTW_DESTROY_INPUT | (sign == FFTW_FORWARD ? FFTW_MPI_TRANSPOSED_OUT : FFTW_MPI_TRANSPOSED_IN);
   fftw_complex *ends[] = {(fftw_complex *)signal, spectrum};
-  if (!is_real) return fftw_mpi_plan_many_dft(3, shape, howmany, 0, 0, ends[sign > 0], ends[sign < 0], WORLD, sign, flags);
+  if (!is_real)
+    return fftw_mpi_plan_many_dft(3, shape, howmany, 0, 0, ends[sign > 0], ends[sign < 0], WORLD, sign, flags);
   if (sign == FFTW_FORWARD) return fftw_mpi_plan_many_dft_r2c(3, shape, howmany, 0, 0, signal, spectrum, WORLD, flags);
   return fftw_mpi_plan_many_dft_c2r(3, shape, howmany, 0, 0, spectrum, signal, WORLD, flags);
 }

@@ -184,7 +184,8 @@ static void long_lines(void) {
       fftw_execute(made);
       fftw_destroy_plan(made);
     }
-    for (ptrdiff_t i = 0; i < count * row; i++) CHECK(i % row >= n[1] * howmany || fabs(x[i] / 540000 - i % 13) < 1e-11);
+    for (ptrdiff_t i = 0; i < count * row; i++)
+      CHECK(i % row >= n[1] * howmany || fabs(x[i] / 540000 - i % 13) < 1e-11);
     fftw_free(z);
   }
 }

@@ -6,8 +6,8 @@
  *
  *   the problem | each rank's layout | null, or: error, checksum, guards intact, input kept
  *
- * Build with -DSINGLE for single precision. With DARING set, there are also problems that FFTW gets wrong or crashes on:
- * axes of length 1, r2r in 1D, two block sizes on one axis, and MPI plans given to the serial fftw_execute_dft.
+ * Build with -DSINGLE for single precision. With DARING set, there are also problems that FFTW gets wrong or crashes
+ * on: axes of length 1, r2r in 1D, two block sizes on one axis, and MPI plans given to the serial fftw_execute_dft.
  */
 #include <fftw3-mpi.h>
 #include <math.h>
@@ -117,7 +117,8 @@ static ptrdiff_t lay_out(const struct problem *p, int end, MPI_Comm comm, struct
 
   if (p->axes == 1) {
     axis = end;
-    room = many ? F(mpi_local_size_many_1d)(n[0], p->howmany, comm, p->sign, p->flags, count, start, count + 1, start + 1)
+    room = many ? F(mpi_local_size_many_1d)(n[0], p->howmany, comm, p->sign, p->flags, count, start, count + 1,
+                                            start + 1)
                 : F(mpi_local_size_1d)(n[0], comm, p->sign, p->flags, count, start, count + 1, start + 1);
   } else if (axis == 0 && block[1] == 0) {
     room = many         ? F(mpi_local_size_many)(p->axes, n, p->howmany, block[0], comm, count, start)
@@ -136,7 +137,9 @@ static ptrdiff_t lay_out(const struct problem *p, int end, MPI_Comm comm, struct
   return room;
 }
 
-static ptrdiff_t reals(const struct side *s) { return s->count * (s->splits_columns ? s->rows : s->columns) * s->entry; }
+static ptrdiff_t reals(const struct side *s) {
+  return s->count * (s->splits_columns ? s->rows : s->columns) * s->entry;
+}
 
 /* Where a rank's real lies in the whole array. */
 static ptrdiff_t global(const struct side *s, ptrdiff_t local) {
@@ -216,7 +219,7 @@ static int is_filler(const real *values, ptrdiff_t count) {
   return count == 0;
 }
 
-/* Runs a problem, and adds to the sums: squared error, squared size, checksum, and ranks whose guards or input broke. */
+/* Runs a problem, and adds to the sums: squared error, squared size, checksum, broken guards and changed inputs. */
 static int run(const struct problem *p, const struct side sides[2], ptrdiff_t room, MPI_Comm comm, double sums[5]) {
   /* Four arrays with guards between them: two to plan with, and two more to execute on. */
   ptrdiff_t pitch = (room + 2 * GUARD) / GUARD * GUARD, whole = sides->rows * sides->columns * sides->entry;

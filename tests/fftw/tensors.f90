@@ -30,7 +30,8 @@ program tensors
   call fftwf_mpi_gather_wisdom(comm)
 
   do concurrent (t = 1:nine, x = 1:nx, y = 1:ny, z = 1:zs)
-    field(t, x, y, z) = real(t) * cos(turn * (real(x - 1) / nx + real(3 * (y - 1)) / ny + real(2 * (first_z + z - 1)) / nz))
+    field(t, x, y, z) = real(t) &
+      * cos(turn * (real(x - 1) / nx + real(3 * (y - 1)) / ny + real(2 * (first_z + z - 1)) / nz))
   end do
   allocate (start, source=field(:, :nx, :, :))
   call fftwf_mpi_execute_dft_r2c(forward, field, spectrum)
@@ -38,7 +39,8 @@ program tensors
     do z = 1, nz
       do x = 1, half
         do t = 1, nine
-          if (abs(spectrum(t, x, z, y) - merge(175 * real(t), 0.0, all([x, first_y + y, z] == [2, 4, 3]))) > 0.01) error stop 1
+          if (abs(spectrum(t, x, z, y) - merge(175 * real(t), 0.0, all([x, first_y + y, z] == [2, 4, 3]))) > 0.01) &
+            error stop 1
         end do
       end do
     end do

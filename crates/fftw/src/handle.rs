@@ -84,7 +84,9 @@ impl PlanHandle {
                 return std::ptr::null_mut();
             }
         };
-        starts.into_iter().zip(problem.bytes(comm.rank())).for_each(|(start, bytes)| advise_huge_pages(start, bytes));
+        // A plan that is only ever given new arrays may have none.
+        let arrays = starts.into_iter().zip(problem.bytes(comm.rank())).filter(|(start, _)| !start.is_null());
+        arrays.for_each(|(start, bytes)| advise_huge_pages(start, bytes));
         let handle = Self {
             mark: &raw const MARK,
             plan: RefCell::new(plan),
@@ -125,7 +127,7 @@ impl PlanHandle {
         or_abort(unsafe { self.plan.borrow_mut().run(starts) });
     }
 
-    /// Counts one more owner of a plan, or one less. The last frees it.
+    /// Counts one more owner of a plan.
     ///
     /// # Safety
     /// The plan is ours and live.
@@ -134,6 +136,8 @@ impl PlanHandle {
         unsafe { Rc::increment_strong_count(plan.cast::<Self>()) }
     }
 
+    /// Counts one less. The last frees it.
+    ///
     /// # Safety
     /// As [`retain`](Self::retain).
     pub unsafe fn release(plan: *mut c_void) {

@@ -1,5 +1,5 @@
-//! A problem as a few steps on the caller's arrays. None needs more of an array than its input or its output fills,
-//! and none writes to an input that is not the output.
+//! A problem as a few steps on the caller's arrays. None needs more of an array than the larger of input and output
+//! fills, and none writes to an input that is not the output.
 
 use vastfft_core::error::Result;
 use vastfft_core::program::Core;
@@ -31,7 +31,7 @@ impl FftwPlan {
             Movement::None => natural_steps(team, problem)?,
             Movement::Transpose => vec![PlanStep::Transpose(Box::new(DenseTranspose::new(team, problem)?))],
             Movement::Resplit(is_by_columns) => {
-                let step = EngineStep::resplit(team, values_in(&axes[2..]), values, slabs, is_by_columns)?;
+                let step = EngineStep::resplit(team, values_in(&axes[2..]), values.precision, slabs, is_by_columns)?;
                 vec![PlanStep::Distributed(Box::new(step))]
             }
         }))

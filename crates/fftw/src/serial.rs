@@ -48,7 +48,8 @@ macro_rules! call_fftw {
         static FOUND: [std::sync::atomic::AtomicPtr<std::ffi::c_void>; 2] =
             [const { std::sync::atomic::AtomicPtr::new(std::ptr::null_mut()) }; 2];
         $crate::serial::find_once(&FOUND[$precision as usize], $precision, $name).map(|address| {
-            std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($type),*) $(-> $result)?>(address)($($argument),*)
+            type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+            std::mem::transmute::<*mut std::ffi::c_void, Function>(address)($($argument),*)
         })
     }};
 }

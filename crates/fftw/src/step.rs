@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 use vastfft_core::error::Result;
 use vastfft_core::exec::{AnyPlan, Factors};
-use vastfft_core::geometry::{Dims, Domain, Region};
+use vastfft_core::geometry::{Dims, Domain, Precision, Region};
 use vastfft_core::machine::Machine;
 use vastfft_core::memory::Borrowed;
 use vastfft_core::plan::{BoxGrid, Boxes, Cuts, Direction, PlanRequest, Split, schedule};
@@ -56,24 +56,29 @@ impl EngineStep {
         Self::distributed(team, &axes, values, slabs.map(|slabs| (0, slabs)), [strides.clone(), strides])
     }
 
-    /// From slabs of a matrix's rows to slabs of its columns. Each entry has `inner` values.
+    /// From slabs of a matrix's rows to slabs of its columns. Each entry has `reals` numbers.
     pub fn resplit(
         team: &Team,
-        inner: usize,
-        values: ValueType,
-        [rows, columns]: [Slabs; 2],
+        reals: usize,
+        precision: Precision,
+        slabs: [Slabs; 2],
         is_by_columns: [bool; 2],
     ) -> Result<Self> {
-        let rank = team.comm.rank();
-        let shapes = [[rows.range(rank).len(), columns.len], [rows.len, columns.range(rank).len()]];
+        // Pairs are copied faster as complex values.
+        let domain = if reals.is_multiple_of(2) { Domain::Complex } else { Domain::Real };
+        let (values, inner) = (ValueType { domain, precision }, reals / domain.width());
+        // Messages are in C order. With the axes numbered as the input nests them, packing need not transpose.
+        let split_axes = if is_by_columns[0] { [1, 0] } else { [0, 1] };
+        let whole = [slabs[split_axes[0]].len, slabs[split_axes[1]].len, inner];
         let strides = [0, 1].map(|end| {
-            let order = if is_by_columns[end] { [1, 0, 2] } else { [0, 1, 2] };
-            let shape = [shapes[end][0], shapes[end][1], inner];
+            let mut shape = whole;
+            shape[split_axes[end]] = slabs[end].range(team.comm.rank()).len();
+            let order = if is_by_columns[end] == is_by_columns[0] { [0, 1, 2] } else { [1, 0, 2] };
             let strides = packed_strides(order.into_iter().map(|axis| shape[axis]), values);
             order.map(|axis| strides[axis]).to_vec()
         });
-        let axes = [rows.len, columns.len, inner].map(FftwAxis::untouched);
-        Self::distributed(team, &axes, values, [(0, rows), (1, columns)], strides)
+        let ends = [0, 1].map(|end| (split_axes[end], slabs[end]));
+        Self::distributed(team, &whole.map(FftwAxis::untouched), values, ends, strides)
     }
 
     fn distributed(
@@ -111,8 +116,13 @@ impl EngineStep {
         let folded = self.folded;
         let factors = move |first: Dims, along: usize, factors: &mut [Complex64]| {
             let (axis, kind, len) = folded.expect("only a folded axis has a hook");
-            for (number, factor) in factors.iter_mut().enumerate() {
-                *factor = kind.factor(first[axis] + if along == axis { number } else { 0 }, len);
+            if along == axis {
+                factors
+                    .iter_mut()
+                    .zip(first[axis]..)
+                    .for_each(|(factor, frequency)| *factor = kind.factor(frequency, len));
+            } else {
+                factors.fill(kind.factor(first[axis], len));
             }
         };
         // SAFETY: the caller's promise.

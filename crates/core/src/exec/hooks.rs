@@ -33,9 +33,16 @@ impl<T: Real> Hooks<T> for Factors<'_> {
         block.for_each_row_mut(|first, row| {
             for (reals, start) in row.chunks_mut(BATCH * width).zip((first[dense]..).step_by(BATCH)) {
                 self.0(first.with(dense, start), dense, &mut factors[..reals.len() / width]);
-                for (value, factor) in reals.chunks_exact_mut(width).zip(&factors) {
-                    let product = Complex64::new(value[0].into(), value.get(1).map_or(0.0, |&im| im.into())) * factor;
-                    value.iter_mut().zip([product.re, product.im]).for_each(|(real, new)| *real = T::nearest(new));
+                if width == 1 {
+                    reals
+                        .iter_mut()
+                        .zip(&factors)
+                        .for_each(|(real, factor)| *real = T::nearest((*real).into() * factor.re));
+                    continue;
+                }
+                for ([re, im], factor) in reals.as_chunks_mut().0.iter_mut().zip(&factors) {
+                    let product = Complex64::new((*re).into(), (*im).into()) * factor;
+                    (*re, *im) = (T::nearest(product.re), T::nearest(product.im));
                 }
             }
         });

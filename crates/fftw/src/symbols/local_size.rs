@@ -103,7 +103,9 @@ export_with_fortran! {
         slabs(&[n0, n1], 1, [0, 0], comm, [[rows, first_row], [columns, first_column]])
     }
 
-    fn mpi_local_size_3d(n0: isize, n1: isize, n2: isize, comm: Communicator, rows: Answer, first_row: Answer) -> isize {
+    fn mpi_local_size_3d(
+        n0: isize, n1: isize, n2: isize, comm: Communicator, rows: Answer, first_row: Answer
+    ) -> isize {
         slabs(&[n0, n1, n2], 1, [0, 0], comm, [[rows, first_row], UNASKED])
     }
 

@@ -12,7 +12,8 @@ macro_rules! export {
         export!(@as "fftw_", Double, "", $name $arguments ($($result)?) $body);
         export!(@as "fftwf_", Single, "", $name $arguments ($($result)?) $body);
     )*};
-    (@as $prefix:literal, $precision:ident, $suffix:literal, $name:ident $arguments:tt ($($result:ty)?) $body:block) => {
+    (@as $prefix:literal, $precision:ident, $suffix:literal,
+        $name:ident $arguments:tt ($($result:ty)?) $body:block) => {
         #[allow(dead_code, unused_unsafe, clippy::too_many_arguments, reason = "the bodies differ in what they need")]
         const _: () = {
             const PRECISION: vastfft_core::geometry::Precision = vastfft_core::geometry::Precision::$precision;

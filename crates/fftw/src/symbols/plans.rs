@@ -11,7 +11,8 @@ use crate::serial::call_fftw;
 macro_rules! hand_on {
     ($($call:tt)*) => {
         call_fftw!(PRECISION, NAME, $($call)*).unwrap_or_else(|| {
-            or_abort(Err(Error::invalid(format!("`{NAME}` was given no MPI plan, and FFTW's own `{NAME}` is not loaded"))))
+            let message = format!("`{NAME}` was given no MPI plan, and FFTW's own `{NAME}` is not loaded");
+            or_abort(Err(Error::invalid(message)))
         })
     };
 }

@@ -1,7 +1,7 @@
 //! The first half of a transpose, as a client of the pipeline: rounds travel while the next band is transformed.
 //!
-//! Within one node, a rank packs into its window and its peers take their cells from there. Their first signal says that
-//! they have packed, and their second that they have taken.
+//! Within one node, a rank packs into its window and its peers take their cells from there. Their first signal says
+//! that they have packed, and their second that they have taken.
 
 use std::cell::RefCell;
 use std::ops::Range;

@@ -28,7 +28,7 @@ impl Matrix {
     }
 
     /// # Safety
-    /// Both have so many rows of so many bytes, which are apart and which nothing else uses. The caller settles the stores.
+    /// Both have so many rows of so many bytes, which are apart and used by nothing else. The stores are then settled.
     pub unsafe fn copy_to(&self, target: &Self, rows: usize, bytes: usize, stores: Stores) {
         for row in 0..rows {
             // SAFETY: the caller's promise. Entries are made of aligned words.
