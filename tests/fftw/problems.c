@@ -7,7 +7,8 @@
  *   the problem | each rank's layout | null, or: error, checksum, guards intact, input kept
  *
  * Build with -DSINGLE for single precision. With DARING set, there are also problems that FFTW gets wrong or crashes
- * on: axes of length 1, r2r in 1D, two block sizes on one axis, and MPI plans given to the serial fftw_execute_dft.
+ * on: axes of length 1, r2r in 1D, two block sizes on one axis, a block that covers the second axis, and MPI plans
+ * given to the serial fftw_execute_dft.
  */
 #include <fftw3-mpi.h>
 #include <math.h>
@@ -97,6 +98,7 @@ static struct problem random_problem(int ranks) {
     for (int end = 0; end < 2 && p.axes > 1; end++) {
       ptrdiff_t len = stored(&p, split_axis(&p, end));
       if (one_in(2)) p.blocks[end] = (len + ranks - 1) / ranks + below(1 + len / 2);
+      if (split_axis(&p, end) == 1 && p.blocks[end] >= len && !is_daring) p.blocks[end] = 0;
     }
     if (split_axis(&p, 0) == split_axis(&p, 1) && (!is_daring || one_in(2))) p.blocks[1] = p.blocks[0];
   }
