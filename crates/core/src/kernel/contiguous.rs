@@ -4,7 +4,8 @@ use num_complex::Complex;
 
 use super::batch::{Footprint, Lines};
 use super::embed::{dft_length, gain, is_backward, logical_domains, unfold, unfolding_twiddle};
-use super::matrix::{self, LineGroup, MatrixDft, MatrixShape};
+use super::matrix::{LineGroup, MatrixDft};
+use super::matrix_shape::{self, MatrixShape};
 use super::moves::Moves;
 use super::prefetcher::Prefetcher;
 use super::roots::rounded;
@@ -37,7 +38,7 @@ pub fn takes(op: &LineOp, lanes: usize) -> bool {
         Core::RealToHalf | Core::HalfToReal => len < op.length,
         _ => false,
     };
-    is_complex && matrix::takes(len, lanes)
+    is_complex && matrix_shape::takes(len, lanes)
 }
 
 /// The reals of a line of scratch, which has room for one value more than the DFT and keeps vectors aligned.

@@ -8,8 +8,9 @@ use std::slice;
 use num_complex::Complex;
 
 use super::batch::{Footprint, Lines};
-use super::bundle::{Bundle, Column};
+use super::bundle::Bundle;
 use super::chirp::{Chirp, padded_length};
+use super::column::Column;
 use super::dft::{Dft, DftInput};
 use super::direct::{self, DirectFft};
 use super::embed::{Embedding, dft_length, gain, has_maps, is_backward, logical_domains, twiddle_count};
