@@ -1,5 +1,8 @@
 //! The lines of a pair of blocks, as rows of equally spaced lines.
 
+use std::ops::Range;
+
+use super::prefetcher::Prefetcher;
 use crate::geometry::{MAX_DIMS, View};
 
 /// `count` things, `from` reals apart in the source and `to` reals apart in the target.
@@ -67,6 +70,22 @@ pub struct Lines<T> {
     /// The start of the first line, and the reals from slot to slot. The source is only read.
     pub source: (*mut T, usize),
     pub target: (*mut T, usize),
+}
+
+impl<T> Lines<T> {
+    /// The first line of a row of the batch, in the source and in the target.
+    #[inline]
+    pub fn row_starts(&self, row: usize) -> (*mut T, *mut T) {
+        let (from, to) = self.batch.offsets(row);
+        (self.source.0.wrapping_add(from), self.target.0.wrapping_add(to))
+    }
+
+    /// One for these slots of the panel that starts there.
+    #[inline]
+    pub fn prefetcher(&self, (from, to): (*mut T, *mut T), slots: &Range<usize>, work: usize) -> Prefetcher {
+        let pieces = |first: *mut T, stride: usize| (first.wrapping_add(slots.start * stride), stride);
+        Prefetcher::strided(pieces(from, self.source.1), pieces(to, self.target.1), slots.len(), work)
+    }
 }
 
 /// Upper bounds on a kernel's memory: its tables, and the scratch of each thread.

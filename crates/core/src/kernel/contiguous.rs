@@ -114,19 +114,19 @@ impl<T: Real> ContiguousFft<T> {
         let reals = self.input.as_ref().map_or(2 * self.len, |moves| (moves.side.len * source.1).min(2 * self.len));
         let work = self.dft.work() + self.unfolding.len() / V::LANES;
         for number in 0..rows {
-            let (from, to) = batch.offsets(number);
+            let (from, to) = lines.row_starts(number);
             for line in (0..row.count).step_by(together) {
                 let count = together.min(row.count - line);
-                let from = LineGroup { first: source.0.wrapping_add(from + line * row.from), gap: row.from };
-                let to = LineGroup { first: target.0.wrapping_add(to + line * row.to), gap: row.to };
-                let next = if line + count == row.count && number + 1 < rows {
-                    source.0.wrapping_add(batch.offsets(number + 1).0)
+                let from = LineGroup { first: from.wrapping_add(line * row.from), gap: row.from };
+                let to = LineGroup { first: to.wrapping_add(line * row.to), gap: row.to };
+                let (next_from, next_to) = if line + count == row.count && number + 1 < rows {
+                    lines.row_starts(number + 1)
                 } else {
-                    from.line(count)
+                    (from.line(count), to.line(count))
                 };
                 let span = reals + (count - 1) * row.from.min(2 * reals);
                 // Those after the next are asked for too, and so each twice: a processor that is busy drops prefetches.
-                let prefetcher = &mut Prefetcher::dense(next, 2 * span, count * work);
+                let prefetcher = &mut Prefetcher::dense(next_from, next_to, 2 * span, count * work);
                 // SAFETY: these are lines of the batch.
                 unsafe {
                     self.transform::<V>((from, source.1), (to, target.1), count, (scratch, together), prefetcher)

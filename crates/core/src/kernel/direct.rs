@@ -132,22 +132,25 @@ impl<T: Real> DirectFft<T> {
                 (0..LEAD_ROWS)
                     .for_each(|row| reads[len + row] = reads[row].wrapping_add(in_tile * size_of::<Pair<V>>()));
             }
-            let mut next_row = batch.offsets(0);
+            let (mut from, mut to) = lines.row_starts(0);
             for number in 0..rows {
-                let (mut from, mut to, mut left) = (source.0.add(next_row.0), target.0.add(next_row.1), count);
-                // After the last row comes a guess: the caller's next block may well continue this one.
-                next_row = if number + 1 < rows { batch.offsets(number + 1) } else { (next_row.0 + 2 * count, 0) };
+                let mut left = count;
                 while left > 0 {
                     let width = panel_width(left, in_panel * V::LANES, V::LANES);
                     let vectors = width.div_ceil(V::LANES);
                     let columns: [_; MOST_COLUMNS] =
                         std::array::from_fn(|column| 2 * (column * V::LANES).min(width - V::LANES) * size_of::<T>());
                     left -= width;
-                    let next = if left > 0 { from.add(2 * width) } else { source.0.wrapping_add(next_row.0) };
-                    let prefetcher = &mut self.ahead.as_ref().map_or(Prefetcher::IDLE, |slots| {
-                        let first = next.wrapping_add(slots.start * source.1);
-                        Prefetcher::strided(first, source.1, slots.len(), vectors * self.dft.work())
-                    });
+                    // After the last panel comes a guess: the caller's next block may well continue this one.
+                    let next = if left == 0 && number + 1 < rows {
+                        lines.row_starts(number + 1)
+                    } else {
+                        (from.wrapping_add(2 * width), to.wrapping_add(2 * width))
+                    };
+                    let prefetcher = &mut self
+                        .ahead
+                        .as_ref()
+                        .map_or(Prefetcher::IDLE, |slots| lines.prefetcher(next, slots, vectors * self.dft.work()));
                     let reads = Rows { is_far, ..self.reads.of_panel(from, zeros, reads) };
                     let writes = self.writes.of_panel(to, spare, writes);
                     // Vectors that overlap must share a tile.
@@ -161,7 +164,7 @@ impl<T: Real> DirectFft<T> {
                         Bundle { count: width, ..Bundle::adjacent::<V>(to, target.1, Domain::Complex) }
                             .clear_gaps(output);
                     }
-                    (from, to) = (next, to.add(2 * width));
+                    (from, to) = next;
                 }
             }
         }

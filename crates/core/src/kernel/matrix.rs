@@ -162,8 +162,8 @@ impl<T: Real> MatrixDft<T> {
                 let from = Rows::new(transposed, &second.reads, &self.transposed);
                 transposed = transposed.add(vectors.len() * shape.columns);
                 if self.is_long {
-                    *prefetcher =
-                        Prefetcher::dense(transposed.cast::<T>(), 2 * V::LANES * shape.columns, second.dft.work());
+                    let next = transposed.cast::<T>();
+                    *prefetcher = Prefetcher::dense(next, next, 2 * V::LANES * shape.columns, second.dft.work());
                 }
                 let to = Rows::new(target.first, &self.writes, &columns);
                 second.dft.read_and_write(from, (tile, vectors.len()), to, prefetcher);

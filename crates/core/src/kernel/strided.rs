@@ -165,18 +165,17 @@ impl<T: Real> StridedFft<T> {
         // SAFETY: the caller's promise. Each line of the batch is in one bundle, which is read before it is written.
         unsafe {
             for number in 0..rows {
-                let (from, to) = batch.offsets(number);
-                let (from, to) = (source.0.add(from), target.0.add(to));
+                let (from, to) = lines.row_starts(number);
+                let starts = |line: usize| (from.wrapping_add(line * row.from), to.wrapping_add(line * row.to));
                 for first in (0..whole_left).step_by(panel) {
                     let end = whole.min(first + panel);
                     // After the last panel comes a guess: the caller's next block may well continue this one.
                     let next = if end == whole && number + 1 < rows {
-                        source.0.add(batch.offsets(number + 1).0)
+                        lines.row_starts(number + 1)
                     } else {
-                        from.wrapping_add(end * V::LANES * row.from)
+                        starts(end * V::LANES)
                     };
-                    let next = next.wrapping_add(slots.start * source.1);
-                    let prefetcher = &mut Prefetcher::strided(next, source.1, slots.len(), work * (end - first));
+                    let prefetcher = &mut lines.prefetcher(next, &slots, work * (end - first));
                     for line in (first..end).map(|vector| vector * V::LANES) {
                         let from = Bundle::adjacent::<V>(from.add(line * row.from), source.1, inward.domain);
                         let to = Bundle::adjacent::<V>(to.add(line * row.to), target.1, outward.domain);
@@ -191,8 +190,8 @@ impl<T: Real> StridedFft<T> {
                     line += count;
                     if rest.0.count == V::LANES || number + 1 == rows {
                         let reals = if source.1 == inward.domain.width() { inward.len * source.1 } else { 0 };
-                        let next = from.wrapping_add(line * row.from);
-                        let prefetcher = &mut Prefetcher::dense(next, V::LANES * row.from.min(reals), work);
+                        let (from, to) = starts(line);
+                        let prefetcher = &mut Prefetcher::dense(from, to, V::LANES * row.from.min(reals), work);
                         self.bundle::<V>(&rest.0, &rest.1, scratch, prefetcher);
                         (rest.0.count, rest.1.count) = (0, 0);
                     }

@@ -57,6 +57,11 @@ impl Layout {
     }
 }
 
+/// An emulator has time only for some of the cases.
+pub fn is_in_sample(rng: &mut Rng) -> bool {
+    rng.usize(..std::env::var("VASTFFT_TEST_ONE_IN").map_or(1, |count| count.parse().unwrap())) == 0
+}
+
 fn check<T: Real>(op: &LineOp, layout: Layout, rng: &mut Rng) {
     check_against::<T>(op, layout, rng, definition::apply);
 }
@@ -68,8 +73,7 @@ fn check_against<T: Real>(
     rng: &mut Rng,
     truth: fn(&LineOp, &[Complex64]) -> Vec<Complex64>,
 ) {
-    // An emulator has time only for a sample of the cases.
-    if rng.usize(..std::env::var("VASTFFT_TEST_ONE_IN").map_or(1, |count| count.parse().unwrap())) > 0 {
+    if !is_in_sample(rng) {
         return;
     }
     let (from, to) = (layout.view(&op.input, op), layout.view(&op.output, op));

@@ -25,6 +25,11 @@ fn distance<T: Real>(found: &[T], truth: &[f64]) -> f64 {
 }
 
 fn compare<T: Real>(shape: &[usize], width: usize, lanes: usize, count: usize) {
+    if !crate::kernel::tests::is_in_sample(&mut fastrand::Rng::with_seed(
+        (count + 100 * width + 10 * lanes + shape.len()) as u64,
+    )) {
+        return;
+    }
     let (mut random, pool) = (fastrand::Rng::with_seed(width as u64), Pool::new(2).unwrap());
     let stencil = Stencil { shape: Dims::new(shape), width, lanes, precision: T::PRECISION };
     let cell = stencil.cell_len();
