@@ -57,6 +57,9 @@ def mpi4py_fft(shape: Shape, dtype: str, axes: Shape, reps: int) -> float | None
     from mpi4py import MPI
     from mpi4py_fft import PFFT, fftw
 
+    # FFTW takes wisdom only from a library in the same state, and a first plan changes that of its precision.
+    for precision in fftw.fftlib:
+        fftw.fftn(np.zeros(2, precision))
     if any(Path().glob(f"*_{WISDOM}")):
         fftw.import_wisdom(WISDOM)
     plan = PFFT(MPI.COMM_WORLD, shape, axes=axes, dtype=dtype, grid=(-1,), collapse=True)
