@@ -6,11 +6,10 @@
 
 use std::any::Any;
 
+use super::Stencil;
 use super::sort::Point;
-use super::strips::for_each_strip;
 use super::tiles::Tiles;
 use super::weights::{BLOCK, RowWeights, Tables, Weights};
-use super::{Stencil, columns};
 use crate::error::Result;
 use crate::geometry::Precision;
 use crate::memory::Real;
@@ -63,7 +62,7 @@ fn compiled(precision: Precision, isa: Isa, stacked: bool) -> Box<dyn Any> {
         compiled!(N, spread_one::<_, N>, interpolate_one::<_, N>)
     }
     fn stack<N: Vector, C: Vector<Scalar = N::Scalar>>() -> Box<dyn Any> {
-        compiled!(C, columns::spread::<_, N, C>, interpolate_stack::<_, N, C>)
+        compiled!(C, spread_stack::<_, N, C>, interpolate_stack::<_, N, C>)
     }
     #[cfg(target_arch = "aarch64")]
     use crate::simd::neon::*;
@@ -90,6 +89,26 @@ fn compiled(precision: Precision, isa: Isa, stacked: bool) -> Box<dyn Any> {
         Isa::Neon => of!(Twice<NeonSingle>; Twice<NeonDouble>),
         _ => of!(Portable<f32, 8>; Portable<f64, 4>),
     }
+}
+
+/// Runs the body for each strip of `$len` vectors, with `$at` its first and the constant `$k` its length, at most
+/// `$most`. The strips are as even as can be.
+macro_rules! for_each_strip {
+    ($len:expr, $most:expr, |$at:ident, $k:ident| $body:block) => {{
+        let (len, mut $at): (usize, usize) = ($len, 0);
+        while $at < len {
+            let left = len - $at;
+            let strip = if left <= $most { left } else { left.div_ceil(2).min($most) };
+            for_each_strip!(@ strip, $most, $k, $body, 1 2 3 4 5 6 7 8);
+            $at += strip;
+        }
+    }};
+    (@ $strip:ident, $most:expr, $k:ident, $body:block, $($value:literal)*) => {$(
+        if const { $value <= $most } && $strip == $value {
+            const $k: usize = $value;
+            $body
+        }
+    )*};
 }
 
 /// Runs the body for each group of points that share a cell, with the constant `$g` their number, and `$weights`
@@ -120,21 +139,28 @@ const fn longest_strip(registers: usize, group: usize) -> usize {
     if strip < 8 { strip } else { 8 }
 }
 
-/// Adds to each row, from `first` on, a point's strip times its weight for that row.
+/// Adds to each row, from `first` on, the strips of `G` points times their weights for that row.
 #[inline(always)]
-unsafe fn add_to_rows<T: Real, V: Vector<Scalar = T>, const K: usize>(
+unsafe fn add_to_rows<T: Real, V: Vector<Scalar = T>, const K: usize, const G: usize>(
     first: *mut T,
     rows: &[usize],
-    weights: *const T,
-    strip: [V; K],
+    weights: [*const T; G],
+    strips: [[V; K]; G],
 ) {
     // SAFETY: the caller has a weight for each row, and the strip lies in the tile's buffer or its slack.
     unsafe {
         for (row, &start) in rows.iter().enumerate() {
-            let factor = V::splat(*weights.add(row));
+            let mut factors = [strips[0][0]; G];
+            for point in 0..G {
+                factors[point] = V::splat(*weights[point].add(row));
+            }
             for vector in 0..K {
                 let place = first.add(start + vector * V::LANES);
-                V::load(place).add_product(strip[vector], factor).store(place);
+                let mut sum = V::load(place);
+                for (strip, &factor) in strips.iter().zip(&factors) {
+                    sum = sum.add_product(strip[vector], factor);
+                }
+                sum.store(place);
             }
         }
     }
@@ -213,15 +239,14 @@ unsafe fn spread_one<T: Real, N: Vector<Scalar = T>>(
             }
             fetch_ahead(points, number, values, 2);
             let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
-            let (rows, value) =
-                (tables.row_weights::<N>(weights, products.0.as_mut_ptr()), values.add(2 * point.index()));
+            let (rows, value) = (tables.row_weights::<N>(weights, &mut products), values.add(2 * point.index()));
             let value = N::splat(*value.add(1)).mul(odds).add_product(N::splat(*value), evens);
             for_each_strip!(vectors, 4, |at, K| {
                 let mut strip = [value; K];
                 for (vector, product) in strip.iter_mut().enumerate() {
                     *product = value.mul(N::load(weights.add(tables.last + (at + vector) * N::LANES)));
                 }
-                add_to_rows(tile.add(2 * point.place() + at * N::LANES), &tables.rows, rows, strip);
+                add_to_rows(tile.add(2 * point.place() + at * N::LANES), &tables.rows, [rows], [strip]);
             });
         }
     }
@@ -243,7 +268,7 @@ unsafe fn interpolate_one<T: Real, N: Vector<Scalar = T>>(
             }
             fetch_ahead(points, number, values, 2);
             let weights = block.0.as_ptr().add(number % BLOCK * tables.pitch);
-            let (rows, mut total) = (tables.row_weights::<N>(weights, products.0.as_mut_ptr()), N::splat(T::zero()));
+            let (rows, mut total) = (tables.row_weights::<N>(weights, &mut products), N::splat(T::zero()));
             for_each_strip!(vectors, 4, |at, K| {
                 let sums = sum_of_rows::<T, N, K>(tile.add(2 * point.place() + at * N::LANES), &tables.rows, rows);
                 for (vector, sum) in sums.iter().enumerate() {
@@ -273,10 +298,36 @@ unsafe fn weights_of_rows<T: Real, N: Vector<Scalar = T>, const G: usize>(
     let mut rows = [weights; G];
     for point in 0..G {
         // SAFETY: the caller has `N`, and the weights of `G` points.
-        rows[point] =
-            unsafe { tables.row_weights::<N>(weights.add(point * tables.pitch), products[point].0.as_mut_ptr()) };
+        rows[point] = unsafe { tables.row_weights::<N>(weights.add(point * tables.pitch), &mut products[point]) };
     }
     rows
+}
+
+#[inline(always)]
+unsafe fn spread_stack<T: Real, N: Vector<Scalar = T>, C: Vector<Scalar = T>>(
+    tables: &Tables<T>,
+    mut points: &[Point<T>],
+    values: *const T,
+    tile: *mut T,
+) {
+    let mut products = scratch().1;
+    // SAFETY: the promises of `Loops::spread`.
+    unsafe {
+        for_each_group!(tables, points, values, |weights, G| {
+            let rows = weights_of_rows::<T, N, G>(tables, weights, &mut products);
+            for_each_strip!(tables.width, longest_strip(C::REGISTERS, G), |at, K| {
+                let mut strips = [[C::splat(T::zero()); K]; G];
+                for point in 0..G {
+                    let value = C::load(values.add(points[point].index() * C::LANES));
+                    let along = weights.add(point * tables.pitch + tables.last + at);
+                    for cell in 0..K {
+                        strips[point][cell] = value.mul(C::splat(*along.add(cell)));
+                    }
+                }
+                add_to_rows(tile.add((points[0].place() + at) * C::LANES), &tables.rows, rows, strips);
+            });
+        });
+    }
 }
 
 #[inline(always)]

@@ -4,10 +4,8 @@
 //! them, a point's weights are computed once and each vector operation serves the whole stack; with one, the
 //! vectors run along the window's last axis. Threads work in buffers of their own, a tile at a time.
 
-mod columns;
 mod loops;
 mod sort;
-mod strips;
 #[cfg(test)]
 mod tests;
 mod tiles;

@@ -103,12 +103,15 @@ impl<T: Real> Tables<T> {
     /// One weight for each of `rows`, given a point's weights. `products` may be used to hold them.
     ///
     /// # Safety
-    /// As [`weigh`](Self::weigh), `weights` are one point's, and `products` has room for a narrow vector more.
+    /// As [`weigh`](Self::weigh), and `weights` are one point's.
     #[inline(always)]
-    pub unsafe fn row_weights<N: Vector<Scalar = T>>(&self, weights: *const T, products: *mut T) -> *const T {
+    pub unsafe fn row_weights<N: Vector<Scalar = T>>(
+        &self,
+        weights: *const T,
+        products: &mut RowWeights<T>,
+    ) -> *const T {
         match self.ndim {
-            // SAFETY: the caller's promise.
-            1 => unsafe { products.write(T::one()) },
+            1 => products.0[0] = T::one(),
             2 => return weights,
             // SAFETY: both axes have whole vectors of weights. What a store puts past its row's end is replaced by
             // the next row, or falls in the spare room after the last.
@@ -117,12 +120,12 @@ impl<T: Real> Tables<T> {
                     let (weight, mut y) = (N::splat(*weights.add(x)), 0);
                     while y < self.width {
                         let product = weight.mul(N::load(weights.add(self.last / 2 + y)));
-                        product.store(products.add(x * self.width + y));
+                        product.store(products.0.as_mut_ptr().add(x * self.width + y));
                         y += N::LANES;
                     }
                 }
             },
         }
-        products
+        products.0.as_ptr()
     }
 }
