@@ -36,6 +36,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<plan::Array>()?;
     module.add_class::<reshape::Reshape>()?;
     module.add_class::<nufft::Nufft>()?;
+    module.add_class::<scipy::LocalLine>()?;
     module.add_class::<scipy::LocalPlan>()?;
     module.add_class::<scipy::Threads>()?;
     module.add_class::<xla::XlaCollective>()?;

@@ -8,11 +8,13 @@ use pyo3::prelude::*;
 use vastfft_core::comm::Comm;
 use vastfft_core::exec::{AnyPlan, Factors};
 use vastfft_core::geometry::{Dims, checked_shape};
+use vastfft_core::kernel::LoneLine;
 use vastfft_core::machine::Machine;
 use vastfft_core::memory::{Borrowed, Pool};
 use vastfft_core::plan::{Direction, PlanRequest, Schedule, schedule};
-use vastfft_core::program::{Program, Transform};
+use vastfft_core::program::{Op, Program, Transform};
 
+use crate::buffer;
 use crate::failure::exception;
 use crate::lock::lock;
 use crate::plan::{CHECKED, family, number_type};
@@ -57,19 +59,59 @@ struct ScipyCall {
     orthogonalize: bool,
 }
 
+impl ScipyCall {
+    /// Its shape is the part of the input that is read.
+    fn program(self, shape: &Dims, dtype: char) -> PyResult<Program> {
+        let Self { inverse, axes, lengths, .. } = self;
+        let (family, norm) = (family(&self.family, self.kind), self.norm.parse().expect(CHECKED));
+        let transform = Transform { family, inverse, axes: Some(axes), lengths: Some(lengths), norm, shift: false };
+        let (domain, precision) = number_type(dtype);
+        let (read, lines) = transform.cropped_lines(shape, domain, self.orthogonalize).map_err(exception)?;
+        Ok(Program::of_lines(read, domain, precision, lines))
+    }
+}
+
+/// The transform of one contiguous line.
+#[pyclass(frozen, module = "vastfft._native")]
+pub struct LocalLine(LoneLine);
+
+#[pymethods]
+impl LocalLine {
+    #[new]
+    fn new(len: usize, dtype: char, call: ScipyCall) -> PyResult<Self> {
+        let program = call.program(&Dims::new(&[len]), dtype)?;
+        let [Op::Line(_, line)] = &program.ops[..] else {
+            return Err(PyValueError::new_err("it is not one transform"));
+        };
+        LoneLine::new(line, program.precision).map(Self).map_err(exception)
+    }
+
+    /// The arrays are aligned and apart, and have the types and lengths that were planned for.
+    fn run(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = PyUntypedBuffer::get)] input: PyUntypedBuffer,
+        #[pyo3(from_py_with = PyUntypedBuffer::get)] result: PyUntypedBuffer,
+    ) -> PyResult<()> {
+        // SAFETY: the result is new. As with any NumPy function, the caller's other threads leave the input alone.
+        let (from, to) = unsafe { (buffer::bytes(&input)?, buffer::bytes_mut(&result)?) };
+        let done = py.detach(|| self.0.run(from, to));
+        input.release(py);
+        result.release(py);
+        done.map_err(exception)
+    }
+}
+
 #[pymethods]
 impl LocalPlan {
     #[new]
     fn new(shape: Vec<usize>, dtype: char, call: ScipyCall, threads: &Threads) -> PyResult<Self> {
-        let ScipyCall { inverse, axes, lengths, .. } = call;
-        let (family, norm) = (family(&call.family, call.kind), call.norm.parse().expect(CHECKED));
-        let transform = Transform { family, inverse, axes: Some(axes), lengths: Some(lengths), norm, shift: false };
-        let (shape, (domain, precision)) = (checked_shape(&shape).map_err(exception)?, number_type(dtype));
-        let (read, lines) = transform.cropped_lines(&shape, domain, call.orthogonalize).map_err(exception)?;
+        let shape = checked_shape(&shape).map_err(exception)?;
+        let program = call.program(&shape, dtype)?;
         // SciPy's users have the memory to transform any line whole, which is faster.
         let machine = Machine { longest_line: usize::MAX, ..Machine::new(1, threads.0.threads()) };
         let request = PlanRequest { in_place: false, ..PlanRequest::new(machine) };
-        let schedule = schedule(&Program::of_lines(read, domain, precision, lines), &request).map_err(exception)?;
+        let schedule = schedule(&program, &request).map_err(exception)?;
         Ok(Self { shape, schedule, pool: Arc::clone(&threads.0), idle: Mutex::default() })
     }
 

@@ -84,6 +84,17 @@ def test_odd_inputs_are_taken_as_scipy_takes_them(kind):
         assert found.dtype == truth.dtype and relative_error(found, truth) < 10 * np.finfo(truth.dtype).eps
 
 
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "dct", "idst"])
+def test_one_short_line_needs_no_plan(name):
+    vastfft.scipy_backend._plan.cache_clear()
+    for length, n in [(64, None), (127, None), (1000, 600), (1000, 1024), (65536, None)]:
+        for dtype in "fd" if name == "rfft" else "fdFD":
+            x = random_array((length,), dtype)
+            found, truth = ours(name, x, n=n or length), getattr(scipy.fft, name)(x, n=n or length)
+            assert found.dtype == truth.dtype and relative_error(found, truth) < 20 * np.finfo(dtype).eps
+    assert vastfft.scipy_backend._plan.cache_info().currsize == 0
+
+
 def test_empty_arrays():
     assert ours("rfft", np.ones((0, 8), "f")).shape == (0, 5)
     assert ours("fft", np.ones((2, 0)), 3).tolist() == [[0, 0, 0]] * 2
@@ -115,7 +126,7 @@ def test_as_the_global_backend_it_leaves_the_rest_to_scipy_and_survives_a_fork(p
         with pytest.raises(ValueError, match="all axes must be unique"):
             scipy.fft.fftn(np.ones((2, 2)), axes=(0, 0))
         assert np.allclose(scipy.signal.fftconvolve([1.0, 2.0], [3.0, 4.0]), [3, 10, 8])
-        assert vastfft.scipy_backend._plan.cache_info().currsize > 0
+        assert vastfft.scipy_backend._short_line.cache_info().currsize > 0
         x = np.ones((256, 256))
         scipy.fft.fft2(x, workers=2)
         if os.fork() == 0:

@@ -27,6 +27,8 @@ _DTYPES = {(False, False): "f", (False, True): "d", (True, False): "F", (True, T
 _COMPUTED = frozenset(map(np.dtype, _DTYPES.values()))
 # Fewer values are transformed before another thread would have woken.
 _THREADED_FROM = 1 << 15
+# Up to this length, a single line goes straight to its kernel.
+_LONGEST_SHORT_LINE = 1 << 16
 
 
 class _Declined(Exception):
@@ -113,6 +115,35 @@ def _scipy_orthogonalizes_complex() -> bool:
 
 
 def _take(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NDArray[Any]:
+    if args and type(x := args[0]) is np.ndarray and x.ndim == 1 and x.flags.c_contiguous and x.flags.aligned:
+        try:
+            short = _short_line(name, len(x), x.dtype, *args[1:], **kwargs)
+        except (TypeError, ValueError, IndexError):
+            short = None
+        if short is not None:
+            line, length, dtype = short
+            result = np.empty(length, dtype)
+            line.run(x, result)
+            return result
+    return _take_any(name, args, kwargs)
+
+
+@functools.lru_cache(maxsize=32, typed=True)
+def _short_line(
+    name: str, stored: int, dtype: np.dtype[Any], /, *args: Any, **kwargs: Any
+) -> tuple[_native.LocalLine, int, np.dtype[Any]] | None:
+    """The quick way for one short line, with its result's length and type, unless the call needs the general one."""
+    function = _FUNCTIONS.get(name)
+    if function is None or function.hermitian or dtype not in _COMPUTED or kwargs.get("plan") is not None:
+        return None
+    call = _understood(name, (stored,), dtype.char, 1, *args, **kwargs).call
+    if not all(1 < length <= _LONGEST_SHORT_LINE for length in (stored, *call.lengths)):
+        return None
+    (length,), result_dtype = _result_shape_and_dtype((stored,), dtype.char, call)
+    return _native.LocalLine(stored, dtype.char, call), length, result_dtype
+
+
+def _take_any(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NDArray[Any]:
     function = _FUNCTIONS.get(name)
     if function is None:
         raise _Declined("not an FFT, DCT or DST")
@@ -260,5 +291,6 @@ def _plan(shape: tuple[int, ...], dtype: str, call: _Call) -> _native.LocalPlan:
 _pool = functools.lru_cache(maxsize=4)(_native.Threads)
 
 
+os.register_at_fork(after_in_child=_short_line.cache_clear)
 os.register_at_fork(after_in_child=_plan.cache_clear)
 os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -15,6 +15,7 @@ mod dot;
 mod embed;
 mod general;
 mod line;
+mod lone;
 mod matrix;
 mod matrix_shape;
 mod moves;
@@ -32,6 +33,7 @@ mod tests;
 pub use dot::weighted_sum;
 pub use general::reference_dft;
 pub use line::{LineKernel, footprint, simd_name, takes_a_lane};
+pub use lone::LoneLine;
 pub use pointwise::{half_angle, multiply, phasor, phasor_of_half, times};
 pub use roots::{next_fast_length, root_of_unity};
 
