@@ -1,4 +1,4 @@
-"""Looks for cliffs: shapes, axes and chunkings that are much slower than the rest, or slower on two ranks than on one."""
+"""Looks for cliffs: shapes, axes and chunkings that are much slower than the rest, or on two ranks than on one."""
 
 import functools
 import math
@@ -60,10 +60,11 @@ def in_memory(bench: Bench, shape: str, axes: str, dtype: str, ranks: int) -> fl
 
 
 def work(shape: str, axes: str, dtype: str) -> float:
-    """N log N, of which a real transform has half."""
+    """N log N, where the first N counts the spectrum's values. A real transform keeps about half."""
     lengths = [int(length) for length in shape.split("x")]
     transformed = [lengths[int(axis)] for axis in axes.split(",")] if axes else lengths
-    return math.prod(lengths) * math.log2(math.prod(transformed)) / (2 if dtype.startswith("float") else 1)
+    kept = (transformed[-1] // 2 + 1) / transformed[-1] if dtype.startswith("float") else 1
+    return kept * math.prod(lengths) * math.log2(math.prod(transformed))
 
 
 def from_file(bench: Bench, words: list[str], source: Path, truth: np.ndarray, ranks: int) -> float:

@@ -202,3 +202,21 @@ def test_very_many_huge_strided_lines_are_transposed_in_large_messages(vastfft):
     report = vastfft.report("fft", "noise:1000000x1000000:complex64", "out.h5", "--dry-run", "--ranks", 4096)
     assert report["mode"] == "in-memory" and report["exchanges"] <= 2 and report["message_bytes"] >= 64 * KIB
     assert report["planned_bytes_per_rank"] <= 1.1 * 8e12 / 4096 + 64 * MIB
+
+
+@pytest.mark.parametrize("kind", [1, 2])
+def test_a_stack_of_crowded_points_keeps_its_tolerance_with_a_narrower_window(vastfft, kind):
+    points, modes = np.pi * random_array((6000, 3), "float64"), (8, 7, 8)
+    waves = np.exp(1j * (np.indices(modes).reshape(3, -1).T - np.array(modes) // 2) @ points.T)
+    given = random_array((5, 6000) if kind == 1 else (5, *modes), "complex64")
+    truth = (given @ waves.T).reshape(5, *modes) if kind == 1 else given.reshape(5, -1) @ waves.conj()
+    files = (save("points.npy", points), save("in.npy", given), "out.npy")
+    job = (f"nufft{kind}", *files, *(("--modes", "8,7,8") if kind == 1 else ()), "--eps", 1e-5)
+    assert "6 cells wide" in vastfft(*job, "--dry-run").stdout
+    vastfft(*job)
+    assert relative_error(load("out.npy"), truth) < 1e-5
+
+
+@pytest.mark.parametrize(("shape", "way"), [("65536x64", "transpose"), ("2097152x2", "matrix on 2 ranks")])
+def test_a_few_long_strided_lines_still_travel_in_whole_vectors(vastfft, shape, way):
+    assert way in vastfft("bench", shape, "--dtype", "complex64", "--dry-run", "--ranks", 2).stdout

@@ -156,12 +156,12 @@ def _take_any(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NDArr
         raise _Declined("an array of another library")
     try:
         x = _floating(original)
-        facts = (name, x.shape, x.dtype.char, _default_workers() if x.size >= _THREADED_FROM else 1, *options)
+        facts = (name, x.shape, x.dtype.char, _default_workers() if x.size >= _THREADED_FROM else 1)
         try:
-            call, overwrites = _remembered(*facts, **kwargs)
+            call, overwrites = _remembered(*facts, *options, **kwargs)
         except TypeError:
             # Lists cannot be remembered.
-            call, overwrites = _understood(*facts, **kwargs)
+            call, overwrites = _understood(*facts, *options, **kwargs)
     except (TypeError, ValueError, IndexError) as error:
         raise _Faulty("wrong arguments") from error
     is_expendable = overwrites or (x is not original and _is_copy(x, original))

@@ -88,10 +88,14 @@ impl Batches {
             let nodes =
                 if groups == 1 && ranks == all.ranks { all.nodes } else { Nodes::filled(ranks, all.nodes.group) };
             let machine = Machine { ranks, nodes, ..all };
-            let mut lanes = vec![problem.tolerance.lanes_for(problem.stack.div_ceil(groups)), 1];
-            lanes.dedup();
-            for lanes in lanes {
-                let design = Design::new(&problem.modes, &problem.tolerance, lanes, machine)?;
+            let (usual, lanes) = (problem.tolerance, problem.tolerance.lanes_for(problem.stack.div_ceil(groups)));
+            let mut choices = vec![(usual, 1)];
+            if lanes > 1 {
+                choices.push((usual, lanes));
+                choices.extend(usual.for_crowd(&problem.modes, problem.count).map(|narrower| (narrower, lanes)));
+            }
+            for (tolerance, lanes) in choices.into_iter().rev() {
+                let design = Design::new(&problem.modes, &tolerance, lanes, machine)?;
                 let plan = |pieces: usize| Self::in_pieces(problem, groups, &design, pieces);
                 let largest_piece = budget.largest_array.map_or(problem.count, |bytes| bytes.div_ceil(16).max(1));
                 let fewest = problem.count.div_ceil(ranks).div_ceil(largest_piece);

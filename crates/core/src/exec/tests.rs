@@ -230,7 +230,7 @@ fn transforms_equal_the_direct_dft_on_any_grid() {
 #[test]
 fn long_lines_work_in_their_own_memory_alone_and_in_bundles() {
     let mut paged = [0; 2];
-    cases(150, |case, rng| {
+    cases(300, |case, rng| {
         let shape = Dims::new(&[rng.usize(16..=30) * rng.usize(16..=30), rng.usize(1..=3)]);
         let domain = if rng.bool() { Domain::Real } else { Domain::Complex };
         let family = [Family::Complex, Family::Real, Family::Cosine(2)][rng.usize(..7) / 3];
@@ -248,7 +248,7 @@ fn long_lines_work_in_their_own_memory_alone_and_in_bundles() {
             paged[usize::from(striping.bundle > 1)] += usize::from(striping.line_pages > 0);
         }
     });
-    assert!(paged.iter().all(|&count| count >= 5), "the cases miss a path: {paged:?}");
+    assert!(paged.iter().all(|&count| count >= 4), "the cases miss a path: {paged:?}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::embed::{Embedding, dft_length, gain, has_maps, is_backward, twiddle_c
 use super::roots::is_smooth;
 use crate::geometry::{Domain, Precision};
 use crate::memory::Real;
-use crate::program::{Core, LineOp};
+use crate::program::{Core, LineOp, Side};
 use crate::simd::Pair;
 
 /// Strided lines are gathered together until they fill this many bytes of a row, or of scratch.
@@ -100,12 +100,29 @@ impl<T: Real> General<T> {
         }
     }
 
+    /// Whether the group is one line, whose values follow one another.
+    fn is_one_stretch(&self, side: &Side, stride: usize, group: &[Complex<T>]) -> bool {
+        group.len() == self.room.pitch && stride == side.domain.width() && side.interleave.is_none()
+    }
+
     unsafe fn gather(&self, first: *const T, stride: usize, gap: usize, group: &mut [Complex<T>]) {
         let (side, pitch) = (&self.op.input, self.room.pitch);
         let lines = group.len() / pitch;
         group.fill(Complex::default());
         for run in &side.runs {
             let weight = T::nearest(run.weight);
+            if self.is_one_stretch(side, stride, group) {
+                // SAFETY: these are slots of the caller's line.
+                let stored = unsafe { std::slice::from_raw_parts(first.add(run.stored * stride), run.len * stride) };
+                let values = group[run.logical..].iter_mut();
+                match side.domain {
+                    Domain::Real => values.zip(stored).for_each(|(value, &real)| value.re += real * weight),
+                    Domain::Complex => values
+                        .zip(stored.as_chunks().0)
+                        .for_each(|(value, &[re, im])| *value += Complex::new(re, im) * weight),
+                }
+                continue;
+            }
             for index in 0..run.len {
                 let offset = side.slot(run.stored + index) * stride;
                 for line in 0..lines {
@@ -122,6 +139,23 @@ impl<T: Real> General<T> {
 
     unsafe fn scatter(&self, group: &[Complex<T>], first: *mut T, stride: usize, gap: usize) {
         let (side, pitch) = (&self.op.output, self.room.pitch);
+        let scale = self.op.scale * gain(self.op.core, self.op.length);
+        if self.is_one_stretch(side, stride, group) {
+            // SAFETY: these are the slots of the caller's line.
+            let stored = unsafe { std::slice::from_raw_parts_mut(first, side.len * stride) };
+            stored.fill(T::zero());
+            for run in &side.runs {
+                let (weight, values) = (T::nearest(run.weight * scale), &group[run.logical..][..run.len]);
+                let stored = stored[run.stored * stride..].iter_mut();
+                match side.domain {
+                    Domain::Real => stored.zip(values).for_each(|(real, value)| *real += value.re * weight),
+                    Domain::Complex => {
+                        stored.zip(bytemuck::cast_slice::<_, T>(values)).for_each(|(real, &new)| *real += new * weight)
+                    }
+                }
+            }
+            return;
+        }
         let lines = group.len() / pitch;
         for offset in (0..side.len).map(|index| side.slot(index) * stride) {
             for line in 0..lines {
@@ -133,7 +167,7 @@ impl<T: Real> General<T> {
             }
         }
         for run in &side.runs {
-            let weight = T::nearest(run.weight * self.op.scale * gain(self.op.core, self.op.length));
+            let weight = T::nearest(run.weight * scale);
             for index in 0..run.len {
                 let offset = side.slot(run.stored + index) * stride;
                 for line in 0..lines {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Region, checked_shape, part};
 use crate::kernel::next_fast_length;
-use crate::kernel::spread::{MAX_WIDTH, Stencil, Turns, aliasing};
+use crate::kernel::spread::{CROWDED_FINENESS, MAX_WIDTH, Stencil, Turns, USUAL_FINENESS, aliasing};
 use crate::machine::Machine;
 use crate::plan::{Direction, PlanRequest, Reshape, Schedule, Split, schedule};
 use crate::program::{Core, LineOp, Op, Program, Side};
@@ -15,8 +15,14 @@ use crate::program::{Core, LineOp, Op, Program, Side};
 pub struct Tolerance {
     pub precision: Precision,
     pub width: usize,
+    pub fineness: f64,
     /// The tolerance that was asked for, or the finest that the precision allows.
     pub met: f64,
+}
+
+/// The axes' errors add up as independent ones do.
+fn error(width: usize, fineness: f64, ndim: usize) -> f64 {
+    aliasing(width, fineness) * (ndim as f64).sqrt()
 }
 
 impl Tolerance {
@@ -30,8 +36,16 @@ impl Tolerance {
             return Err(Error::invalid(format!("eps is {eps}, and a tolerance lies between 0 and 1"))
                 .with_help("give the relative error that you can accept, such as 1e-6"));
         }
-        let width = (2..widest).find(|&width| aliasing(width) * (ndim as f64).sqrt() <= eps).unwrap_or(widest);
-        Ok(Self { precision, width, met: eps.max(finest) })
+        let width = (2..widest).find(|&width| error(width, USUAL_FINENESS, ndim) <= eps).unwrap_or(widest);
+        Ok(Self { precision, width, fineness: USUAL_FINENESS, met: eps.max(finest) })
+    }
+
+    /// A narrower window on a finer grid, if that keeps the tolerance and there are so many points that it pays.
+    pub fn for_crowd(&self, modes: &Dims, points: usize) -> Option<Self> {
+        let (width, fineness) = (self.width - 1, CROWDED_FINENESS);
+        let cells: f64 = modes.iter().map(|&len| fineness * len.max(width) as f64).product();
+        let is_met = width >= 2 && error(width, fineness, modes.len()) <= self.met;
+        (is_met && points as f64 >= cells).then_some(Self { width, fineness, ..*self })
     }
 
     /// The lanes that suit a stack. Lanes that it leaves empty cost as much as full ones.
@@ -65,8 +79,9 @@ impl Design {
 
     pub fn new(modes: &Dims, tolerance: &Tolerance, lanes: usize, machine: Machine) -> Result<Self> {
         let Machine { ranks, threads, .. } = machine;
-        let Tolerance { precision, width, .. } = *tolerance;
-        let shape: Dims = modes.iter().map(|&len| next_fast_length(2 * len.max(width))).collect();
+        let Tolerance { precision, width, fineness, .. } = *tolerance;
+        let cells = |len: usize| 2 * len + ((fineness - 2.0) * len as f64).ceil() as usize;
+        let shape: Dims = modes.iter().map(|&len| next_fast_length(cells(len.max(width)))).collect();
         let stored: Vec<_> = shape.iter().copied().chain((lanes > 1).then_some(lanes)).collect();
         let too_many = |_| Error::invalid(format!("{modes} modes need a finer grid than any machine holds"));
         let mut program = Program::new(checked_shape(&stored).map_err(too_many)?, Domain::Complex, precision);
@@ -78,7 +93,7 @@ impl Design {
         }
         let request = PlanRequest { splits: Some(vec![Split { axis: 0, parts: ranks }]), ..PlanRequest::new(machine) };
         let to_modes = schedule(&program, &request)?;
-        let stencil = Stencil { shape, width, lanes, precision };
+        let stencil = Stencil { shape, width, fineness, lanes, precision };
         let design = Self { modes: *modes, stencil, ranks, threads, to_modes };
         assert_eq!(design.strides()[modes.len() - 1], stencil.cell_len(), "a row's cells follow one another");
         Ok(design)

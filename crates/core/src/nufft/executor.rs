@@ -48,7 +48,8 @@ pub struct NufftExecutor<T: Real> {
 impl<T: Real> NufftExecutor<T> {
     /// Local. It has no points yet.
     pub fn new(comm: &Comm, pool: &Arc<Pool>, design: &Design) -> Result<Self> {
-        let (region, window) = (design.region(comm.rank()), WindowSpectrum::new(design.stencil.width));
+        let (region, window) =
+            (design.region(comm.rank()), WindowSpectrum::new(design.stencil.width, design.stencil.fineness));
         let slab = Buffer::zeroed(design.slab_len())?;
         let factors_along = |axis: usize| {
             let (centre, step) = ((design.modes[axis] / 2) as f64, TAU / design.stencil.shape[axis] as f64);

@@ -49,7 +49,8 @@ struct StageWork {
 }
 
 impl StageWork {
-    fn of(stage: &Stage) -> Self {
+    /// A vector has a lane for each of this many strided lines.
+    fn of(stage: &Stage, lanes: usize) -> Self {
         let reals = stage.before.local_reals().max(stage.after.local_reals());
         let chain_levels = stage.chain.lines().map(|(_, line)| levels(line.length)).sum();
         let sweeps = if stage.chain.links.is_empty() { 0.5 } else { 1.0 };
@@ -63,7 +64,10 @@ impl StageWork {
             StageKind::RoundTrip(trip) => {
                 let owned = |state: &Distribution| trip.most_owned(state).count() * state.domain.width();
                 let (reals, parts) = (owned(&stage.before).max(owned(&stage.after)), trip.most_rounds(&stage.before));
-                Self { reals, messages: 2 * parts, message_len: stage.open_messages().1, parts, ..local }
+                // A few strided lines take as long as a full vector of them.
+                let lines = trip.round_shape(&stage.before).with(trip.axis, 1).product();
+                let levels = chain_levels * (lanes as f64 / lines as f64).max(1.0);
+                Self { reals, levels, messages: 2 * parts, message_len: stage.open_messages().1, parts, ..local }
             }
             StageKind::FourStep { axis, four_step, striping } => {
                 let (lines, ways) = (stage.before.fullest().with(*axis, 1).product(), stage.ways());
@@ -94,7 +98,8 @@ fn remote_share(stage: &Stage, machine: &Machine) -> f64 {
 
 impl StageCost {
     pub fn of(stage: &Stage, precision: Precision, machine: &Machine) -> Self {
-        let (rates, work, remote) = (&machine.rates, StageWork::of(stage), remote_share(stage, machine));
+        let lanes = machine.vector_bytes / precision.bytes();
+        let (rates, work, remote) = (&machine.rates, StageWork::of(stage, lanes), remote_share(stage, machine));
         let (real, threads, ways) = (precision.bytes() as f64, machine.threads as f64, stage.ways() as f64);
         let transforming =
             work.reals as f64 * real * (work.levels / rates.levels + work.sweeps / rates.memory) / threads;

@@ -171,9 +171,12 @@ impl StageList<'_> {
         let a = work.axis.filter(|&axis| self.now.parts(axis) > 1 && work.stored().is_some())?;
         let b = *self.now.order.iter().skip_while(|&&axis| axis != a).nth(1)?;
         let is_free = self.now.splits.iter().all(|split| split.axis != b) && !self.strategy.whole.contains(&b);
-        // Huge lines that cannot be shared out evenly are each spread over all the ranks.
+        // Huge lines that cannot be shared out evenly, and in whole vectors, are each spread over all the ranks.
         let (len, ways) = (self.now.shape[b], self.now.parts(a));
-        let is_even = !work.is_huge || len.next_multiple_of(ways) - len <= len / MOST_UNEVEN_HUGE_LINES;
+        let lines: usize =
+            self.now.order.iter().skip_while(|&&axis| axis != b).map(|&axis| self.now.shape[axis]).product();
+        let are_enough = 2 * lines >= ways * self.sizes.cache_line;
+        let is_even = !work.is_huge || (are_enough && len.next_multiple_of(ways) - len <= len / MOST_UNEVEN_HUGE_LINES);
         (is_free && is_even && self.now.cuts.is_empty()).then_some((a, b))
     }
 

@@ -117,7 +117,8 @@ fn strategies<'a>(request: &'a PlanRequest, widest: &Dims) -> Vec<Strategy<'a>> 
         Layouts::Transposed => vec![Exchanges::Transposes],
         Layouts::Either => vec![Exchanges::RoundTrips, Exchanges::Transposes],
     };
-    let may_gain = nodes.count > 1 || widest.iter().any(|&len| len > longest_line);
+    // Inside a node, only lines so long that a round trip takes few at a time are better transposed.
+    let may_gain = nodes.count > 1 || widest.iter().any(|&len| len >= longest_line / 4);
     // Given splits come with strides that their caller has allowed for.
     if may_gain && request.layout != Layouts::Transposed && request.splits.is_none() {
         all.push(Exchanges::TransposesAndBack);

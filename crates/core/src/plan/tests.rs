@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Distribution, Layouts, PlanRequest, Schedule, StageKind, schedule};
+use super::{Distribution, Layouts, PlanRequest, Schedule, Split, StageKind, schedule};
 use crate::geometry::{Dims, Domain, Precision, Region};
 use crate::machine::{Machine, Nodes};
 use crate::program::{Family, Op, Program, Transform};
@@ -192,8 +192,7 @@ fn a_round_trip_of_a_large_share_fills_its_vectors() {
     let program = program(&[100_000, 200_000], Domain::Complex, Precision::Single, None);
     let lines = |ranks: usize| {
         let request = PlanRequest {
-            layout: Layouts::Natural,
-            grid: Some(vec![ranks]),
+            splits: Some(vec![Split { axis: 0, parts: ranks }]),
             ..PlanRequest::new(Machine { nodes: Nodes::of(&[ranks]), ..Machine::new(ranks, 1) })
         };
         let plan = schedule(&program, &request).unwrap();

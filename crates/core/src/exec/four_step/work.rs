@@ -19,6 +19,8 @@ use crate::simd::prefetch;
 
 /// A twiddle is the product of one for the first row of a square and one for the rows from there, so few are looked up.
 const SQUARE: usize = 32;
+/// The entries of a narrower bundle are too short for a call to copy each.
+const FEWEST_LINES_COPIED_TOGETHER: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
@@ -167,22 +169,20 @@ impl<'a, T: Real> WorkMatrix<'a, T> {
                     }
                     // SAFETY: as above.
                     let (kept, column) = (unsafe { self.row(round, row, lanes) }, &mut tile[first..]);
-                    match (lines, way) {
-                        (1, Way::Forth) => {
-                            kept.iter().zip(column.iter_mut().step_by(pitch)).for_each(|(from, to)| *to = *from)
-                        }
-                        (1, Way::Back) => {
-                            kept.iter_mut().zip(column.iter().step_by(pitch)).for_each(|(to, from)| *to = *from)
-                        }
-                        _ => {
-                            for (kept, entry) in kept.chunks_exact_mut(lines).zip(column.chunks_mut(pitch)) {
-                                let (from, to) = if way == Way::Forth {
-                                    (kept, &mut entry[..lines])
-                                } else {
-                                    (&mut entry[..lines], kept)
-                                };
-                                to.copy_from_slice(from);
+                    if lines < FEWEST_LINES_COPIED_TOGETHER {
+                        for line in 0..lines.min(lanes) {
+                            let pairs = (line..lanes).step_by(lines).zip((line..).step_by(pitch));
+                            match way {
+                                Way::Forth => pairs.for_each(|(lane, at)| column[at] = kept[lane]),
+                                Way::Back => pairs.for_each(|(lane, at)| kept[lane] = column[at]),
                             }
+                        }
+                        continue;
+                    }
+                    for (kept, entry) in kept.chunks_exact_mut(lines).zip(column.chunks_mut(pitch)) {
+                        match way {
+                            Way::Forth => entry[..lines].copy_from_slice(kept),
+                            Way::Back => kept.copy_from_slice(&entry[..lines]),
                         }
                     }
                 }

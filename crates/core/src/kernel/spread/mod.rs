@@ -19,7 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use sort::MOST_POINTS;
 pub use turn::{Turns, turn_of};
-pub use window::{MAX_WIDTH, WindowSpectrum, aliasing};
+pub use window::{CROWDED_FINENESS, MAX_WIDTH, USUAL_FINENESS, WindowSpectrum, aliasing};
 
 use self::loops::Loops;
 use self::sort::{Point, Task};
@@ -41,6 +41,8 @@ pub struct Stencil {
     pub shape: Dims,
     /// The cells that a point reaches along each axis: 2 to [`MAX_WIDTH`], and half as many in single precision.
     pub width: usize,
+    /// The least cells for each mode that the window is made for.
+    pub fineness: f64,
     /// The transforms in a cell: 1, or [`full_lanes`](Self::full_lanes).
     pub lanes: usize,
     pub precision: Precision,

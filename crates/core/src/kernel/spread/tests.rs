@@ -11,7 +11,7 @@ fn for_each_cell(stencil: &Stencil, angles: &[f64], mut visit: impl FnMut(&Dims,
         for (axis, &len) in shape.iter().enumerate() {
             let position = angles[axis] / TAU * len as f64;
             let (first, step) = ((position - width as f64 / 2.0).ceil(), step / width.pow(axis as u32) % width);
-            weight *= window::value(width, first + step as f64 - position);
+            weight *= window::value(width, USUAL_FINENESS, first + step as f64 - position);
             cell[axis] = first.rem_euclid(len as f64) as usize + step;
             cell[axis] %= if axis > 0 { len } else { usize::MAX };
         }
@@ -31,7 +31,7 @@ fn compare<T: Real>(shape: &[usize], width: usize, lanes: usize, count: usize) {
         return;
     }
     let (mut random, pool) = (fastrand::Rng::with_seed(width as u64), Pool::new(2).unwrap());
-    let stencil = Stencil { shape: Dims::new(shape), width, lanes, precision: T::PRECISION };
+    let stencil = Stencil { shape: Dims::new(shape), width, fineness: USUAL_FINENESS, lanes, precision: T::PRECISION };
     let cell = stencil.cell_len();
     // Two in three points crowd into one cell or two.
     let mut angle = |index: usize| (random.f64() - 0.5) * if index.is_multiple_of(3) { 20.0 } else { 1e-3 };
@@ -50,7 +50,7 @@ fn compare<T: Real>(shape: &[usize], width: usize, lanes: usize, count: usize) {
             }
         });
     }
-    let bound = aliasing(width).max(500.0 * T::epsilon().into());
+    let bound = aliasing(width, USUAL_FINENESS).max(500.0 * T::epsilon().into());
     for isa in Isa::available() {
         let mut spreader = Spreader::<T>::with_isa(&stencil, 0..shape[0], 2, isa).unwrap();
         spreader.set_points(&pool, count, &|index| angles[index].map(turn_of)).unwrap();

@@ -45,7 +45,7 @@ pub(super) struct Tables<T> {
 impl<T: Real> Tables<T> {
     pub fn new(stencil: &Stencil, tiles: &Tiles) -> Result<Self> {
         let (Stencil { width, lanes, .. }, ndim, len) = (*stencil, stencil.shape.len(), NARROW_BYTES / size_of::<T>());
-        let polynomials: Vec<_> = (0..width).map(|cell| window::polynomial(width, cell)).collect();
+        let polynomials: Vec<_> = (0..width).map(|cell| window::polynomial(width, stencil.fineness, cell)).collect();
         let (terms, mut offsets, mut listed) = (polynomials[0].len(), Vec::new(), Vec::new());
         for entry in 3 - ndim..3 {
             let repeats = if entry == 2 && lanes == 1 { 2 } else { 1 };
