@@ -91,6 +91,10 @@ pub fn fill_evenly(shape: &Dims, order: &Dims, mut count: usize, whole: impl Fn(
     for (depth, &axis) in order.iter().rev().enumerate().filter(|&(_, &axis)| !whole(axis)) {
         let (len, tiles) = (shape[axis].max(1), (shape[axis] / count).max(1));
         let is_aligned = depth == 0 && count >= LANES && tiles >= LANES;
+        // Among a few tiles a thin last one counts, and one tile fewer may avoid it.
+        let ends_thin = |tiles: usize| (len - 1) % len.div_ceil(tiles) + 1 < count;
+        let takes_fewer = (3..LANES).contains(&tiles) && ends_thin(tiles) && !ends_thin(tiles - 1);
+        let tiles = tiles - usize::from(takes_fewer);
         tile[axis] = len.div_ceil(tiles).next_multiple_of(if is_aligned { LANES } else { 1 });
         count = count.div_ceil(tile[axis]);
     }
