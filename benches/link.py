@@ -1,5 +1,6 @@
 """Two hosts on a limited link: how well transfers hide behind computing, and how well the cost model foretells."""
 
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -14,11 +15,14 @@ from harness import Unavailable
 EXCHANGE = Path(__file__).parent / "peers" / "exchange.py"
 # Without vector instructions the link is slow enough that TCP leaves the cores to the transform.
 OVERLAPPED = [("8192x8192 complex128", ""), ("4096x8191 complex128", ""), ("4096x8191 complex128", "none")]
-FORECAST = ["100000x100000 complex64", "2048x2048x2048 float64"]
-FORECAST_RANKS = [16, 64, 512, 2048, 8192]
+JEAN_ZAY = "link = 12.5e9\n"
+# Seconds there by ranks, from benchmarks/clusters/idris.jean_zay of jipolanco/PencilFFTs.jl.
+PUBLISHED = {
+    "1024x1024x1024 float64": {512: 0.291, 1024: 0.177, 2048: 0.122, 4096: 0.090, 8192: 0.041},
+    "2048x2048x2048 float64": {512: 2.38, 1024: 1.55, 2048: 1.02, 4096: 0.620, 8192: 0.345, 16384: 0.369},
+}
 FORETOLD = ["8192x8192 complex64", "512x512x512 float64"]
-# What the model takes a core's share of the network to be.
-MODEL_BYTES_PER_SECOND = 0.4e9
+SLOW_BYTES_PER_SECOND = 0.4e9
 
 
 def words(bench: Bench, case: str, *flags: object) -> list[object]:
@@ -26,8 +30,8 @@ def words(bench: Bench, case: str, *flags: object) -> list[object]:
     return [bench.vastfft, "bench", shape, "--dtype", dtype, "--layout", "transposed", "--threads", 1, "--json", *flags]
 
 
-def planned(bench: Bench, case: str, ranks: int) -> Any:
-    return bench.json(words(bench, case, "--dry-run", "--ranks", ranks))
+def planned(bench: Bench, case: str, ranks: int, *flags: object) -> Any:
+    return bench.json(words(bench, case, "--dry-run", "--ranks", ranks, *flags))
 
 
 def timed(bench: Bench, hosts: TwoHosts, *argv: object) -> float:
@@ -48,26 +52,28 @@ def overlap(bench: Bench, hosts: TwoHosts, case: str, simd: str) -> list[str]:
     return [f"{case}, no SIMD" if simd else case, f"{rate / 1e9:.2f}", *times, f"{seconds['whole'] / ideal:.2f}"]
 
 
-def foretold(bench: Bench, hosts: TwoHosts, case: str, ranks: int) -> list[object]:
+def foretold(bench: Bench, hosts: TwoHosts, machine: Path, case: str, ranks: int) -> list[object]:
     argv = words(bench, case)
     measured = timed(bench, hosts, *argv) if ranks > 1 else bench.json(argv)["median_seconds"]
-    model = planned(bench, case, ranks)["model_seconds"]
+    model = planned(bench, case, ranks, "--ranks-per-node", 1, "--machine", machine)["model_seconds"]
     return [case, ranks, f"{model:.3f}", f"{measured:.3f}", f"{model / measured - 1:+.0%}"]
 
 
 def run(bench: Bench) -> None:
-    def cell(case: str, ranks: int) -> str:
-        plan = planned(bench, case, ranks)
-        return f"{plan['model_seconds']:.3g} s, grid {'x'.join(map(str, plan['grid']))}"
-
-    forecast = [[ranks, *(cell(case, ranks) for case in FORECAST)] for ranks in FORECAST_RANKS]
-    bench.table("forecast", ["Ranks (a model)", *FORECAST], forecast)
+    machine, rows = bench.kept / "machine.toml", []
+    machine.write_text(JEAN_ZAY)
+    for case, times in PUBLISHED.items():
+        for ranks, seconds in times.items():
+            model = 2 * planned(bench, case, ranks, "--ranks-per-node", 40, "--machine", machine)["model_seconds"]
+            rows.append([case, ranks, f"{model:.3g}", seconds, f"{model / seconds:.2f}"])
+    bench.table("forecast", ["", "Ranks", "Model, s", "PencilFFTs, s", "Ratio"], rows)
     try:
         with TwoHosts() as hosts:
             header = ["", "Link, GB/s", "Transfer, s", "Rows, s", "Columns, s", "Whole, s", "Over the ideal"]
             bench.table("overlap", header, [overlap(bench, hosts, *case) for case in OVERLAPPED])
-            hosts.limit(MODEL_BYTES_PER_SECOND)
-            rows = [foretold(bench, hosts, case, ranks) for case in FORETOLD for ranks in (1, 2)]
+            hosts.limit(SLOW_BYTES_PER_SECOND)
+            subprocess.run(list(map(str, hosts.mpirun(1, bench.vastfft, "tune", machine, "--overwrite"))), check=True)
+            rows = [foretold(bench, hosts, machine, case, ranks) for case in FORETOLD for ranks in (1, 2)]
             bench.table("foretold", ["", "Ranks", "Model, s", "Measured, s", "The model's error"], rows)
     except Unavailable as reason:
         print(f"skipped: {reason}", file=sys.stderr)

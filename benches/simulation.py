@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +20,9 @@ from runner import PAGE, Bench
 
 CASES = ["2048x2048x2048 float64", "100000x100000 complex64"]
 RANKS = [256, 1024, 4096]
-NODES, PER_NODE = 64, 64
+NODES, PER_NODE, LINK_BYTES_PER_SECOND = 64, 64, 12.5e9
+# More take too long to replay. A node's ranks all do alike then, so its first stands for them, on its part of a link.
+MOST_REPLAYED_RANKS = 1024
 NETWORKS = {
     "fat tree": 'topology="FAT_TREE" topo_parameters="2;8,8;1,8;1,1"',
     "dragonfly": 'topology="DRAGONFLY" topo_parameters="2,4;2,2;4,1;4"',
@@ -28,27 +30,43 @@ NETWORKS = {
 PLATFORM = """<?xml version="1.0"?>
 <!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">
 <platform version="4.1"><zone id="world" routing="Full">
-<cluster id="c" prefix="n" suffix="" radical="0-{last}" speed="1Gf" core="{cores}" bw="12.5GBps" lat="1us" {topology}/>
+<cluster id="c" prefix="n" suffix="" radical="0-{last}" speed="1Gf" core="{cores}" bw="{rate}Bps" lat="1us" {topology}/>
 </zone></platform>
 """
-SETTINGS = ["smpi/host-speed:1Gf", "contexts/stack-size:512", "smpi/privatization:no", "contexts/guard-size:0"]
+SETTINGS = ["smpi/host-speed:1Gf", "contexts/stack-size:128", "smpi/privatization:no", "contexts/guard-size:0"]
+# At its default precision, the solver of SimGrid 3.32 crashes on a dragonfly.
+SETTINGS += ["maxmin/precision:1e-3"]
 # An all-to-all among more ranks has too many flows to simulate. It is then sent as one message for each rank and node,
 # which spares the peer the cost of its small messages.
 MOST_WAYS = 256
 PROBE_BYTES, PROBE_PEERS = 256 << 10, 32
 
 
-def replay(network: str, traces: Iterable[str]) -> float:
-    """The simulated seconds of a trace for each rank."""
+def among_every(stride: int, trace: str) -> Iterator[str]:
+    """A trace's lines, with the ranks numbered as among every `stride`-th one. It may name no others."""
+    for line in trace.splitlines():
+        words = line.split()
+        for place in {"irecv": [0, 2], "isend": [0, 2], "wait": [0, 2, 3]}.get(words[1], [0]):
+            number, rest = divmod(int(words[place]), stride)
+            if rest:
+                sys.exit(f"error: a node's first rank cannot stand for the others, since it has the line {line}")
+            words[place] = str(number)
+        yield " ".join(words) + "\n"
+
+
+def replay(network: str, ranks: int, trace: Callable[[int], str]) -> float:
+    """The simulated seconds of these ranks' traces."""
+    stride = PER_NODE if ranks > MOST_REPLAYED_RANKS else 1
+    replayed = range(0, ranks, stride)
     with tempfile.TemporaryDirectory() as name:
-        folder, ranks = Path(name), 0
-        for ranks, trace in enumerate(traces, 1):
-            (folder / f"{ranks - 1}.txt").write_text(trace)
-        (folder / "index").write_text("".join(f"{rank}.txt\n" for rank in range(ranks)))
-        (folder / "hosts").write_text("".join(f"n{rank // PER_NODE}\n" for rank in range(ranks)))
-        platform = PLATFORM.format(last=NODES - 1, cores=PER_NODE, topology=NETWORKS[network])
+        folder, rate = Path(name), LINK_BYTES_PER_SECOND / stride
+        for rank in replayed:
+            (folder / f"{rank}.txt").write_text("".join(among_every(stride, trace(rank))))
+        (folder / "index").write_text("".join(f"{rank}.txt\n" for rank in replayed))
+        (folder / "hosts").write_text("".join(f"n{rank // PER_NODE}\n" for rank in replayed))
+        platform = PLATFORM.format(last=NODES - 1, cores=PER_NODE, rate=rate, topology=NETWORKS[network])
         (folder / "platform.xml").write_text(platform)
-        line = f"smpirun -np {ranks} -platform platform.xml -hostfile hosts -replay index".split()
+        line = f"smpirun -np {len(replayed)} -platform platform.xml -hostfile hosts -replay index".split()
         line += [f"--cfg={setting}" for setting in SETTINGS]
         log = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False).stderr
     found = re.search(r"Simulation time (\S+)", log)
@@ -93,7 +111,7 @@ def tuned(network: str, ranks: int) -> str:
         pairs = [((rank + distance) % ranks, (rank - distance) % ranks) for distance in distances]
         return trace_of(rank, exchange(rank, pairs, PROBE_BYTES))
 
-    link = PER_NODE * peers * PROBE_BYTES / replay(network, map(probe, range(ranks)))
+    link = PER_NODE * peers * PROBE_BYTES / replay(network, ranks, probe)
     return f"link = {link:.0f}\nlink_nodes = {nodes}\n"
 
 
@@ -116,12 +134,12 @@ def simulate(bench: Bench, case: str, network: str, ranks: int) -> Result:
         folder = Path(name)
         (folder / "ours.toml").write_text(tuned(network, ranks))
         plan = bench.json([*words, "--machine", folder / "ours.toml", "--trace", folder / "ours"])
-        ours = replay(network, ((folder / f"ours/{rank}.txt").read_text() for rank in range(ranks)))
+        ours = replay(network, ranks, lambda rank: (folder / f"ours/{rank}.txt").read_text())
         # The usual libraries take square pencils for three axes, and slabs for two.
         grid = f"{math.isqrt(ranks)}x{math.isqrt(ranks)}" if shape.count("x") > 1 else ranks
         (folder / "peer.toml").write_text('exchange = "alltoallv"\n')
         stages = bench.json([*words, "--machine", folder / "peer.toml", "--grid", grid])["stages"]
-    peer = replay(network, (trace_of(rank, blocking(rank, stages, ranks)) for rank in range(ranks)))
+    peer = replay(network, ranks, lambda rank: trace_of(rank, blocking(rank, stages, ranks)))
     result = Result(case, network, ranks, "x".join(map(str, plan["grid"])), plan["model_seconds"], ours, peer)
     print(result, file=sys.stderr)
     return result
