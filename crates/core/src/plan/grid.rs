@@ -68,6 +68,9 @@ const MOST_PENCILS: usize = 32;
 /// A rank that has more runs of a file than this, each shorter than this, spends its time on them.
 const MOST_SHORT_RUNS: usize = 1 << 14;
 const SHORT_RUN_BYTES: usize = 1024;
+/// From this many ranks on, a job regroups its values to write long runs, and only far shorter ones still cost much.
+const FEWEST_REGROUPING: usize = 3;
+const SHORT_REGROUPED_RUN_BYTES: usize = 128;
 /// Fewer values fill no vector.
 const SHORTEST_ROW: usize = 8;
 /// MPI counts ranks in 32 bits.
@@ -178,9 +181,10 @@ fn merit(program: &Program, request: &PlanRequest, schedule: &Schedule) -> (Clas
 /// Whether a rank would read or write its files in very many pieces of a few values, as where it has a part of a short
 /// last axis. An exchange is then likely to cost less.
 fn scatters_files(program: &Program, request: &PlanRequest, schedule: &Schedule) -> bool {
+    let short = if request.machine.ranks < FEWEST_REGROUPING { SHORT_RUN_BYTES } else { SHORT_REGROUPED_RUN_BYTES };
     let is_scattered = |state: &Distribution| {
         let (runs, bytes) = state.file_runs(program.precision);
-        runs > MOST_SHORT_RUNS && bytes < SHORT_RUN_BYTES
+        runs > MOST_SHORT_RUNS && bytes < short
     };
     let reads =
         request.chunk_shape.map_or_else(|| is_scattered(schedule.input()), |chunk| repeats(schedule, &chunk) >= 1.0);
@@ -204,7 +208,7 @@ fn seconds_with_files(program: &Program, request: &PlanRequest, schedule: &Sched
     let reading = machine.read_seconds(1, bytes) + repeats(schedule, chunk) * machine.decode_seconds(bytes);
     let (runs, run_bytes) = schedule.output().file_runs(program.precision);
     let mut writing = machine.write_seconds(runs, run_bytes);
-    if machine.ranks > 2 {
+    if machine.ranks >= FEWEST_REGROUPING {
         // The ranks can regroup their values into long runs, for about the time of writing them once more.
         writing = writing.min(2.0 * machine.write_seconds(1, runs * run_bytes));
     }
