@@ -5,7 +5,7 @@ use std::process::Command;
 
 fn main() {
     // HDF5's interface changed with these versions.
-    for (flag, version) in [("hdf5_1_12", "1_12_0"), ("hdf5_2", "2_0_0")] {
+    for (flag, version) in [("hdf5_1_12", "1_12_0"), ("hdf5_1_14", "1_14_0"), ("hdf5_2", "2_0_0")] {
         println!("cargo::rustc-check-cfg=cfg({flag})");
         if std::env::var_os(format!("DEP_HDF5_VERSION_{version}")).is_some() {
             println!("cargo::rustc-cfg={flag}");

@@ -1,4 +1,4 @@
-"""The Taylor-Green vortex: pseudo-spectral, RK4, with the 3/2 rule.  usage: turbulence.py N STEPS [SNAPSHOT.h5]"""
+"""The Taylor-Green vortex: pseudo-spectral, RK4, with the 3/2 rule.  usage: turbulence.py N STEPS [SERIES.h5]"""
 
 import sys
 import time
@@ -29,7 +29,7 @@ def cross(a: NDArray[np.inexact], b: NDArray[np.inexact], out: NDArray[np.inexac
 
 
 began = time.perf_counter()
-for _ in range(steps):
+for step in range(1, steps + 1):
     start[...] = end[...] = spectrum
     for weight, ahead in zip((1 / 6, 1 / 3, 1 / 3, 1 / 6), (0.5, 0.5, 1, 0), strict=True):
         fine.inverse(spectrum, out=u)
@@ -39,11 +39,11 @@ for _ in range(steps):
             s = slope[:, i] - unit[:, i] * (unit[:, i] * slope[:, i]).sum(0) - damping[i] * spectrum[:, i]
             end[:, i] += weight * dt * s
             spectrum[:, i] = start[:, i] + ahead * dt * s if ahead else end[:, i]
+    if len(sys.argv) > 3 and (step % 100 == 0 or step == steps):
+        vorticity, name = coarse.empty(spectrum=True), f"{sys.argv[3]}:/vorticity/{step}"
+        vorticity.local = cross(ik, spectrum, slope)
+        coarse.write(name, coarse.inverse(vorticity), append=True, overwrite=True, attrs={"time": step * dt})
 seconds = coarse.ranks.max(time.perf_counter() - began) / max(steps, 1)
 energy = coarse.ranks.sum(np.sum(np.where(k[2] == 0, 0.5, 1) * abs(spectrum) ** 2))
-if len(sys.argv) > 3:
-    vorticity = coarse.empty(spectrum=True)
-    vorticity.local = cross(ik, spectrum, slope)
-    coarse.write(sys.argv[3], coarse.inverse(vorticity))
 if coarse.ranks.rank == 0:
     print(f"energy {energy:.15f}, {seconds:.4f} s a step")

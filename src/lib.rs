@@ -20,6 +20,7 @@ pub use library::{Estimate, Kind, Layout, Spec, Wavenumbers};
 pub use memory::Real;
 pub use nufft::Sign;
 pub use program::Norm;
+pub use store::{Attribute, Compression, WriteOptions};
 pub use vastfft_core::stopwatch::Timing;
 use vastfft_core::{
     comm, error, exchange, exec, geometry, kernel, library, machine, memory, nufft, plan, program, settings, site,

@@ -12,6 +12,7 @@ mod plan;
 mod reshape;
 mod scipy;
 mod team;
+mod writing;
 mod xla;
 
 use pyo3::prelude::*;
@@ -34,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<team::Team>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<plan::Array>()?;
+    module.add_class::<writing::Writing>()?;
     module.add_class::<reshape::Reshape>()?;
     module.add_class::<nufft::Nufft>()?;
     module.add_class::<scipy::LocalLine>()?;

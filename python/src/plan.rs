@@ -16,6 +16,7 @@ use crate::buffer::LentArray;
 use crate::failure::exception;
 use crate::lock::{Held, lock};
 use crate::team::Team;
+use crate::writing::Writing;
 
 pub const CHECKED: &str = "the package has checked the name";
 
@@ -221,8 +222,8 @@ impl Plan {
         self.call(py, "read", |context, _| foreign::read(context, &name, &mut lock(&array.storage)))
     }
 
-    fn write(&self, py: Python<'_>, name: PathBuf, array: &Array, overwrite: bool) -> PyResult<()> {
-        self.call(py, "write", |context, _| foreign::write(context, &name, &lock(&array.storage), overwrite))
+    fn write(&self, py: Python<'_>, name: PathBuf, array: &Array, writing: &Writing) -> PyResult<()> {
+        self.call(py, "write", |context, _| foreign::write(context, &name, &lock(&array.storage), &writing.0))
     }
 
     fn wavenumbers(&self, py: Python<'_>, axis: isize, spacing: f64) -> PyResult<Vec<f64>> {

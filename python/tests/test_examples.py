@@ -35,7 +35,7 @@ def test_the_vortex_loses_the_energy_that_numpy_says(python):
     printed = python(EXAMPLES / "turbulence.py", 8, 30, "vorticity.h5", ranks=3).stdout
     assert float(re.search(r"energy (\S+),", printed)[1]) == pytest.approx(taylor_green_energy(8, 30), abs=1e-13)
     with h5py.File("vorticity.h5") as file:
-        assert file["data"].shape == (3, 8, 8, 8)
+        assert file["vorticity/30"].shape == (3, 8, 8, 8) and file["vorticity/30"].attrs["time"] == 0.3
 
 
 @pytest.mark.parametrize("ranks", [1, 8])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,6 +95,26 @@ def arrays(x: Any, dtype: np.dtype[Any], out: Any, out_dtype: np.dtype[Any], int
         )
         if not are_the_same and np.shares_memory(x, out):
             raise ValueError("the input and out overlap in memory, and are not the same values")
+
+
+def attributes(attrs: Any) -> list[tuple[str, tuple[int, ...], list[Any]]]:
+    """Each attribute's name, its shape and its values in C order. A complex number is a pair."""
+    if not isinstance(attrs, Mapping | None):
+        raise TypeError(f"attrs must be a mapping, not {type(attrs).__name__}")
+    found = []
+    for name, value in (attrs or {}).items():
+        array = np.asarray(value)
+        if not isinstance(name, str) or array.dtype.kind not in "biufcUS":
+            raise TypeError(f"an attribute is a name with numbers, texts or truth values, not {name!r}: {value!r}")
+        values = array.ravel().tolist()
+        if array.dtype.kind == "c":
+            values = [(float(number.real), float(number.imag)) for number in values]
+        elif array.dtype.kind == "S":
+            values = [text.decode() for text in values]
+        elif array.dtype.kind == "u" and max(values, default=0) > _LARGEST:
+            raise ValueError(f"the attribute {name!r} is out of range: {value!r}")
+        found.append((name, array.shape, values))
+    return found
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar, cast
 
@@ -367,11 +367,35 @@ class Plan:
             native, name = _native_of(array), os.fsdecode(name)
         self._native.read(name, native)
 
-    def write(self, name: str | os.PathLike[str], array: Array, *, overwrite: bool = False) -> None:
-        """Write an array to a new HDF5 or .npy file, as the commands do. Each rank writes its own part."""
+    def write(
+        self,
+        name: str | os.PathLike[str],
+        array: Array,
+        *,
+        overwrite: bool = False,
+        append: bool = False,
+        attrs: Mapping[str, ArrayLike] | None = None,
+        compress: str | None = None,
+        chunks: _Integers | None = None,
+    ) -> None:
+        """Write an array to an HDF5 file, a .npy file or a Zarr store. Each rank writes its own part.
+
+        Parameters
+        ----------
+        name : str or path
+            As the commands name an output, such as ``"run.h5:/u/12"``.
+        array : Array
+            A signal or a spectrum.
+        overwrite, append, compress, chunks : optional
+            As the commands' flags. With ``append``, a time series goes into one file, which a crash leaves readable.
+        attrs : mapping, optional
+            Attributes to store with the array: numbers, texts, truth values, or arrays of these. Rank 0's count.
+        """
         with Checks(self.ranks):
-            native, name, overwrite = _native_of(array), os.fsdecode(name), bool(overwrite)
-        self._native.write(name, native, overwrite)
+            native, name = _native_of(array), os.fsdecode(name)
+            lengths = None if chunks is None else _arguments.counts("chunks", chunks)
+            writing = _native.Writing(bool(overwrite), bool(append), compress, lengths, _arguments.attributes(attrs))
+        self._native.write(name, native, writing)
 
     def __str__(self) -> str:
         return self._native.steps

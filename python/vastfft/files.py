@@ -80,8 +80,16 @@ class _Job(_Planning, total=False):
     threads: int | None
     machine: _Name | None
     overwrite: bool
+    append: bool
+    compress: str | None
+    chunks: _Integers | None
+    keep_attrs: bool
     restart: bool
     check: bool
+
+
+class _Run(_Job, total=False):
+    each: _Name | None
 
 
 class _Axes(_Job, total=False):
@@ -123,7 +131,8 @@ def fft(input: _Name, output: _Name, **options: Unpack[_Fourier]) -> _Report:
         Whether the spectrum is centred.
     **options
         The flags of every job: ``precision``, ``emit``, ``fill``, ``memory``, ``scratch``, ``grid``, ``threads``,
-        ``overwrite``, ``restart``, ``check`` and ``dry_run`` with its own; and ``comm`` and ``progress``.
+        ``overwrite``, ``append``, ``compress``, ``chunks``, ``keep_attrs``, ``restart``, ``check`` and ``dry_run`` with
+        its own; and ``comm`` and ``progress``.
 
     Returns
     -------
@@ -326,8 +335,8 @@ def info(file: _Name, *, comm: Comm = None) -> _Report:
     return _invoke("info", [file], {"comm": comm})
 
 
-def run(*jobs: _Name, **options: Unpack[_Job]) -> _Report:
-    """Run job files. Takes the flags of every job, as `fft` does; they override the files' keys."""
+def run(*jobs: _Name, **options: Unpack[_Run]) -> _Report:
+    """Run job files. Takes ``each``, and the flags of every job as `fft` does; they override the files' keys."""
     return _invoke("run", jobs, options)
 
 

@@ -7,8 +7,11 @@ use crate::comm::fingerprint;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::library::{Layout, Storage};
-use crate::memory::Block;
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, Record, Source, Surveys};
+use crate::memory::{Block, Real};
+use crate::store::{
+    ArrayName, Claim, Contents, Conversion, Dtype, Metadata, Output, Packer, Packing, Record, Source, Surveys,
+    WriteOptions,
+};
 
 impl Context {
     /// Fills an array, signal or spectrum, from one of the same shape: `file.h5:/path`, `file.npy`, or whatever else
@@ -37,10 +40,11 @@ impl Context {
         Ok(self.open("shape_of", name.as_ref(), None)?.shape().to_vec())
     }
 
-    /// Writes an array to a new HDF5 or .npy file, as the command does. The name appears only once the file is whole.
-    /// In HDF5 a spectrum records its transform, which the command's inverse then undoes with no flags.
+    /// Writes an array to a new HDF5 file, .npy file or Zarr store, as the command does. The name appears only once the
+    /// file is whole. In HDF5 and Zarr a spectrum records its transform, which the command's inverse then undoes with
+    /// no flags.
     pub fn write<V>(&self, name: impl AsRef<Path>, array: &Array<V>) -> Result<()> {
-        self.write_storage(name.as_ref(), &array.storage, false).map_err(|error| {
+        self.write_storage(name.as_ref(), &array.storage, &WriteOptions::new()).map_err(|error| {
             let error = error.retaining_remedies(|remedy| remedy.option == "overwrite");
             error.worded(|_| "call `Context::overwrite`".to_owned())
         })
@@ -48,7 +52,26 @@ impl Context {
 
     /// As [`write`](Self::write), but replaces the file if it exists, unless it holds other arrays.
     pub fn overwrite<V>(&self, name: impl AsRef<Path>, array: &Array<V>) -> Result<()> {
-        self.write_storage(name.as_ref(), &array.storage, true)
+        self.write_with(name, array, &WriteOptions::new().overwrite(true))
+    }
+
+    /// As [`write`](Self::write), with options. A time series goes into one file, which a crash leaves readable:
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let file = folder.path().join("run.h5").display().to_string();
+    /// let world = vastfft::Context::alone()?;
+    /// let field = world.plan_real::<f32>(&vastfft::Spec::new(&[32, 45]))?.allocate()?;
+    /// for step in 0..3 {
+    ///     let options = vastfft::WriteOptions::new().append(true).attribute("time", 0.1 * f64::from(step));
+    ///     world.write_with(format!("{file}:/u/{step}"), &field, &options)?;
+    /// }
+    /// assert_eq!(world.shape_of(format!("{file}:/u/0"))?, [32, 45]);
+    /// # Ok::<(), vastfft::Error>(())
+    /// ```
+    pub fn write_with<V>(&self, name: impl AsRef<Path>, array: &Array<V>, options: &WriteOptions) -> Result<()> {
+        let written = self.write_storage(name.as_ref(), &array.storage, options);
+        written.map_err(|error| error.worded(|remedy| format!("use `WriteOptions::{}`", remedy.option)))
     }
 
     fn open(&self, operation: &str, name: &Path, array: Option<&Storage>) -> Result<Source> {
@@ -77,19 +100,47 @@ impl Context {
         source.check_unchanged(self.comm())
     }
 
-    pub(super) fn write_storage(&self, name: &Path, array: &Storage, overwrite: bool) -> Result<()> {
+    pub(super) fn write_storage(&self, name: &Path, array: &Storage, options: &WriteOptions) -> Result<()> {
         let (comm, layout) = (self.comm(), &array.layout);
-        let name = comm.agree("write", fingerprint(&(name, overwrite, mark(array))), ArrayName::parse(name))?;
+        let WriteOptions { overwrite, append, compression, chunks, attributes } = options;
+        let arguments = fingerprint(&(name, overwrite, append, compression, chunks, mark(array)));
+        let (shape, dtype) = (layout.global.shape, Dtype::of(layout.view.domain, array.precision));
+        let checked = options.check_attributes().and_then(|()| ArrayName::parse(name)).and_then(|name| {
+            let packing = name.path().map_or(Ok(None), |path| Packing::new(path, options, shape, dtype))?;
+            Ok((name, packing))
+        });
+        let (name, packing) = comm.agree("write", arguments, checked)?;
         let mut metadata = Metadata::default();
-        records(layout)?.into_iter().for_each(|record| metadata.transform(record, &layout.global.shape));
-        let contents =
-            Contents { shape: layout.global.shape, dtype: Dtype::of(layout.view.domain, array.precision), metadata };
-        let mut output = Output::create(&Claim::new(comm, &name, overwrite, &[])?, &contents)?;
-        comm.together(match array.precision {
-            Precision::Single => Block::lend(array.reals::<f32>(), layout.view, |block| output.write(block)),
-            Precision::Double => Block::lend(array.reals::<f64>(), layout.view, |block| output.write(block)),
-        })?;
-        output.publish()
+        records(layout)?.into_iter().for_each(|record| metadata.transform(record, &shape));
+        let contents = Contents { shape, dtype, metadata, attributes: attributes.clone() };
+        let claim = Claim::new(comm, &name, options, &[])?;
+        match array.precision {
+            Precision::Single => Block::lend(array.reals::<f32>(), layout.view, |block| {
+                self.write_block(&claim, &contents, packing, block)
+            }),
+            Precision::Double => Block::lend(array.reals::<f64>(), layout.view, |block| {
+                self.write_block(&claim, &contents, packing, block)
+            }),
+        }
+    }
+
+    fn write_block<T: Real>(
+        &self,
+        claim: &Claim,
+        contents: &Contents,
+        packing: Option<Packing>,
+        block: &Block<'_, T>,
+    ) -> Result<()> {
+        let comm = self.comm();
+        let Some(packing) = packing else {
+            let mut output = Output::create(claim, contents)?;
+            comm.together(output.write(block))?;
+            return output.publish();
+        };
+        let shares = Conversion { shares: packing.shares(comm.smallest(self.pool().threads())), ranks: comm.size() };
+        let mut packer = Packer::open(claim, contents, (packing, shares), None, &mut || Ok(()))?;
+        packer.pack_distributed(block, self.pool(), &mut |_| Ok(()))?;
+        packer.publish()
     }
 }
 

@@ -7,6 +7,8 @@ pub use super::nufft::AnyNufft;
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::library::Storage;
+pub use crate::store::AttributeValues;
+use crate::store::WriteOptions;
 
 /// Collective.
 pub fn context(comm: &Comm, threads: Option<usize>) -> Result<Context> {
@@ -18,7 +20,7 @@ pub fn read(context: &Context, name: &Path, array: &mut Storage) -> Result<()> {
     context.read_storage(name, array)
 }
 
-/// As [`Context::write`] and [`Context::overwrite`].
-pub fn write(context: &Context, name: &Path, array: &Storage, overwrite: bool) -> Result<()> {
-    context.write_storage(name, array, overwrite)
+/// As [`Context::write_with`].
+pub fn write(context: &Context, name: &Path, array: &Storage, options: &WriteOptions) -> Result<()> {
+    context.write_storage(name, array, options)
 }

@@ -1,6 +1,6 @@
 //! The commands that run or plan jobs: one for each operation, and `run` for job files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::summary::{self, arrangement, crossed};
 use super::{Answer, Call, sbatch};
 use crate::error::{Error, ErrorKind, Result, Shown};
-use crate::job::{self, Job, JobFile, Outline, Report, Resources, Spelling, Step};
-use crate::service;
+use crate::job::{self, Job, Outline, Report, Resources, Spelling, Step};
+use crate::service::{self, JobName};
 use crate::values::{count, size};
 
 /// An error names this many of the jobs that failed.
@@ -43,7 +43,8 @@ fn with_own_help(command: Command) -> Command {
     };
     let command = command.mut_arg(id, |operand| operand.value_name(name).help(help));
     if !command.get_name().starts_with("nufft") {
-        return command.mut_arg("emit", |flag| flag.hide(true));
+        let for_arrays = ["emit", "append", "compress", "chunks", "keep_attrs"];
+        return for_arrays.iter().fold(command, |command, id| command.mut_arg(id, |flag| flag.hide(true)));
     }
     let grid = "GxP: G groups of ranks share the stack, and the P ranks of each share the modes [default: chosen]";
     command.mut_arg("scratch", |flag| flag.hide(true)).mut_arg("grid", |flag| flag.help(grid))
@@ -53,7 +54,7 @@ fn with_own_help(command: Command) -> Command {
 pub fn run_step(line: &ArgMatches, flags: &ArgMatches, call: Call<'_, '_>) -> Result<Answer> {
     let job = Job::from_arg_matches(flags).expect("the flags are a job's");
     let dry_run = DryRun::from_arg_matches(flags).expect("every job can be planned");
-    dry_run.run(&Job { steps: Step::matched(line).into_iter().collect(), ..job }, call)
+    dry_run.run(&Job { steps: Step::matched(line).into_iter().collect(), ..job }, Spelling::Flags, call)
 }
 
 #[derive(Args)]
@@ -85,9 +86,9 @@ struct DryRun {
 
 impl DryRun {
     /// Runs the job, or only plans it.
-    fn run(&self, job: &Job, call: Call<'_, '_>) -> Result<Answer> {
+    fn run(&self, job: &Job, spelling: Spelling, call: Call<'_, '_>) -> Result<Answer> {
         match self.resources(&call) {
-            Some(resources) => self.show(&job::dry_run(job, resources)?, job.memory, call),
+            Some(resources) => self.show(&job::dry_run(job, resources)?, job, spelling, call),
             None => {
                 let report = job::run(call.comm, job, call.control)?;
                 Ok(Answer::summary(&report, summary::of_job(&job.output, &report)))
@@ -104,14 +105,23 @@ impl DryRun {
         })
     }
 
-    /// The plan, or its batch script. `memory` is the cap that the user gave.
-    fn show(&self, outline: &Outline, memory: Option<usize>, call: Call<'_, '_>) -> Result<Answer> {
-        let mut answer = Answer::new(&planned(outline), outline);
+    /// The plan, or its batch script.
+    fn show(&self, outline: &Outline, job: &Job, spelling: Spelling, call: Call<'_, '_>) -> Result<Answer> {
+        let mut answer = Answer::new(&planned(outline), shown(outline, job, spelling));
         if self.sbatch {
-            let limits = sbatch::ScriptLimits { memory, node_memory: self.node_memory, minutes: self.time };
+            let limits = sbatch::ScriptLimits { memory: job.memory, node_memory: self.node_memory, minutes: self.time };
             answer = answer.with_script(sbatch::script(outline, limits, call)?);
         }
         Ok(answer)
+    }
+}
+
+/// A dry run's text.
+fn shown(outline: &Outline, job: &Job, spelling: Spelling) -> String {
+    match outline.existing_output.clone().map(|refusal| spelling.word(refusal)) {
+        None => outline.to_string(),
+        Some(refusal) if job.overwrite => format!("{outline}note       {}, and would be replaced\n", refusal.message()),
+        Some(refusal) => format!("{outline}note       {}: {}\n", refusal.message(), refusal.help().unwrap_or_default()),
     }
 }
 
@@ -123,6 +133,7 @@ fn planned(outline: &Outline) -> Value {
     report["open_requests"] = json!(outline.traffic.open_requests);
     report["model_seconds"] = json!(outline.seconds);
     report["rates"] = json!(outline.rates);
+    report["output_exists"] = json!(outline.existing_output.is_some());
     report
 }
 
@@ -131,67 +142,79 @@ pub struct RunFlags {
     /// Job files. Flags override their keys. Several run side by side, on groups of ranks
     #[arg(value_name = "JOB.toml", required = true, value_hint = clap::ValueHint::FilePath)]
     files: Vec<PathBuf>,
+    /// Run the job for each file that matches, such as 'snap_*.h5'. In the job's paths, {path} is the match and
+    /// {stem} its name without folder and extension. Jobs that an earlier run has done are skipped
+    #[arg(long, value_name = "PATTERN", value_hint = clap::ValueHint::FilePath)]
+    each: Option<PathBuf>,
     #[command(flatten)]
     dry_run: DryRun,
 }
 
 impl RunFlags {
     pub fn run(self, flags: &ArgMatches, call: Call<'_, '_>) -> Result<Answer> {
-        let (comm, dry_run) = (call.comm, &self.dry_run);
-        // Only rank 0 reads a file, so all ranks have the same job.
-        let read = |path: &Path| comm.on_first(|| JobFile::read(path))?.job().map(|job| job.overridden_by(flags));
-        if let [path] = &self.files[..] {
-            return dry_run.run(&read(path)?, call).map_err(|error| advised(error, flags));
+        let (comm, dry_run, adjust) = (call.comm, &self.dry_run, |job: Job| job.overridden_by(flags));
+        if self.each.is_some() && self.files.len() > 1 {
+            return Err(Error::invalid(format!("--each takes one job file, and {} are given", self.files.len()))
+                .with_help("put the pattern between quotes, so that the shell leaves it whole"));
+        }
+        // Only rank 0 reads files and folders, so all ranks have the same jobs.
+        let names = comm.on_first(|| service::job_names(&self.files, self.each.as_deref(), &adjust))?;
+        let read = |name: &JobName| comm.on_first(|| name.read())?.job().map(adjust);
+        if let [name @ JobName { matched: None, .. }] = &names[..] {
+            return dry_run.run(&read(name)?, Spelling::JobFile, call).map_err(|error| advised(error, flags));
         }
         let Some(resources) = dry_run.resources(&call) else {
             super::stopping::stop_on_sigterm();
-            let reports =
-                self.all(service::run_all(call.comm, &self.files, &|job| job.overridden_by(flags), call.control)?)?;
+            let reports = all(&names, service::run_all(call.comm, &names, &adjust, call.control)?)?;
             let line =
                 |report: &Report| format!(" {} {}, {}", crossed(&report.shape), report.dtype, arrangement(report));
-            return Ok(Answer {
-                is_summary: true,
-                ..self.answer(reports.iter().map(|report| (json!(report), line(report))))
-            });
+            let answer = listed(&names, reports.iter().map(|report| (json!(report), line(report))));
+            return Ok(Answer { is_summary: true, ..answer });
         };
         if dry_run.sbatch {
-            return Err(Error::invalid("--sbatch takes one job file").with_help("for many, see launch/serve.sbatch"));
+            return Err(Error::invalid("--sbatch takes one job").with_help("for many, see launch/serve.sbatch"));
         }
-        let outlines = self.all(self.files.iter().map(|path| job::dry_run(&read(path)?, resources)).collect())?;
-        Ok(self.answer(outlines.iter().map(|outline| (planned(outline), format!("\n{outline}")))))
+        let plan = |name| {
+            let job = read(name)?;
+            let outline = job::dry_run(&job, resources)?;
+            Ok((planned(&outline), format!("\n{}", shown(&outline, &job, Spelling::JobFile))))
+        };
+        Ok(listed(&names, all(&names, names.iter().map(plan).collect())?.into_iter()))
     }
+}
 
-    fn answer(&self, jobs: impl Iterator<Item = (Value, String)>) -> Answer {
-        let (mut reports, mut text) = (Vec::new(), String::new());
-        for (path, (mut report, words)) in self.files.iter().zip(jobs) {
-            report["file"] = json!(path);
-            reports.push(report);
-            text += &format!("{}:{words}\n", Shown(path.display()));
-        }
-        Answer::new(&json!({ "jobs": reports }), text)
+/// The answer for many jobs, from each one's report and words.
+fn listed(names: &[JobName], jobs: impl Iterator<Item = (Value, String)>) -> Answer {
+    let (mut reports, mut text) = (Vec::new(), String::new());
+    for (name, (mut report, words)) in names.iter().zip(jobs) {
+        report["file"] = json!(name.file);
+        name.matched.iter().for_each(|matched| report["match"] = json!(matched));
+        reports.push(report);
+        text += &format!("{}:{words}\n", Shown(name.path().display()));
     }
+    Answer::new(&json!({ "jobs": reports }), text)
+}
 
-    /// The results of all jobs, or one error for all that failed.
-    fn all<V>(&self, results: Vec<Result<V>>) -> Result<Vec<V>> {
-        let failures: Vec<_> =
-            self.files.iter().zip(&results).filter_map(|(path, result)| Some((path, result.as_ref().err()?))).collect();
-        if failures.is_empty() {
-            return results.into_iter().collect();
-        }
-        let mut details = Vec::new();
-        for (path, error) in failures.iter().take(FAILURES_SHOWN) {
-            let error = Spelling::JobFile.word(Error::clone(error));
-            let (path, message) = (path.display().to_string(), error.message());
-            details.push(if message.starts_with(&path) { message.to_owned() } else { format!("{path}: {message}") });
-            details.extend(error.help().map(|help| format!("  help: {help}")));
-        }
-        if failures.len() > FAILURES_SHOWN {
-            details.push(format!("and {} more", failures.len() - FAILURES_SHOWN));
-        }
-        let message = format!("{} of {} jobs failed", failures.len(), results.len());
-        let is_usage = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Invalid);
-        Err(Error::new(if is_usage { ErrorKind::Invalid } else { ErrorKind::Failed }, message).with_details(details))
+/// The results of all jobs, or one error for all that failed.
+fn all<V>(names: &[JobName], results: Vec<Result<V>>) -> Result<Vec<V>> {
+    let failures: Vec<_> =
+        names.iter().zip(&results).filter_map(|(name, result)| Some((name.path(), result.as_ref().err()?))).collect();
+    if failures.is_empty() {
+        return results.into_iter().collect();
     }
+    let mut details = Vec::new();
+    for (path, error) in failures.iter().take(FAILURES_SHOWN) {
+        let error = Spelling::JobFile.word(Error::clone(error));
+        let (path, message) = (path.display().to_string(), error.message());
+        details.push(if message.starts_with(&path) { message.to_owned() } else { format!("{path}: {message}") });
+        details.extend(error.help().map(|help| format!("  help: {help}")));
+    }
+    if failures.len() > FAILURES_SHOWN {
+        details.push(format!("and {} more", failures.len() - FAILURES_SHOWN));
+    }
+    let message = format!("{} of {} jobs failed", failures.len(), results.len());
+    let is_usage = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Invalid);
+    Err(Error::new(if is_usage { ErrorKind::Invalid } else { ErrorKind::Failed }, message).with_details(details))
 }
 
 /// The error with its advice as keys of the job file, unless a flag would override those.

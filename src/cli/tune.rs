@@ -14,7 +14,7 @@ use crate::exchange::measure_link;
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Buffer, Limits, Pool};
 use crate::site::{Site, VERSION};
-use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, folder_of};
+use crate::store::{ArrayName, Claim, Contents, Dtype, Metadata, Output, WriteOptions, folder_of};
 
 const MIB: usize = 1 << 20;
 /// For each core: more than its part of any cache.
@@ -110,7 +110,7 @@ fn memory_rate(comm: &Comm) -> Result<f64> {
 /// Of one rank, of one node and of all, in writing and syncing an output as a job does. It is never published.
 fn file_rates(comm: &Comm, folder: &Path, per_node: usize) -> Result<[f64; 3]> {
     let name = ArrayName::File { path: folder.join("vastfft-tune.npy"), dataset: None };
-    let claim = Claim::new(comm, &name, true, &[])?;
+    let claim = Claim::new(comm, &name, &WriteOptions::new().overwrite(true), &[])?;
     let len = PIECE_BYTES / size_of::<f32>();
     let mut piece = comm.together(Buffer::<f32>::zeroed(len))?;
     // A file system may compress values that are alike.
@@ -121,8 +121,10 @@ fn file_rates(comm: &Comm, folder: &Path, per_node: usize) -> Result<[f64; 3]> {
     let mut rate_of = |writers: usize| -> Result<f64> {
         let each = (NODE_BYTES / PIECE_BYTES).div_ceil(writers.min(per_node));
         let shape = Dims::new(&[writers * each, len]);
-        let mut output =
-            Output::create(&claim, &Contents { shape, dtype: Dtype::Float32, metadata: Metadata::default() })?;
+        let mut output = Output::create(
+            &claim,
+            &Contents { shape, dtype: Dtype::Float32, metadata: Metadata::default(), attributes: Default::default() },
+        )?;
         let mut rows = comm.rank() * each..((comm.rank() + 1) * each).min(shape[0]);
         let write = || {
             comm.together(rows.try_for_each(|row| {

@@ -14,6 +14,7 @@ use crate::geometry::Precision;
 use crate::nufft::Sign;
 use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
 use crate::program::Norm;
+use crate::store::Compression;
 use crate::values::{Axes, Lengths, axes, count, lengths, number, size, word};
 
 /// An input, the steps that act on it, and where the result goes. With no steps, the array is converted.
@@ -23,7 +24,7 @@ pub struct Job {
     /// noise:SHAPE:DTYPE with an optional :SEED. A path with * stacks files, and NumPy's index at the end takes a part
     #[arg(long, value_name = "IN", value_hint = FilePath)]
     pub input: String,
-    /// file.h5, file.h5:/path or file.npy
+    /// file.h5, file.h5:/path, file.npy or store.zarr
     #[arg(long, value_name = "OUT", value_hint = FilePath)]
     pub output: String,
     /// What is done to the array, in order.
@@ -38,9 +39,22 @@ pub struct Job {
     /// The value for missing and non-finite cells, which are otherwise an error
     #[arg(long, value_name = "X", value_parser = number, allow_hyphen_values = true)]
     pub fill: Option<f64>,
-    /// Replace the output file, unless it is an input or holds other arrays
+    /// Replace the output file, unless it is an input or holds other arrays; with --append, the dataset
     #[arg(long)]
     pub overwrite: bool,
+    /// Add the dataset, with its groups, to an HDF5 file that may exist and may be the input
+    #[arg(long)]
+    pub append: bool,
+    /// Write compressed chunks: gzip or zstd, with an optional :LEVEL
+    #[arg(long, value_name = "CODEC")]
+    #[serde(skip)]
+    pub compress: Option<Compression>,
+    /// Write chunks of this shape [default: rows of about 1 MiB, in a compressed or Zarr output]
+    #[arg(long, value_name = "N,..", value_parser = lengths)]
+    pub chunks: Option<Lengths>,
+    /// Copy the input's own attributes, but for those that describe its storage
+    #[arg(long)]
+    pub keep_attrs: bool,
     /// Start afresh if an earlier run's checkpoint cannot be resumed
     #[arg(long)]
     #[serde(skip)]

@@ -1,12 +1,11 @@
 //! A job from start to end: compile, plan, run and publish.
 
-use std::path::Path;
-
 use crate::comm::{Comm, fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Precision;
 use crate::job::checkpoint::journal::{self, Journal};
 use crate::job::checkpoint::resume::{self, Resumed};
+use crate::job::claims;
 use crate::job::compile::{CompiledJob, compile};
 use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::JobPlan;
@@ -14,11 +13,12 @@ use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
 use crate::job::publish::publish;
 use crate::job::run::execute;
+use crate::job::run::packing::PackedOutput;
 use crate::job::run::verdict::Soundness;
 use crate::job::{Cache, Control, Event, Job, Outline, Report};
 use crate::machine::Nodes;
 use crate::site::Site;
-use crate::store::{self, ArrayName, Claim, Output, Surveys};
+use crate::store::{Claim, Output, Surveys};
 
 /// What a dry run plans for.
 #[derive(Clone, Copy)]
@@ -41,19 +41,21 @@ pub fn run(comm: &Comm, job: &Job, control: Control<'_>) -> Result<Report> {
     let receipt = control.receipt;
     let (by_node, nodes) = comm.by_node();
     let mut monitor = Monitor::new(&by_node, control);
+    agree(comm, job)?;
+    let file_claim = claims::on_shared_file(&by_node, job, &mut monitor)?;
     // An error in opening names a rank as its launcher numbers it.
     let (mut compiled, comm) = (open(comm, job)?, &by_node);
     if comm.rank() == 0 {
-        for note in job.output_files().iter().filter_map(|path| Claim::delay(path)) {
+        for note in job.anchors().iter().filter_map(|path| Claim::delay(path)) {
             monitor.tell(Event::Note(&note));
         }
     }
-    let claims = claim(comm, job, &compiled).inspect_err(|_| {
+    let claims = claims::on_outputs(comm, job, &compiled, receipt).inspect_err(|_| {
         if comm.rank() == 0 {
             job.output_files().iter().for_each(|output| journal::sweep(output));
         }
     });
-    let claims: Vec<_> = claims?.into_iter().map(|claim| claim.against(receipt)).collect();
+    let claims: Vec<_> = claims?.into_iter().map(|claim| claim.within(file_claim.clone())).collect();
     if job.memory.is_some() {
         monitor.cache().into_iter().for_each(Cache::empty);
     }
@@ -121,8 +123,9 @@ fn attempt(
     };
     let (outline, resumed) = (Outline::of(compiled, &plan), journal.has_work());
     comm.on_first(|| {
-        let (path, scratch) = (claims[0].path(), job.scratch.as_deref());
-        disks::check(compiled, &plan, path, scratch, journal::inherited(path, scratch, journal.position().pass))
+        let (claim, scratch) = (&claims[0], job.scratch.as_deref());
+        let inherited = journal::inherited(claim.anchor(), scratch, journal.position().pass);
+        disks::check(compiled, &plan, claim.path(), scratch, inherited)
     })?;
     monitor.tell(Event::Planned(&outline));
 
@@ -135,6 +138,9 @@ fn attempt(
     if plan.passes() > 0 && (!outcome.as_ref().is_err_and(can_go_on) || comm.largest(monitor.is_cancelled().into()) > 0)
     {
         journal.remove();
+    } else if plan.passes() > 0 && compiled.appends_to_input && journal.is_finished() {
+        // Failing that, the next run reads the input again.
+        _ = journal.accept_own_writes(|| compile(job, Surveys::default()));
     }
     Ok((outcome?, Report { resumed: Some(resumed), ..outline.report }))
 }
@@ -148,16 +154,21 @@ fn run_and_publish(
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
 ) -> Result<Soundness> {
-    if output.is_none() {
+    let packed = |packing| PackedOutput::new(packing, compiled, &claims[0], journal, plan.budget.threads);
+    let mut packed = plan.packing.map(packed);
+    if output.is_none() && !plan.packs_directly() {
         output = compiled.contents().map(|contents| journal.create_output(&contents)).transpose()?;
     }
     monitor.book(Account::Write);
     let verdict = match compiled.precision() {
-        Precision::Single => execute::<f32>(compiled, plan, output.as_mut(), journal, monitor)?,
-        Precision::Double => execute::<f64>(compiled, plan, output.as_mut(), journal, monitor)?,
+        Precision::Single => execute::<f32>(compiled, plan, output.as_mut(), packed.as_mut(), journal, monitor)?,
+        Precision::Double => execute::<f64>(compiled, plan, output.as_mut(), packed.as_mut(), journal, monitor)?,
     };
     if let Soundness::Sound(_) = verdict {
-        publish(compiled, output, &journal.sums, claims)?;
+        match packed {
+            Some(packed) => packed.publish(output, journal, monitor)?,
+            None => publish(compiled, output, &journal.sums, claims)?,
+        }
         monitor.book(Account::Write);
     }
     Ok(verdict)
@@ -165,8 +176,11 @@ fn run_and_publish(
 
 /// Plans a job without running it. Needs no MPI, reads only the inputs' headers and writes nothing.
 pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
-    let mut compiled =
-        if let Resources::Here(comm) = resources { open(comm, job)? } else { compile(job, Surveys::default())? };
+    let mut compiled = if let Resources::Here(comm) = resources {
+        agree(comm, job).and_then(|()| open(comm, job))?
+    } else {
+        compile(job, Surveys::default())?
+    };
     let site = || Site::read(job.machine.as_deref());
     let plan = match resources {
         Resources::Here(comm) => JobPlan::new(&mut compiled, job, Budget::here(job, comm, comm.by_node().1)?)?,
@@ -176,25 +190,34 @@ pub fn dry_run(job: &Job, resources: Resources<'_>) -> Result<Outline> {
         }
         Resources::Nodes { cores, memory } => JobPlan::on_nodes(&mut compiled, job, site()?, cores, memory)?,
     };
-    if let Resources::Here(comm) = resources {
-        comm.on_first(|| {
-            let name = ArrayName::parse(&job.output)?;
-            if compiled.summary.is_none() {
-                store::check_output(&name, job.overwrite, &job.protected_files(compiled.files()))?;
+    let existing_output = match resources {
+        Resources::Here(comm) => comm.on_first(|| {
+            let existing = claims::existing_output(job, &compiled);
+            if existing.is_none() || job.overwrite {
+                claims::check(job, &compiled, job.overwrite)?;
             }
-            name.path().map_or(Ok(()), |path| {
+            if let (Some(path), Some(anchor)) = (job.output_files().first(), job.anchors().first()) {
                 let scratch = job.scratch.as_deref();
-                disks::check(&compiled, &plan, path, scratch, journal::inherited(path, scratch, 0))
-            })
-        })?;
-    }
+                disks::check(&compiled, &plan, path, scratch, journal::inherited(anchor, scratch, 0))?;
+            }
+            Ok(existing)
+        })?,
+        _ => claims::existing_output(job, &compiled),
+    };
     let is_placed = matches!(resources, Resources::Nodes { .. } | Resources::Ranks { per_node: Some(_), .. });
-    Ok(Outline { nodes: is_placed.then_some(plan.budget.machine().nodes.count), ..Outline::of(&compiled, &plan) })
+    Ok(Outline {
+        nodes: is_placed.then_some(plan.budget.machine().nodes.count),
+        existing_output,
+        ..Outline::of(&compiled, &plan)
+    })
+}
+
+fn agree(comm: &Comm, job: &Job) -> Result<()> {
+    comm.agree("a job", fingerprint(&format!("{job:?}")), Ok(()))
 }
 
 /// Collective: every rank compiles the same job from the same files.
 fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
-    comm.agree("a job", fingerprint(&format!("{job:?}")), Ok(()))?;
     let mut compiled = compile(job, Surveys::together(comm, &job.input_arrays())?);
     if comm.smallest(compiled.is_err().into()) == 0 {
         let advice = "put the input in a folder that all nodes share";
@@ -203,15 +226,4 @@ fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
     let compiled = comm.together(compiled)?;
     compiled.sequences().try_for_each(|sequence| sequence.source.agree(comm))?;
     Ok(compiled)
-}
-
-/// Collective: the output, and then a summary's extra files.
-fn claim(comm: &Comm, job: &Job, compiled: &CompiledJob) -> Result<Vec<Claim>> {
-    let inputs = job.protected_files(compiled.files());
-    let Some(summary) = &compiled.summary else {
-        return Ok(vec![Claim::new(comm, &ArrayName::parse(&job.output)?, job.overwrite, &inputs)?]);
-    };
-    let output = Path::new(&job.output);
-    let paths = [output].into_iter().chain(summary.extra_files.iter().map(|path| &**path));
-    paths.map(|path| Claim::plain(comm, path, job.overwrite, &inputs)).collect()
 }

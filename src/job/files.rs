@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use super::checkpoint::journal;
 use super::{Job, Step};
 use crate::error::{Error, Result};
 use crate::site::Site;
-use crate::store::{ArrayName, Claim, files_sought, true_name};
+use crate::store::{
+    ArrayName, Claim, FileStamp, WriteOptions, anchor, files_sought, is_same_file, output_stamp, true_name,
+};
 
 impl Job {
     /// The arrays that the job reads, the input first.
@@ -40,6 +44,35 @@ impl Job {
         array.as_ref().and_then(ArrayName::path).map(Path::to_owned).into_iter().chain(plots).collect()
     }
 
+    /// For each output, the one path that its hidden files are named after. No two jobs that run at once share one.
+    pub(crate) fn anchors(&self) -> Vec<PathBuf> {
+        let first = ArrayName::parse(&self.output).ok().and_then(|name| anchor(&name, self.append));
+        first.into_iter().chain(self.output_files().iter().skip(1).map(|path| true_name(path))).collect()
+    }
+
+    /// Of the first output, if that exists.
+    pub(crate) fn output_stamp(&self) -> Option<FileStamp> {
+        output_stamp(&ArrayName::parse(&self.output).ok()?, self.append)
+    }
+
+    pub(super) fn appends_to_one_of(&self, files: &[PathBuf]) -> bool {
+        self.append && self.output_files().iter().any(|output| files.iter().any(|file| is_same_file(file, output)))
+    }
+
+    pub(super) fn write_options(&self) -> WriteOptions {
+        let (compression, chunks) = (self.compress, self.chunks.clone());
+        WriteOptions { overwrite: self.overwrite, append: self.append, compression, chunks, ..WriteOptions::new() }
+    }
+
+    /// How the array is to be stored, as journals and marks have it: null unless any of that is given.
+    pub(crate) fn storage_options(&self) -> Value {
+        if !self.append && self.compress.is_none() && self.chunks.is_none() && !self.keep_attrs {
+            return Value::Null;
+        }
+        let compress = self.compress.map(|compression| compression.to_string());
+        json!({ "append": self.append, "compress": compress, "chunks": self.chunks, "keep_attrs": self.keep_attrs })
+    }
+
     /// Refuses to write a table or a picture under a name that promises another format, or both under one name.
     pub(super) fn check_extensions(&self) -> Result<()> {
         let is_table = match self.steps.last() {
@@ -70,12 +103,12 @@ impl Job {
 
 /// The number of ranks on which the job can go on from its checkpoint, if it has one. Local.
 pub fn checkpoint_ranks(job: &Job) -> Option<usize> {
-    journal::ranks(&true_name(job.output_files().first()?))
+    journal::ranks(job.anchors().first()?)
 }
 
 /// Removes what earlier runs of a job have left for resuming, unless a living job is writing the same output. Local.
 pub fn discard(job: &Job) {
-    for claim in job.output_files().iter().filter_map(|path| Claim::of_remains(path)) {
+    for claim in job.anchors().iter().filter_map(|path| Claim::of_remains(path)) {
         journal::remove(&claim, job.scratch.as_deref());
     }
 }

@@ -1,6 +1,7 @@
 //! Whole jobs from file to file. The driver has a job compiled, planned, run and published, in that order.
 
 mod checkpoint;
+mod claims;
 mod compile;
 mod control;
 mod description;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::ShownLine;
+use crate::error::{Error, ShownLine};
 use crate::geometry::Bytes;
 use crate::plan::Traffic;
 
@@ -106,6 +106,8 @@ pub struct Outline {
     pub assumptions: String,
     /// The steps, one to a line.
     pub steps: Vec<String>,
+    /// In a dry run whose output exists: the refusal that the job gets unless it may overwrite.
+    pub existing_output: Option<Error>,
 }
 
 impl fmt::Display for Outline {

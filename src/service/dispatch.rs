@@ -344,7 +344,12 @@ impl Dispatcher<'_> {
         if let Standing::Running { group, .. } = &job.standing {
             self.busy[group.clone()].fill(false);
         }
-        let name = job.pending.file.as_ref().map(|file| format!(" ({})", file.path.display())).unwrap_or_default();
+        let name = job
+            .pending
+            .file
+            .as_ref()
+            .map(|file| format!(" ({})", file.matched.as_ref().unwrap_or(&file.path).display()))
+            .unwrap_or_default();
         notes.iter().for_each(|note| (self.tell)(Event::Milestone(&format!("job {id}{name}: {note}"))));
         let words = match &outcome {
             Outcome::Done(report) => {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::stored::StoredReport;
 use crate::job::{Job, Report};
-use crate::store::{ArrayName, FileStamp, for_each_file, hidden_beside, true_name, write_new};
+use crate::store::{ArrayName, FileStamp, Receipt, for_each_file, hidden_beside, true_name, write_new};
 
 const VERSION: u32 = 1;
 
@@ -36,6 +36,9 @@ struct MarkedJob {
     fill: Value,
     emit: Value,
     check: bool,
+    /// The first release has no such options.
+    #[serde(default)]
+    storage: Value,
 }
 
 impl MarkedJob {
@@ -43,7 +46,10 @@ impl MarkedJob {
         let steps = serde_json::to_value(&job.steps).and_then(serde_json::from_value).ok()?;
         let (precision, fill, emit) = (json!(job.precision), json!(job.fill), json!(job.emit));
         let (input, output) = (job.input.clone(), job.output.clone());
-        Some(Self { input, output, steps, precision, fill, emit, check: job.check }.without_absent_options())
+        Some(
+            Self { input, output, steps, precision, fill, emit, check: job.check, storage: job.storage_options() }
+                .without_absent_options(),
+        )
     }
 
     /// So a version that adds an option still knows the job.
@@ -53,16 +59,27 @@ impl MarkedJob {
     }
 }
 
+fn anchor(job: &Job) -> Option<PathBuf> {
+    if job.append { job.anchors() } else { job.output_files() }.into_iter().next()
+}
+
+/// Where a job notes its output just before that gets its name, for a run that dies before it has left the mark.
+pub fn receipt(job: &Job) -> Option<Receipt> {
+    Some(Receipt { path: hidden_beside(&anchor(job)?, "receipt"), warrant: job.file.clone()?, veto: PathBuf::new() })
+}
+
 fn path(job: &Job) -> Option<PathBuf> {
-    Some(hidden_beside(job.output_files().first()?, "done"))
+    Some(hidden_beside(&anchor(job)?, "done"))
 }
 
 fn stamps(paths: &[PathBuf]) -> Vec<Option<FileStamp>> {
     paths.iter().map(|path| FileStamp::of(path)).collect()
 }
 
-fn named_files(job: &Job) -> Vec<PathBuf> {
-    job.input_arrays().iter().filter_map(ArrayName::path).map(Path::to_owned).chain(job.output_files()).collect()
+fn named_stamps(job: &Job) -> Vec<Option<FileStamp>> {
+    let inputs: Vec<_> = job.input_arrays().iter().filter_map(ArrayName::path).map(Path::to_owned).collect();
+    let extras = stamps(job.output_files().get(1..).unwrap_or_default());
+    [stamps(&inputs), vec![job.output_stamp()], extras].concat()
 }
 
 /// The job's input files, with those in a folder of chunks in its place.
@@ -90,7 +107,7 @@ pub fn leave(job: &Job, report: Report, is_ours: impl Fn(&Path) -> bool) -> Opti
     if inputs.iter().any(|input| has_changed_since(input, &output) && !is_ours(&true_name(input))) {
         return None;
     }
-    let (files, behind) = (stamps(&named_files(job)), Some(stamps(&inputs)));
+    let (files, behind) = (named_stamps(job), Some(stamps(&inputs)));
     let mark = Mark { version: VERSION, job: MarkedJob::of(job)?, files, behind, report: report.into() };
     remove(job);
     write_new(&path(job)?, &serde_json::to_vec(&mark).ok()?, 0o600).ok()
@@ -102,7 +119,7 @@ pub fn find(job: &Job) -> Option<Report> {
     let mark: Mark = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
     let inputs = files_behind(job);
     let is_same_job = mark.version == VERSION && mark.job.without_absent_options() == MarkedJob::of(job)?;
-    let has_same_files = mark.files == stamps(&named_files(job))
+    let has_same_files = mark.files == named_stamps(job)
         && mark.behind.is_none_or(|behind| behind == stamps(&inputs))
         && !inputs.iter().any(|input| has_changed_since(input, &path));
     (is_same_job && has_same_files).then(|| mark.report.into())

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod dispatch;
+mod each;
 mod group;
 mod list;
 mod mark;
@@ -15,5 +16,6 @@ mod queue;
 mod stored;
 
 pub use backlog::JobId;
+pub use each::{JobName, job_names};
 pub use list::run_all;
 pub use queue::{JobState, JobStatus, Queue, serve};

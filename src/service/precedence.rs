@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::backlog::JobId;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::store::{pattern, true_name};
+use crate::store::{anchor, pattern, true_name};
 
 /// The files of a job, each under its one true name.
 #[derive(Default)]
@@ -15,14 +15,20 @@ pub struct JobFiles {
     reads: Vec<PathBuf>,
     /// Those of `reads` that also stand for any file that matches.
     patterns: Vec<PathBuf>,
+    /// A dataset that is appended stands here by its anchor, and so does one that is read.
     pub writes: Vec<PathBuf>,
+    /// Jobs may append to one file side by side.
+    appends: Vec<PathBuf>,
 }
 
 impl JobFiles {
     pub fn of(job: &Job) -> Self {
-        let reads: Vec<_> = job.input_files().iter().chain(&job.file).map(|path| true_name(path)).collect();
+        let mut reads: Vec<_> = job.input_files().iter().chain(&job.file).map(|path| true_name(path)).collect();
         let is_pattern = |path: &&PathBuf| pattern::has_wildcards(path) && !pattern::exists(path);
-        Self { patterns: reads.iter().filter(is_pattern).cloned().collect(), reads, writes: Self::written_by(job) }
+        let patterns = reads.iter().filter(is_pattern).cloned().collect();
+        reads.extend(job.input_arrays().iter().filter_map(|name| anchor(name, true)));
+        let appends = if job.append { Self::written_by(job) } else { Vec::new() };
+        Self { reads, patterns, writes: job.anchors(), appends }
     }
 
     /// The files that it reads: all that it names, and those of `written` that match its patterns.
@@ -42,6 +48,7 @@ pub struct EarlierFiles<'a> {
     reads: HashSet<&'a Path>,
     patterns: HashSet<&'a Path>,
     writes: HashSet<&'a Path>,
+    appends: HashSet<&'a Path>,
 }
 
 impl<'a> EarlierFiles<'a> {
@@ -49,13 +56,16 @@ impl<'a> EarlierFiles<'a> {
         self.reads.extend(job.reads.iter().map(PathBuf::as_path));
         self.patterns.extend(job.patterns.iter().map(PathBuf::as_path));
         self.writes.extend(job.writes.iter().map(PathBuf::as_path));
+        self.appends.extend(job.appends.iter().map(PathBuf::as_path));
     }
 
     pub fn hold_up(&self, job: &JobFiles) -> bool {
         let is_read =
             |path| self.reads.contains(path) || self.patterns.iter().any(|read| pattern::would_match(read, path));
-        job.reads(self.writes.iter().copied()).any(|path| self.writes.contains(path))
-            || job.writes.iter().map(PathBuf::as_path).any(|path| self.writes.contains(path) || is_read(path))
+        let is_changed = |path| self.writes.contains(path) || self.appends.contains(path);
+        job.reads(self.writes.iter().chain(&self.appends).copied()).any(is_changed)
+            || job.writes.iter().map(PathBuf::as_path).any(|path| is_changed(path) || is_read(path))
+            || job.appends.iter().map(PathBuf::as_path).any(|path| self.writes.contains(path) || is_read(path))
     }
 }
 

@@ -4,10 +4,10 @@
 //! see them.
 
 use std::ffi::{CStr, CString};
-use std::fs::File;
-use std::io::{self, IoSliceMut};
+use std::fs::{self, File};
+use std::io::{self, IoSliceMut, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -70,6 +70,45 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
     identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
+/// Whether the name still leads to the file that is open.
+pub fn is_open_at(file: &File, path: &Path) -> bool {
+    let identity = |facts: io::Result<fs::Metadata>| facts.ok().map(|facts| (facts.dev(), facts.ino()));
+    identity(file.metadata()) == identity(path.metadata())
+}
+
+/// The error for a failed write, which is still to be told what it is about.
+pub fn write_failure(cause: &io::Error) -> Error {
+    let error = Error::failed(plain_words(cause));
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            error.with_help("the disk is full: make room, or write elsewhere, and run the command again")
+        }
+        io::ErrorKind::FileTooLarge => {
+            error.with_help("raise `ulimit -f`, or write to a file system that takes larger files")
+        }
+        _ => error,
+    }
+}
+
+/// The names in a folder; none if it is gone.
+pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+    }
+}
+
+/// Returns once the bytes are on the disk. A file that cannot be filled is removed.
+pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(path))
+}
+
+/// Not every file system can, so a failure is not told.
+pub fn sync_folder(folder: &Path) {
+    _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
 /// The room that this user has in a folder's file system, if the system says.
 pub fn free_bytes(folder: &Path) -> Option<usize> {
     let facts = rustix::fs::statvfs(folder).ok()?;
@@ -79,6 +118,10 @@ pub fn free_bytes(folder: &Path) -> Option<usize> {
 pub fn may_write_in(folder: &Path) -> io::Result<()> {
     use rustix::fs::{Access, access};
     Ok(access(folder, Access::WRITE_OK | Access::EXEC_OK)?)
+}
+
+pub fn may_write(file: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(file, rustix::fs::Access::WRITE_OK)?)
 }
 
 /// Fills the buffers, of which there are at most [`MOST_BUFFERS`], from consecutive bytes of the file.
@@ -125,6 +168,21 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
         Err(_) if to.symlink_metadata().is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
         Err(_) => std::fs::rename(from, to),
     }
+}
+
+/// Renames a folder onto another, and removes that.
+pub fn replace_folder(from: &Path, to: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    let old = from.with_extension("old");
+    if renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE).is_ok() {
+        fs::rename(from, &old)?;
+    } else {
+        // NFS and Lustre lack that flag, so there the name is missing for a moment.
+        fs::rename(to, &old)?;
+        fs::rename(from, to).inspect_err(|_| _ = fs::rename(&old, to))?;
+    }
+    _ = fs::remove_dir_all(old);
+    Ok(())
 }
 
 /// Gives these bytes their place on the disk.

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 
+import h5py
 import numpy as np
 import pytest
 import scipy.fft
@@ -117,6 +118,25 @@ def test_an_array_is_written_reset_and_read():
     plan.reset(u, spectrum=True)
     plan.read("written.h5", u)
     assert error(plan.inverse(u), x) < 2e-15
+
+
+def test_a_time_series_is_appended_with_its_attributes():
+    plan, x = vastfft.Plan((7, 9), "float64", layout="transposed", comm=COMM), random_array((7, 9), "float64")
+    attrs = {"scheme": "RK4", "is_last": False, "grid": np.eye(2, dtype="int8"), "z": [1j], "cfl": np.nan}
+    for step in range(3):
+        u, compress = plan.forward(filled(plan.empty(), step + x)), "gzip" if step else None
+        plan.write(f"series.h5:/u/{step}", u, append=True, attrs={"time": step / 2, **attrs}, compress=compress)
+    with pytest.raises(ValueError, match="pass overwrite=True"):
+        plan.write("series.h5:/u/1", u, append=True)
+    for mistake in ({"attrs": {"vastfft_axes": 1}}, {"compress": "zip"}, {"chunks": 3}, {"attrs": {"a": None}}):
+        with pytest.raises((ValueError, TypeError)):
+            plan.write("series.h5:/v", u, append=True, **mistake)
+    with h5py.File("series.h5") as file:
+        assert list(file) == ["u"] and sorted(file["u"]) == ["0", "1", "2", "freq_0", "freq_1"]
+        for step in range(3):
+            assert relative_error(file[f"u/{step}"], scipy.fft.rfftn(step + x)) < 2e-15
+            found = {name: file[f"u/{step}"].attrs[name] for name in ("time", *attrs)}
+            np.testing.assert_equal(found, {"time": step / 2, **attrs})
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,9 @@ pub fn options(job: &Job) -> Value {
     let mut steps = serde_json::to_value(&job.steps).unwrap_or_else(|_| format!("{:?}", job.steps).into());
     let tables = steps.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
     tables.for_each(|step| step.retain(|_, option| !option.is_null()));
-    json!([steps, job.precision, job.fill, job.emit, job.check])
+    let mut options = vec![steps, json!(job.precision), json!(job.fill), json!(job.emit), json!(job.check)];
+    options.extend(Some(job.storage_options()).filter(|storage| !storage.is_null()));
+    options.into()
 }
 
 /// Each sequence's shape, the bytes of its reals and its ops, such as `24x20 4 1:20>20 hook 0:48>24`.

@@ -21,8 +21,8 @@ use crate::job::plan::disks::Inherited;
 use crate::job::plan::passes::Passes;
 use crate::job::{Activity, Job};
 use crate::store::{
-    Checksum, Claim, Contents, Identity, Output, Scratch, folder_of, hidden_beside, plain_words, scratch_failure,
-    stable_hash, true_name,
+    Checksum, Claim, Contents, Identity, Output, Packer, Scratch, folder_of, hidden_beside, is_same_file, plain_words,
+    scratch_failure, stable_hash, true_name,
 };
 
 /// An earlier run's journal.
@@ -88,7 +88,7 @@ pub fn frame(claim: &Claim, values: Range<usize>) -> io::Result<Frame> {
 
 /// Local: removes an earlier run's journal, unfinished output and scratch, wherever that or this job puts it.
 pub fn remove(claim: &Claim, chosen: Option<&Path>) {
-    let output = claim.path();
+    let output = claim.anchor();
     // A journal may be a copy of another job's, so of the folder that it names only the parent is believed.
     let earlier = entry(output).map(|entry| folder_of(entry.scratch.as_ref()).to_owned());
     for parent in earlier.as_deref().into_iter().chain(chosen).map(Some).chain([None]) {
@@ -100,7 +100,7 @@ pub fn remove(claim: &Claim, chosen: Option<&Path>) {
             _ = fs::remove_dir(folder);
         }
     }
-    ["journal-next", "journal", "partial"].iter().for_each(|role| claim.remove(role));
+    ["journal-next", "journal", "partial"].iter().chain(&Packer::ROLES).for_each(|role| claim.remove(role));
 }
 
 /// Local: removes what a job leaves that is killed just after it has published.
@@ -123,7 +123,8 @@ pub fn sections_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 pub fn inherited(output: &Path, chosen: Option<&Path>, passes: usize) -> Inherited {
     let held = |path: PathBuf| path.metadata().map_or(0, |facts| facts.blocks() as usize * 512);
     let in_scratch = sections_in(&scratch_folder(output, chosen)).map(held).sum();
-    Inherited { passes, in_scratch, in_output: held(hidden_beside(output, "partial")) }
+    let has_packed = Packer::ROLES.iter().any(|role| hidden_beside(output, role).exists());
+    Inherited { passes, in_scratch, in_output: held(hidden_beside(output, "partial")), has_packed }
 }
 
 pub struct Journal {
@@ -145,7 +146,7 @@ impl Journal {
                 widened: compiled.is_widened,
                 ranks: comm.size(),
                 cap: plan.budget.cap,
-                scratch: scratch_folder(claim.path(), job.scratch.as_deref()).into(),
+                scratch: scratch_folder(claim.anchor(), job.scratch.as_deref()).into(),
                 run: Some(RandomState::new().hash_one(()) as u32),
                 plan: StoredPlan::new(compiled, &plan.route),
                 ..Entry::default()
@@ -172,6 +173,26 @@ impl Journal {
 
     pub fn is_finished(&self) -> bool {
         self.entry.is_finished()
+    }
+
+    /// What tells the job from others, in all its runs, if it has checkpoints.
+    pub fn job_number(&self) -> Option<u32> {
+        (!self.entry.plan.units.is_empty()).then_some(self.entry.run.unwrap_or_default())
+    }
+
+    /// Collective: takes the file that the job has begun to append to as it is now, for the same input.
+    /// `compile` opens the inputs anew.
+    pub fn accept_own_writes(&mut self, compile: impl FnOnce() -> Result<CompiledJob>) -> Result<()> {
+        self.entry.inputs = self.comm.on_first(|| {
+            let (compiled, mut known) = (compile()?, self.entry.inputs.clone());
+            for ((sequence, now), known) in compiled.sequences().zip(inputs(&compiled)?).zip(&mut known) {
+                if matches!(&sequence.source.files()[..], [file] if is_same_file(file, self.claim.path())) {
+                    *known = now;
+                }
+            }
+            Ok(known)
+        })?;
+        self.commit(self.position())
     }
 
     /// Says that the work so far is of no use.

@@ -71,8 +71,8 @@ fn resumed(
 ) -> Result<Option<Resumed>> {
     let (comm, mut sums) = (monitor.comm, Vec::new());
     let entry = comm.on_first(|| {
-        let Some(mut found) = checkpoint(claim.path(), job)? else { return Ok(None) };
-        accept(&mut found, compiled, job, claim.path(), budget)?;
+        let Some(mut found) = checkpoint(claim.anchor(), job)? else { return Ok(None) };
+        accept(&mut found, compiled, job, claim.anchor(), budget)?;
         sums = found.sums;
         Ok(Some(found.entry))
     })?;
@@ -87,7 +87,7 @@ fn resumed(
     }
     let plan = plan_within(compiled, &entry, budget).ok_or_else(|| too_little_memory(compiled, &entry, budget))?;
     let mut journal = Journal::resumed(comm, claim, entry, sums);
-    let output = verify::stored_work(compiled, &plan.route, claim, &mut journal, comm)?;
+    let output = verify::stored_work(compiled, &plan, claim, &mut journal, comm)?;
     Ok(Some(Resumed { plan, journal, output }))
 }
 

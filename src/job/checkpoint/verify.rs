@@ -8,7 +8,7 @@ use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
 use crate::geometry::Region;
 use crate::job::compile::CompiledJob;
-use crate::job::plan::Route;
+use crate::job::plan::{JobPlan, Route};
 use crate::store::{Claim, Output, plain_words};
 
 const SCRATCH: &str = "its scratch";
@@ -30,14 +30,16 @@ fn failure(what: &str, cause: &io::Error) -> Error {
 /// Collective. Returns the unfinished output, if values have been written to it.
 pub fn stored_work(
     compiled: &CompiledJob,
-    route: &Route,
+    plan: &JobPlan,
     claim: &Claim,
     journal: &mut Journal,
     comm: &Comm,
 ) -> Result<Option<Output>> {
     let (at, rank) = (journal.position(), comm.rank());
-    match route {
+    match &plan.route {
         Route::InMemory(_) | Route::NonUniform(_) => Ok(None),
+        // Packing checks each chunk that it finds.
+        Route::Convert(_) if plan.packs_directly() => Ok(None),
         Route::Convert(conversion) => {
             let done = at.rounds_done(0, conversion.rounds());
             let shares = (0..done).flat_map(|round| conversion.shares_of(rank, round));

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::nufft::{NufftDirection, Tolerance};
 use crate::program::{Core, Family, LineOp, Op, Program};
-use crate::store::{ArrayName, Contents, Dtype, Metadata, Source, Surveys};
+use crate::store::{ArrayName, AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Source, Surveys};
 
 /// An input and what is done to it: the job's own array, or the operand of a hook.
 pub struct StepSequence {
@@ -111,6 +111,12 @@ pub struct CompiledJob {
     pub(in crate::job) is_widened: bool,
     /// It converts 64-bit integers that doubles have turned out not to hold.
     pub(in crate::job) copies_bits: bool,
+    /// One of the files that it reads is the one that it appends to.
+    pub(in crate::job) appends_to_input: bool,
+    packing: Option<Packing>,
+    /// Those of the input's that the output gets.
+    attributes: AttributeMap,
+    notes: Vec<String>,
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
@@ -198,7 +204,7 @@ impl CompiledJob {
     /// What the user should be told once.
     pub(in crate::job) fn notes(&self) -> impl Iterator<Item = &String> {
         let shortfall = self.nufft.iter().flat_map(|problem| &problem.shortfall);
-        self.sequences().flat_map(|sequence| sequence.source.notes()).chain(shortfall)
+        self.sequences().flat_map(|sequence| sequence.source.notes()).chain(shortfall).chain(&self.notes)
     }
 
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
@@ -225,7 +231,35 @@ impl CompiledJob {
             Some(_) => Dtype::of(Domain::Real, self.output_precision()),
             None => Dtype::of(domain, self.output_precision()),
         };
-        self.writes_array().then(|| Contents { shape, dtype, metadata: self.metadata.clone() })
+        let attributes = self.attributes.clone();
+        self.writes_array().then(|| Contents { shape, dtype, metadata: self.metadata.clone(), attributes })
+    }
+
+    /// None unless the output is packed.
+    pub(in crate::job) fn packing(&self) -> Option<Packing> {
+        Some(Packing { dtype: self.contents()?.dtype, ..self.packing? })
+    }
+
+    /// Takes in how the job wants its array stored.
+    fn store_as(&mut self, job: &Job) -> Result<()> {
+        if self.summary.is_some() && !job.storage_options().is_null() {
+            return Err(Error::invalid(
+                "this job writes no array, so nothing can be appended, compressed, chunked or given attributes",
+            ));
+        }
+        let (None, Some(path)) = (&self.summary, job.output_files().into_iter().next()) else { return Ok(()) };
+        let (mut options, format) = (job.write_options(), OutputFormat::of(&path));
+        if job.keep_attrs {
+            format.check_attributes(&path)?;
+            options.attributes = self.array.source.attributes()?;
+        }
+        let left_out = options.attributes.iter().filter(|(_, attribute)| !format.holds(attribute));
+        self.notes
+            .extend(left_out.map(|(name, _)| format!("the attribute {name} is not kept: the output cannot hold it")));
+        self.appends_to_input = job.appends_to_one_of(&self.files());
+        let Contents { shape, dtype, .. } = self.contents().expect("a job with no summary writes its array");
+        (self.packing, self.attributes) = (Packing::new(&path, &options, shape, dtype)?, options.attributes);
+        Ok(())
     }
 
     /// Every file that the job reads.
@@ -272,6 +306,10 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
         is_checked: job.check,
         is_widened: false,
         copies_bits: false,
+        appends_to_input: false,
+        packing: None,
+        attributes: AttributeMap::new(),
+        notes: Vec::new(),
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
         surveys,
@@ -294,5 +332,6 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
     }
     let precision = compiled.array.program.precision;
     compiled.operands.iter_mut().for_each(|operand| operand.program.precision = precision);
+    compiled.store_as(job)?;
     Ok(compiled)
 }

@@ -1,10 +1,11 @@
 //! A running job's dealings with its caller: news, flags, and the clocks and gauges for its report.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use crate::comm::Comm;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Activity, Cache, Control, Event, Seconds};
 use crate::memory::{peak_resident_bytes, resident_bytes};
 
@@ -98,6 +99,22 @@ impl<'a> Monitor<'a> {
     /// Collective: whether any rank was told to stop.
     pub fn must_stop(&self) -> bool {
         self.comm.largest(Self::is_raised(self.control.stop).into()) > 0
+    }
+
+    /// What to call, on all ranks, while another job has a file that this one appends to.
+    pub fn waiting_for(&mut self, file: &Path, may_stop: bool) -> impl FnMut() -> Result<()> + use<'a, '_> {
+        let (wait, mut is_told) = (format!("waiting for another job that is writing {}", file.display()), false);
+        move || {
+            if !std::mem::replace(&mut is_told, true) {
+                self.tell(Event::Note(&wait));
+            }
+            self.progress(Activity::Writing, 0.0);
+            if may_stop && self.must_stop() {
+                let error = Error::new(ErrorKind::Stopped, format!("the job was stopped while {wait}"));
+                return Err(error.with_help("run the same command again to go on"));
+            }
+            self.together(Ok(()))
+        }
     }
 
     /// Collective: the largest of the ranks' times and peaks.

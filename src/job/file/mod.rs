@@ -27,6 +27,8 @@ pub struct JobFile {
     /// Its folder is where relative paths start.
     pub path: PathBuf,
     pub text: String,
+    /// The file that `{path}` and `{stem}` stand for, if this is one of a job for each.
+    pub matched: Option<PathBuf>,
 }
 
 /// A key with its value.
@@ -44,7 +46,35 @@ impl JobFile {
         if path.to_str().is_none() {
             return Err(Error::invalid(format!("cannot read the job file {}: its path is not UTF-8", path.display())));
         }
-        Ok(Self { path: path.to_owned(), text: read_text(path, "the job file")? })
+        Ok(Self { path: path.to_owned(), text: read_text(path, "the job file")?, matched: None })
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// What its key `each` names, if it has that and is TOML.
+    pub fn pattern(&self) -> Result<Option<PathBuf>> {
+        let Ok(document) = DeTable::parse(&self.text) else { return Ok(None) };
+        let Some(each) = take(&mut self.settings(document.get_ref()), "each") else { return Ok(None) };
+        let pattern = each.value.as_str().filter(|pattern| !pattern.is_empty());
+        let refused = || self.at(each.offset, refusal("each", each.written, "expected a pattern between quotes"));
+        Ok(Some(self.folder().join(pattern.ok_or_else(refused)?)))
+    }
+
+    /// A name with the match in place of `{path}` and `{stem}`.
+    fn filled_in(&self, name: &str) -> String {
+        let Some(matched) = &self.matched else { return name.to_owned() };
+        let stem = matched.file_stem().unwrap_or_default().to_string_lossy();
+        // A path that begins with the match does not start at the job file's folder.
+        let whole = if self.folder() == Path::new("") { None } else { std::path::absolute(matched).ok() };
+        let mut pieces = name.split("{path}").map(|piece| piece.replace("{stem}", &stem));
+        let first = pieces.next().unwrap_or_default();
+        pieces.fold(first, |filled, piece| {
+            let begins_path = filled.is_empty() || filled.ends_with(':');
+            let path = if begins_path { whole.as_ref().unwrap_or(matched) } else { matched };
+            format!("{filled}{}{piece}", path.display())
+        })
     }
 
     pub fn job(&self) -> Result<Job> {
@@ -57,11 +87,15 @@ impl JobFile {
             let advice = "expected 1, the only version of job files that this vastfft reads";
             return Err(self.at(version.offset, refusal("version", version.written, advice)));
         }
+        if let (Some(each), None) = (take(&mut settings, "each"), &self.matched) {
+            let error = Error::invalid("`each` makes many jobs of one, which only `vastfft run` does");
+            return Err(self.at(each.offset, error.with_help("submit a job file for each match")));
+        }
         let steps = take(&mut settings, "step");
         let command = Job::with_options(Command::new("job").no_binary_name(true), &[]);
         let keys = self.keys(&command, &settings, |keys, key| match key {
             "op" => "`op` is a step's: put a line [[step]] above it".to_owned(),
-            _ => keys.nearest(key, &["step", "version"], "keys of a job"),
+            _ => keys.nearest(key, &["step", "version", "each"], "keys of a job"),
         })?;
         if let Some(key) = keys.missing() {
             return Err(Error::invalid(format!("{}: the job has no `{key}`", self.path.display()))
@@ -136,7 +170,7 @@ impl JobFile {
         let mut keys = Keys::of(command);
         for setting in settings {
             let option = keys.option(&setting.key).ok_or_else(|| self.unknown(setting, advice(&keys, &setting.key)))?;
-            let value = setting.value_of(option, self.path.parent().unwrap_or(Path::new("")));
+            let value = setting.value_of(option, self);
             value
                 .and_then(|value| keys.set(&setting.key, value, setting.written))
                 .map_err(|error| self.at(setting.offset, error))?;
@@ -180,7 +214,7 @@ fn take<'a>(settings: &mut Vec<Setting<'a>>, key: &str) -> Option<Setting<'a>> {
 }
 
 impl Setting<'_> {
-    fn value_of(&self, option: &Arg, folder: &Path) -> Result<KeyValue> {
+    fn value_of(&self, option: &Arg, file: &JobFile) -> Result<KeyValue> {
         if !matches!(option.get_value_hint(), ValueHint::FilePath | ValueHint::DirPath) {
             return Ok(self.value.as_bool().map_or_else(|| KeyValue::Text(self.text()), KeyValue::Switch));
         }
@@ -194,9 +228,9 @@ impl Setting<'_> {
             // Between double quotes, TOML turns the \t of "data\test.h5" into a tab.
             Err(refusal("expected a name with no control character; write paths with /"))
         } else if option.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
-            Ok(KeyValue::Text(folder.join(name).display().to_string()))
+            Ok(KeyValue::Text(file.folder().join(file.filled_in(name)).display().to_string()))
         } else {
-            Ok(KeyValue::Text(name.parse::<ArrayName>()?.relative_to(folder).to_string()))
+            Ok(KeyValue::Text(file.filled_in(name).parse::<ArrayName>()?.relative_to(file.folder()).to_string()))
         }
     }
 

@@ -5,7 +5,7 @@ use super::*;
 const HEAD: &str = "input = 'a.h5:/u'\noutput = 'b.h5'\n";
 
 fn parse(text: &str) -> Result<Job> {
-    JobFile { path: "/jobs/job.toml".into(), text: text.to_owned() }.job()
+    JobFile { path: "/jobs/job.toml".into(), text: text.to_owned(), matched: None }.job()
 }
 
 fn steps(text: &str) -> Vec<Step> {

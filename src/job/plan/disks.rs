@@ -15,6 +15,8 @@ pub struct Inherited {
     pub passes: usize,
     pub in_scratch: usize,
     pub in_output: usize,
+    /// It has begun to pack the output.
+    pub has_packed: bool,
 }
 
 /// `scratch` is the user's folder, if there is one.
@@ -27,7 +29,10 @@ pub fn check(
 ) -> Result<()> {
     let summary = compiled.summary.as_ref().map_or(0, |summary| summary.file_bytes);
     let file = compiled.contents().map_or(0, |contents| contents.file_bytes()) + summary;
-    let Inherited { passes: pass, in_scratch, in_output } = held;
+    let Inherited { passes: pass, in_scratch, in_output, has_packed } = held;
+    // What compressed chunks will take is not known.
+    let packed = plan.packing.and_then(|plan| plan.packing.stored_bytes()).unwrap_or(0);
+    let file = if plan.packs_directly() { 0 } else { file } + if has_packed { 0 } else { packed };
     let folder = folder_of(output);
     // A scratch folder that does not exist yet will be made in its parent.
     let scratch = scratch.map_or(folder, |scratch| if scratch.exists() { scratch } else { folder_of(scratch) });

@@ -27,7 +27,7 @@ impl InMemory {
         let request = PlanRequest { grid: grid.map(<[usize]>::to_vec), chunk_shape, ..request };
         schedules.push(Some(schedule(&wiring::wired(compiled, &compiled.array), &request)?));
         let mut plan = Self { schedules, writing: None, write_run_bytes: None };
-        if let Some(contents) = compiled.contents() {
+        if let (Some(contents), None) = (compiled.contents(), compiled.packing()) {
             plan.plan_writing(contents.dtype.bytes());
         }
         Ok(plan)

@@ -5,6 +5,7 @@ pub mod disks;
 pub mod in_memory;
 pub mod nufft;
 mod outline;
+pub mod packing;
 pub mod passes;
 pub mod regrouping;
 pub mod search;
@@ -16,6 +17,7 @@ use crate::job::compile::CompiledJob;
 use crate::job::plan::budget::{Budget, MIB};
 use crate::job::plan::in_memory::InMemory;
 use crate::job::plan::nufft::Batches;
+use crate::job::plan::packing::PackingPlan;
 use crate::job::plan::passes::Passes;
 use crate::job::plan::passes::unit::Room;
 use crate::job::plan::search::first_that;
@@ -43,6 +45,8 @@ pub enum Route {
 pub struct JobPlan {
     pub budget: Budget,
     pub route: Route,
+    /// If the output is packed.
+    pub packing: Option<PackingPlan>,
     /// A bound on each rank's peak resident memory.
     pub bytes: usize,
 }
@@ -52,6 +56,7 @@ struct Overhead {
     lasting: usize,
     /// Taken before the route's memory or after it.
     passing: usize,
+    staged: Option<PackingPlan>,
 }
 
 impl Overhead {
@@ -65,14 +70,26 @@ impl Overhead {
         let reading: usize = compiled.sequences().map(|sequence| sequence.source.working_bytes(budget.threads)).sum();
         let (kept, making) = wiring::bytes(compiled, budget.threads);
         let writing = if compiled.writes_array() { Output::WORKING_BYTES } else { 0 };
+        let staged = PackingPlan::staged(compiled, budget);
         Self {
+            staged,
             lasting: budget.baseline + budget.threads * THREAD_BYTES + reading + writing + kept,
             passing: making.max(compiled.summary.as_ref().map_or(0, |summary| summary.bytes)),
         }
     }
 
     fn plan(&self, budget: Budget, route: Route, bytes: usize) -> JobPlan {
-        JobPlan { budget, route, bytes: self.lasting.saturating_add(bytes.max(self.passing)) }
+        self.plan_with(budget, route, self.staged, bytes.max(self.staging_bytes(&budget)))
+    }
+
+    /// `bytes` includes what the packing takes.
+    fn plan_with(&self, budget: Budget, route: Route, packing: Option<PackingPlan>, bytes: usize) -> JobPlan {
+        JobPlan { budget, route, packing, bytes: self.lasting.saturating_add(bytes.max(self.passing)) }
+    }
+
+    /// Taken after the route's memory.
+    fn staging_bytes(&self, budget: &Budget) -> usize {
+        self.staged.map_or(0, |staged| staged.bytes(budget.threads))
     }
 }
 
@@ -95,6 +112,11 @@ impl JobPlan {
         }
     }
 
+    /// Whether the output is packed with no plain file in between.
+    pub fn packs_directly(&self) -> bool {
+        self.packing.is_some_and(|packing| !packing.is_staged)
+    }
+
     /// The passes from file to file, which a journal counts.
     pub fn passes(&self) -> usize {
         match &self.route {
@@ -107,7 +129,7 @@ impl JobPlan {
     /// The plan that needs no scratch and no passes. It may be over the cap.
     fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
         let in_memory = Self::in_memory(compiled, job, budget)?;
-        Ok(match conversion(compiled, budget.ranks) {
+        Ok(match conversion(compiled, &budget) {
             Some((conversion, _)) => Self::converting(compiled, budget, conversion),
             None => in_memory,
         })
@@ -123,12 +145,18 @@ impl JobPlan {
             return Ok(Overhead::of(compiled, &budget).plan(budget, Route::NonUniform(Box::new(batches)), bytes));
         }
         let route = InMemory::plan(compiled, budget.machine(), job.grid.as_deref())?;
-        let bytes = route.bytes(compiled);
-        Ok(Overhead::of(compiled, &budget).plan(budget, Route::InMemory(route.into()), bytes))
+        let packing = PackingPlan::from_memory(compiled, &budget);
+        let bytes = route.bytes(compiled) + packing.map_or(0, |packing| packing.bytes_from_memory(compiled, &budget));
+        Ok(Overhead::of(compiled, &budget).plan_with(budget, Route::InMemory(route.into()), packing, bytes))
     }
 
     pub fn converting(compiled: &mut CompiledJob, budget: Budget, conversion: Conversion) -> Self {
-        Overhead::of(compiled, &budget).plan(budget, Route::Convert(Box::new(conversion)), Copier::BYTES)
+        let (overhead, route) = (Overhead::of(compiled, &budget), Route::Convert(Box::new(conversion)));
+        let Some(direct) = PackingPlan::from_input(compiled, &budget) else {
+            return overhead.plan(budget, route, Copier::BYTES);
+        };
+        let direct = PackingPlan { shares: conversion, ..direct };
+        overhead.plan_with(budget, route, Some(direct), Copier::BYTES + direct.bytes(budget.threads))
     }
 
     /// The plan that takes the array through memory a unit at a time, if `fit` finds passes for the room under the cap.
@@ -139,7 +167,7 @@ impl JobPlan {
     ) -> Option<Self> {
         let overhead = Overhead::of(compiled, &budget);
         let bytes = budget.cap.unwrap_or(usize::MAX).checked_sub(overhead.lasting)?;
-        if bytes < overhead.passing {
+        if bytes < overhead.passing.max(overhead.staging_bytes(&budget)) {
             return None;
         }
         let passes = Room { bytes, machine: budget.machine() }.growing().find_map(|room| fit(compiled, &room))?;
@@ -154,14 +182,17 @@ impl JobPlan {
 
     /// A conversion goes the way of other jobs only where that spares it short writes, and if the cap allows.
     fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
-        let Some((conversion, has_short_runs)) = conversion(compiled, budget.ranks) else {
+        let Some((_, has_short_runs)) = conversion(compiled, &budget) else {
             return Self::computing(compiled, job, budget);
         };
         if has_short_runs && let Some(plan) = Self::computing(compiled, job, budget)? {
             return Ok(Some(plan));
         }
         Self::in_memory(compiled, job, budget)?;
-        let mut plans = budget.with_threads_to_spare().map(|budget| Self::converting(compiled, budget, conversion));
+        let mut plans = budget.with_threads_to_spare().filter_map(|budget| {
+            let (conversion, _) = conversion(compiled, &budget)?;
+            Some(Self::converting(compiled, budget, conversion))
+        });
         Ok(plans.find(|plan| budget.allows(plan.bytes)))
     }
 
@@ -260,12 +291,15 @@ impl JobPlan {
 }
 
 /// How a job that only converts would be copied, and whether another way is to be sought first.
-fn conversion(compiled: &CompiledJob, ranks: usize) -> Option<(Conversion, bool)> {
+fn conversion(compiled: &CompiledJob, budget: &Budget) -> Option<(Conversion, bool)> {
     if !compiled.only_converts() {
         return None;
     }
+    if let Some(direct) = PackingPlan::from_input(compiled, budget) {
+        return Some((direct.shares, false));
+    }
     let dtype = compiled.contents()?.dtype;
-    let conversion = Conversion::new(&compiled.array.source, dtype, ranks);
+    let conversion = Conversion::new(&compiled.array.source, dtype, budget.ranks);
     Some((conversion, conversion.has_short_runs(dtype) && !compiled.copies_bits))
 }
 

@@ -43,6 +43,7 @@ impl Outline {
             seconds: 0.0,
             assumptions,
             steps,
+            existing_output: None,
         };
         match &plan.route {
             Route::Convert(conversion) => {
@@ -68,6 +69,13 @@ impl Outline {
         }
         let hooks = compiled.hooks.iter().map(|step| format!("on the way: {}", step.hook.describe()));
         outline.steps.extend(hooks);
+        if let Some(packing) = plan.packing {
+            outline.steps.push(packing.describe());
+            outline.seconds += packing.seconds(&plan.budget);
+            if !packing.is_staged {
+                outline.report.write_run_bytes = Some(packing.packing.chunk_bytes());
+            }
+        }
         outline
     }
 

@@ -8,6 +8,7 @@ use crate::job::control::cache;
 use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::in_memory::InMemory;
 use crate::job::run::callbacks::Callbacks;
+use crate::job::run::packing::PackedOutput;
 use crate::job::run::regrouping::{Flow, Regrouper};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real};
@@ -24,6 +25,7 @@ impl InMemory {
         compiled: &CompiledJob,
         callbacks: &Callbacks<T>,
         output: Option<&mut Output>,
+        mut packed: Option<&mut PackedOutput<'_>>,
         monitor: &mut Monitor<'_>,
     ) -> Result<()> {
         let rank = monitor.comm.rank();
@@ -71,6 +73,9 @@ impl InMemory {
             &operands,
             monitor,
             &mut |result, monitor| {
+                if let Some(packed) = &mut packed {
+                    return packed.pack_result(callbacks, result, monitor);
+                }
                 let Some(sink) = &mut sink else { return Ok(()) };
                 monitor.progress(Activity::Writing, 0.0);
                 let comm = monitor.comm;

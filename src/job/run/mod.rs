@@ -6,12 +6,14 @@ mod feed;
 mod finish;
 mod in_memory;
 mod nufft;
+pub mod packing;
 mod passes;
 mod regrouping;
 mod sink;
 pub mod verdict;
 
 use self::callbacks::Callbacks;
+use self::packing::PackedOutput;
 use self::verdict::Soundness;
 use crate::error::Result;
 use crate::job::checkpoint::journal::Journal;
@@ -23,10 +25,12 @@ use crate::memory::Real;
 use crate::store::Output;
 
 /// Collective. Goes on from the journal's position to the end, and leaves the job's sums in the journal.
+/// The values go to `output` if there is one, and else straight to what is `packed`.
 pub fn execute<T: Real>(
     compiled: &CompiledJob,
     plan: &JobPlan,
     output: Option<&mut Output>,
+    packed: Option<&mut PackedOutput<'_>>,
     journal: &mut Journal,
     monitor: &mut Monitor<'_>,
 ) -> Result<Soundness> {
@@ -36,14 +40,16 @@ pub fn execute<T: Real>(
     monitor.book(Account::Transform);
     match &plan.route {
         Route::InMemory(route) => {
-            route.run(compiled, &callbacks, output, monitor)?;
+            route.run(compiled, &callbacks, output, packed, monitor)?;
             journal.add(callbacks.drain());
         }
         Route::Passes(passes) => passes.run(compiled, &callbacks, output, journal, monitor)?,
-        Route::Convert(conversion) => {
-            let output = output.expect("a conversion writes an array");
-            convert::run(conversion, &compiled.array.source, &callbacks, output, journal, monitor)?;
-        }
+        Route::Convert(conversion) => match (output, &compiled.array.source) {
+            (Some(output), source) => convert::run(conversion, source, &callbacks, output, journal, monitor)?,
+            (None, source) => {
+                packed.expect("a conversion writes an array").pack_input(source, &callbacks, journal, monitor)?
+            }
+        },
         Route::NonUniform(batches) => {
             return nufft::run::<T>(compiled, batches, callbacks.pool, output.expect("it writes an array"), monitor);
         }

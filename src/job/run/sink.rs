@@ -14,6 +14,14 @@ pub struct Sink<'a> {
     pub output: &'a mut Output,
 }
 
+/// Local: shows a block of the result to the check, and leaves the output's values in it.
+pub fn finish<T: Real>(callbacks: &Callbacks<T>, block: &mut Block<'_, T>) {
+    if !block.region().is_empty() {
+        let tasks = Tiling::in_order(block.region(), &block.view().order, TASK_VALUES);
+        block.for_each_tile(&tasks, &callbacks.pool, &|thread, tile| callbacks.finish(thread, tile));
+    }
+}
+
 impl Sink<'_> {
     /// Local. The block's values are spent. `progress` is told the fraction that is done.
     pub fn write<T: Real>(
@@ -31,8 +39,7 @@ impl Sink<'_> {
             store::tiles(&view.region, &Dims::filled(ndim, 1), &(0..ndim).collect(), view.dense_axis(), values);
         for (number, piece) in pieces.tiles().enumerate() {
             let mut piece = block.part(&piece);
-            let tasks = Tiling::in_order(piece.region(), &view.order, TASK_VALUES);
-            piece.for_each_tile(&tasks, &callbacks.pool, &|thread, tile| callbacks.finish(thread, tile));
+            finish(callbacks, &mut piece);
             self.output.write(&piece)?;
             progress((number + 1) as f64 / pieces.count() as f64);
         }

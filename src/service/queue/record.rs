@@ -110,7 +110,7 @@ impl JobRecord {
 
     fn add(&mut self, line: RecordLine) {
         match line {
-            RecordLine::Submitted { path, text } => self.submitted = Some(JobFile { path, text }),
+            RecordLine::Submitted { path, text } => self.submitted = Some(JobFile { path, text, matched: None }),
             RecordLine::Started => {
                 self.starts += 1;
                 self.interruptions += 1;

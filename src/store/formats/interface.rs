@@ -7,7 +7,7 @@ use crate::geometry::{Bytes, Dims};
 use crate::store::decode::array::StoredArray;
 use crate::store::decode::decoding::Decoding;
 use crate::store::decode::element::complex_of;
-use crate::store::{Dtype, Listing, Metadata};
+use crate::store::{AttributeMap, Dtype, Listing, Metadata};
 
 /// What a file holds under one name.
 #[derive(Default)]
@@ -59,6 +59,8 @@ pub struct Contents {
     pub shape: Dims,
     pub dtype: Dtype,
     pub metadata: Metadata,
+    /// The user's own.
+    pub attributes: AttributeMap,
 }
 
 impl Contents {
@@ -78,6 +80,11 @@ pub trait Reader {
     /// The other files that opening an array looks for, found or not, as far as they can be learnt.
     fn companions_sought(&self, _path: &Path, _dataset: Option<&str>) -> Vec<PathBuf> {
         Vec::new()
+    }
+
+    /// An array's own attributes, but for those that describe its storage.
+    fn attributes(&self, _path: &Path, _dataset: Option<&str>) -> Result<AttributeMap> {
+        Ok(AttributeMap::new())
     }
 
     /// What would be lost with the file, beside the array `replaced`.

@@ -1,5 +1,6 @@
 //! The formats: HDF5, .npy, Zarr, FITS, MRC, plain bytes and noise.
 
+pub mod axes;
 pub mod conventions;
 pub mod detect;
 pub mod fits;

@@ -3,9 +3,9 @@
 //! Rank 0 holds the lock `.NAME.vastfft-lock`. It makes, replaces and removes the hidden files by way of its own
 //! folder in the lock, so that it can do none of this once another job has taken the lock over.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -13,17 +13,21 @@ use std::time::{Duration, Instant};
 use super::access::{self, OWNER_READS_AND_WRITES};
 use super::liveness;
 use super::lock::Lock;
-use super::paths::{hidden_beside, sync_folder, true_name, write_new};
-use super::receipt::Receipt;
-use super::refusal::{Destination, OutputKind};
+use super::paths::{hidden_beside, true_name};
+use super::receipt::{FileStamp, Receipt};
+use super::refusal::Destination;
+use super::undo;
 use crate::comm::Comm;
 use crate::error::{Cause, Error, Result};
-use crate::store::{ArrayName, stripes, system};
+use crate::store::system::{sync_folder, write_new};
+use crate::store::{ArrayName, WriteOptions, stripes, system};
 
 /// A killed job's ranks take a moment to end, and a new file takes one to show on another node.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
-const PARTIAL: &str = "partial";
+pub(in crate::store) const PARTIAL: &str = "partial";
+/// A rank that outlives rank 0 gets no new place to write to, so it is waited for no longer than a write may take.
+const LONGEST_WRITE: Duration = Duration::from_secs(30);
 
 /// Clones are the same claim, which ends with the last of them.
 #[derive(Clone)]
@@ -33,24 +37,26 @@ pub struct Claim {
     /// On rank 0.
     lock: Option<Rc<Lock>>,
     /// The holder's folder in the lock.
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     receipt: Option<Receipt>,
+    /// On the file of a dataset that is to be appended, if the job has that from its start.
+    pub(super) file: Option<Rc<Claim>>,
 }
 
 impl Claim {
     /// Collective. Applies the rules for outputs, shuts other jobs out, and proves that all ranks see the folder.
-    pub fn new(comm: &Comm, name: &ArrayName, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        Self::of(comm, comm.together(Destination::array(name, overwrite, inputs))?)
+    pub fn new(comm: &Comm, name: &ArrayName, options: &WriteOptions, inputs: &[PathBuf]) -> Result<Self> {
+        Self::of(comm, comm.together(Destination::array(name, options, inputs))?)
     }
 
     /// As [`new`](Self::new), for a file that [`publish_bytes`](Self::publish_bytes) will write.
     pub fn plain(comm: &Comm, path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        Self::of(comm, Destination::new(path, OutputKind::Plain, overwrite, inputs))
+        Self::of(comm, Destination::plain(path, overwrite, inputs))
     }
 
     /// A claim for clearing up after a dead job, if no living one holds it. Local.
     pub fn of_remains(path: &Path) -> Option<Self> {
-        let mut claim = Self::unlocked(&Comm::alone(), Destination::new(path, OutputKind::Plain, false, &[]));
+        let mut claim = Self::unlocked(&Comm::alone(), Destination::plain(path, false, &[]));
         claim.lock(Duration::ZERO).ok().map(|()| claim)
     }
 
@@ -71,41 +77,61 @@ impl Claim {
         Self { receipt: receipt.cloned(), ..self }
     }
 
-    fn unlocked(comm: &Comm, target: Destination) -> Self {
-        Self { comm: comm.clone(), target, lock: None, folder: PathBuf::new(), receipt: None }
+    pub(super) fn unlocked(comm: &Comm, target: Destination) -> Self {
+        Self { comm: comm.clone(), target, lock: None, folder: PathBuf::new(), receipt: None, file: None }
     }
 
     fn of(comm: &Comm, target: Destination) -> Result<Self> {
         let mut claim = Self::unlocked(comm, target);
-        let holder = comm.on_first(|| {
+        claim.lock_together(|claim| {
+            if hidden_beside(claim.path(), undo::ROLE).exists() {
+                // Locking the file mends it, before it is looked into.
+                drop(Self::of_remains(claim.path()));
+            }
             claim.target.check()?;
             claim.lock(PATIENCE)?;
             // The job that was waited for may have published.
-            claim.target.check()?;
-            Ok(claim.folder.file_name().unwrap_or_default().to_string_lossy().into_owned())
+            claim.target.check()
         })?;
-        claim.folder = claim.sibling("lock").join(holder);
-        comm.together(claim.find_folder())?;
         Ok(claim)
     }
 
-    fn lock(&mut self, patience: Duration) -> Result<()> {
-        // A job that died as it was publishing has its work in its own folder.
-        let salvage = |folder: &Path| _ = fs::rename(folder.join(PARTIAL), self.partial());
+    /// Collective: rank 0 takes the lock in this way, and all ranks find its folder there.
+    pub(super) fn lock_together(&mut self, lock: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let comm = self.comm.clone();
+        let holder = comm.on_first(|| {
+            lock(self)?;
+            Ok(self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        })?;
+        self.folder = self.sibling("lock").join(holder);
+        comm.together(self.find_folder(&self.folder))
+    }
+
+    pub(super) fn lock(&mut self, patience: Duration) -> Result<()> {
+        let salvage = |folder: &Path| {
+            await_ranks(folder);
+            // A job that died as it was publishing has its work in its own folder.
+            _ = fs::rename(folder.join(PARTIAL), self.partial());
+        };
         let taken = Lock::take(&self.sibling("lock"), access::folder_mode(self.path()), patience, salvage);
         let Some(lock) = taken.map_err(|cause| self.failure(&cause))? else {
-            return Err(Error::invalid(format!("another job is writing {}", self.path().display()))
+            return Err(Error::invalid(format!("another job is writing {}", self.target))
                 .with_cause(Cause::OutputBusy)
                 .with_help("wait for it to end, or choose another output"));
         };
         self.folder = lock.folder.clone();
         self.lock = Some(Rc::new(lock));
+        if self.sibling(undo::ROLE).exists() {
+            undo::mend(self.path(), &self.sibling(undo::ROLE)).map_err(|cause| self.failure(&cause))?;
+            self.remove(undo::ROLE);
+        }
         Ok(())
     }
 
-    fn find_folder(&self) -> Result<()> {
+    /// Local: waits for a folder that rank 0 has made beside the output to show.
+    pub(in crate::store) fn find_folder(&self, folder: &Path) -> Result<()> {
         let began = Instant::now();
-        while !self.folder.exists() {
+        while !folder.exists() {
             if began.elapsed() > PATIENCE {
                 let (rank, output) = (self.comm.rank(), self.path().display());
                 let message = format!("rank {rank} does not see the same folder as rank 0 for the output {output}");
@@ -113,7 +139,7 @@ impl Claim {
             }
             std::thread::sleep(PAUSE);
             // Opening a folder makes NFS forget that a name in it was missing.
-            _ = (fs::read_dir(system::folder_of(self.path())), fs::read_dir(self.sibling("lock")));
+            _ = (fs::read_dir(system::folder_of(self.path())), fs::read_dir(system::folder_of(folder)));
         }
         Ok(())
     }
@@ -134,9 +160,14 @@ impl Claim {
         &self.target.path
     }
 
+    /// The path that the hidden files are named after: the output's, unless that is only a dataset in its file.
+    pub fn anchor(&self) -> &Path {
+        &self.target.anchor
+    }
+
     /// The hidden name `.NAME.vastfft-ROLE` beside the output. It is the same in every run.
     pub fn sibling(&self, role: &str) -> PathBuf {
-        hidden_beside(self.path(), role)
+        hidden_beside(self.anchor(), role)
     }
 
     pub(in crate::store) fn partial(&self) -> PathBuf {
@@ -159,12 +190,11 @@ impl Claim {
             return;
         }
         let (path, bin) = (self.sibling(role), self.folder.join("removed"));
+        let remove = |path: &Path| _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
         match fs::rename(&path, &bin) {
-            Ok(()) => _ = fs::remove_file(bin),
+            Ok(()) => remove(&bin),
             // A full disk may have no room for the new name.
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound && self.confirm().is_ok() => {
-                _ = fs::remove_file(path);
-            }
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound && self.confirm().is_ok() => remove(&path),
             Err(_) => {}
         }
     }
@@ -173,60 +203,72 @@ impl Claim {
         self.remove(PARTIAL);
     }
 
-    /// On rank 0: makes a new, empty partial file. One that will replace a file is private.
-    pub(in crate::store) fn renew_partial(&self) -> Result<()> {
-        self.remove_partial();
+    /// On rank 0: makes a new, empty hidden file. One that will replace a file, or join it, is private.
+    pub(in crate::store) fn renew_hidden(&self, role: &str) -> Result<()> {
+        self.remove(role);
         let mode = if self.path().exists() { OWNER_READS_AND_WRITES } else { 0o666 };
-        let draft = self.folder.join(PARTIAL);
-        let made = stripes::create_unopened(&draft, mode).and_then(|()| fs::rename(draft, self.partial()));
+        let draft = self.folder.join(role);
+        let made = stripes::create_unopened(&draft, mode).and_then(|()| fs::rename(draft, self.sibling(role)));
         made.map_err(|cause| self.failure(&cause))
     }
 
-    /// On rank 0: does `work` on the partial file, under a name that no other job's file can have.
+    /// On rank 0: likewise a hidden folder, unless it is there.
+    pub(in crate::store) fn make_hidden_folder(&self, role: &str) -> Result<()> {
+        if self.sibling(role).symlink_metadata().is_ok_and(|facts| facts.is_dir()) {
+            return Ok(());
+        }
+        self.remove(role);
+        let (draft, mode) = (self.folder.join(role), if self.path().exists() { 0o700 } else { 0o777 });
+        let made = DirBuilder::new().mode(mode).create(&draft).and_then(|()| fs::rename(draft, self.sibling(role)));
+        made.map_err(|cause| self.failure(&cause))
+    }
+
+    /// On rank 0: does `work` on a hidden file, under a name that no other job's file can have.
     /// The file is then as open as the one that it will replace.
-    pub(in crate::store) fn with_partial<V>(&self, work: impl FnOnce(&Path) -> Result<V>) -> Result<V> {
-        let own = self.folder.join(PARTIAL);
-        fs::rename(self.partial(), &own).map_err(|cause| self.failure(&cause))?;
+    pub(in crate::store) fn with_hidden<V>(&self, role: &str, work: impl FnOnce(&Path) -> Result<V>) -> Result<V> {
+        let own = self.folder.join(role);
+        fs::rename(self.sibling(role), &own).map_err(|cause| self.failure(&cause))?;
         let outcome = work(&own).map_err(|error| self.confirm().err().unwrap_or(error));
         // Unless the work has given it the output's name.
         if own.exists() {
             access::inherit(&own, self.path(), OWNER_READS_AND_WRITES);
-            fs::rename(own, self.partial()).map_err(|cause| self.failure(&cause))?;
+            fs::rename(own, self.sibling(role)).map_err(|cause| self.failure(&cause))?;
         }
         outcome
     }
 
     /// The error for a failed write, under the name that the user knows.
     pub fn failure(&self, cause: &io::Error) -> Error {
+        self.unwritten(system::write_failure(cause))
+    }
+
+    pub(in crate::store) fn unwritten(&self, error: Error) -> Error {
         if self.lock.is_some()
             && let Err(lost) = self.confirm()
         {
             return lost;
         }
-        let error = Error::failed(format!("cannot write {}: {}", self.path().display(), system::plain_words(cause)));
-        match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                error.with_help("the disk is full: make room, or write elsewhere, and run the command again")
-            }
-            io::ErrorKind::FileTooLarge => {
-                error.with_help("raise `ulimit -f`, or write to a file system that takes larger files")
-            }
-            _ => error,
-        }
+        error.about(format_args!("cannot write {}", self.path().display()))
     }
 
-    /// On rank 0: gives a file in the holder's folder, which is whole and synced, the output's name.
+    /// On rank 0, just before the output with this stamp gets its name.
+    pub(in crate::store) fn enter_in_receipt(&self, stamp: impl FnOnce() -> Option<FileStamp>) -> Result<()> {
+        self.receipt.as_ref().map_or(Ok(()), |receipt| receipt.add(stamp()))
+    }
+
+    /// On rank 0: gives a file or a folder in the holder's folder, which is whole and synced, the output's name.
     pub(in crate::store) fn publish(&self, finished: &Path) -> Result<()> {
         // Hours may have passed since the claim.
         self.confirm()?;
         self.target.check()?;
-        if let Some(receipt) = &self.receipt {
-            receipt.add(finished)?;
-        }
+        self.enter_in_receipt(|| self.target.stamp_of(finished))?;
         let output = self.path();
         access::inherit(finished, output, 0);
-        let renamed =
-            if self.target.overwrite { fs::rename(finished, output) } else { system::rename_new(finished, output) };
+        let renamed = match (self.target.replaces_file(), output.is_dir()) {
+            (false, _) => system::rename_new(finished, output),
+            (true, false) => fs::rename(finished, output),
+            (true, true) => system::replace_folder(finished, output),
+        };
         renamed.map_err(|cause| match cause.kind() {
             io::ErrorKind::AlreadyExists => self.target.exists_already(),
             _ => self.failure(&cause),
@@ -252,5 +294,13 @@ impl Claim {
             self.remove_partial();
             self.publish(&draft)
         })
+    }
+}
+
+/// Waits for the ranks of a dead holder that may still write to the output itself.
+fn await_ranks(holder: &Path) {
+    let (Ok(folder), began) = (File::open(holder), Instant::now()) else { return };
+    while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < LONGEST_WRITE {
+        std::thread::sleep(PAUSE);
     }
 }

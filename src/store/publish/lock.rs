@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::liveness::{self, Heartbeat};
-use super::paths::names_in;
+use crate::store::system::names_in;
 
 const PREFIX: &str = "holder-";
 const LONGEST_PAUSE_MICROS: u64 = 30_000;

@@ -1,8 +1,5 @@
-//! The names of an output and of what lies beside it, and small files that must outlive a crash.
+//! The names of an output and of what lies beside it.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::store::system::folder_of;
@@ -46,21 +43,9 @@ fn resolve(path: &Path, links: &mut usize) -> PathBuf {
     }
 }
 
-/// The names in a folder; none if it is gone.
-pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    match fs::read_dir(folder) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
-    }
-}
-
-/// Returns once the bytes are on the disk. A file that cannot be filled is removed.
-pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
-    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(path))
-}
-
-/// Not every file system can, so a failure is not told.
-pub fn sync_folder(folder: &Path) {
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
+/// What the hidden files of a dataset that is appended are named after. Those of the file itself are all jobs'.
+pub fn dataset_anchor(file: &Path, dataset: &str) -> PathBuf {
+    let mut name = true_name(file).into_os_string();
+    name.push(format!("-{:016x}", stable_hash(dataset)));
+    name.into()
 }

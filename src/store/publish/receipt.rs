@@ -28,6 +28,11 @@ impl FileStamp {
         Self::read(path).ok()
     }
 
+    /// Of a dataset that was appended, by the address of its header. Later ones leave it as it is.
+    pub(in crate::store) fn of_dataset(file: &Path, address: u64) -> Option<Self> {
+        Some(Self { bytes: address, modified: (0, 0), ..Self::of(file)? })
+    }
+
     fn read(path: &Path) -> io::Result<Self> {
         if !path.metadata()?.is_file() {
             return Err(io::ErrorKind::InvalidInput.into());
@@ -50,11 +55,11 @@ pub struct Receipt {
 
 impl Receipt {
     /// Returns once the line is on the disk.
-    pub(in crate::store) fn add(&self, finished: &Path) -> Result<()> {
+    pub(in crate::store) fn add(&self, stamp: Option<FileStamp>) -> Result<()> {
         if self.veto.exists() {
             return Err(Error::failed("the job was cancelled"));
         }
-        let written = FileStamp::read(finished).and_then(|stamp| {
+        let written = stamp.ok_or(io::ErrorKind::NotFound.into()).and_then(|stamp| {
             let mut file = File::options().append(true).create(true).open(&self.path)?;
             file.write_all(format!("\n{}", serde_json::to_string(&stamp)?).as_bytes())?;
             file.sync_data()
@@ -66,7 +71,16 @@ impl Receipt {
 
     /// Whether the file that now has this name is one that was published against the receipt at `path`.
     pub fn names(path: &Path, output: &Path) -> bool {
-        let text = fs::read_to_string(path).unwrap_or_default();
-        FileStamp::of(output).is_some_and(|now| text.lines().any(|line| serde_json::from_str(line).ok() == Some(now)))
+        is_listed(path, FileStamp::of(output))
     }
+
+    /// Whether the output with this stamp was published against it.
+    pub fn has(&self, stamp: Option<FileStamp>) -> bool {
+        is_listed(&self.path, stamp)
+    }
+}
+
+fn is_listed(receipt: &Path, stamp: Option<FileStamp>) -> bool {
+    let text = fs::read_to_string(receipt).unwrap_or_default();
+    stamp.is_some() && text.lines().any(|line| serde_json::from_str(line).ok() == stamp)
 }

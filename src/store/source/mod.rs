@@ -28,7 +28,8 @@ use crate::store::decode::cells::{self, Flaw};
 use crate::store::decode::reorder;
 use crate::store::describe::selection::Selection;
 use crate::store::digest::Digest;
-use crate::store::{ArrayName, Dtype, Identity, Metadata, Order};
+use crate::store::formats::detect::Format;
+use crate::store::{ArrayName, AttributeMap, Dtype, Identity, Metadata, Order};
 
 /// When a bad cell is met, up to this many values before it are searched for an earlier one.
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
@@ -92,6 +93,12 @@ impl Source {
 
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
+    }
+
+    /// Its own attributes, but for those that describe its storage.
+    pub fn attributes(&self) -> Result<AttributeMap> {
+        let Some((path, dataset)) = self.origin() else { return Ok(AttributeMap::new()) };
+        Format::of(path)?.reader(path)?.attributes(path, dataset).map_err(|error| error.about(&self.name))
     }
 
     /// What the user should be told once.

@@ -9,14 +9,14 @@ use crate::comm::{Comm, on_threads};
 use crate::geometry::{Dims, Domain, Precision, Region, View};
 use crate::memory::{Block, Pool};
 use crate::program::{Family, Norm};
-use crate::store::{Claim, Contents, Dtype, Metadata, Output, Record, Source};
+use crate::store::{Claim, Contents, Dtype, Metadata, Output, Record, Source, WriteOptions};
 
 fn contents(shape: &[usize], dtype: Dtype) -> Contents {
-    Contents { shape: Dims::new(shape), dtype, metadata: Metadata::default() }
+    Contents { shape: Dims::new(shape), dtype, metadata: Metadata::default(), attributes: Default::default() }
 }
 
 fn start(comm: &Comm, path: &Path, contents: &Contents) -> Output {
-    Output::create(&Claim::new(comm, &name(path), false, &[]).unwrap(), contents).unwrap()
+    Output::create(&Claim::new(comm, &name(path), &WriteOptions::new(), &[]).unwrap(), contents).unwrap()
 }
 
 fn write_truth(output: &mut Output, view: View) {
@@ -122,7 +122,7 @@ fn an_abandoned_output_leaves_nothing_and_a_kept_one_goes_on() {
         write_truth(&mut first, View::packed(&whole.part(0, 2, 0), Domain::Real));
         first.keep();
         drop(first);
-        let claim = Claim::new(&comm, &name(&path), false, &[]).unwrap();
+        let claim = Claim::new(&comm, &name(&path), &WriteOptions::new(), &[]).unwrap();
         assert!(Output::reopen(&claim, &other).unwrap().is_none());
         let mut second = Output::reopen(&claim, &wanted).unwrap().unwrap();
         write_truth(&mut second, View::packed(&whole.part(0, 2, 1), Domain::Real));

@@ -1,12 +1,13 @@
 //! Copying an array to another format, a unit at a time.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use super::narrow::narrow;
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Region, Tiling, View, part};
 use crate::memory::{Block, Buffer, Pool, Real};
-use crate::store::runs::{c_order, run_len, tiles};
+use crate::store::runs::{c_order, for_each_run, run_len, tiles};
 use crate::store::{Dtype, Output, ReadObserver, Source};
 
 const UNIT_BYTES: usize = 4 << 20;
@@ -37,7 +38,7 @@ impl Conversion {
     }
 
     pub fn rounds(&self) -> usize {
-        self.shares.count().div_ceil(self.ranks).div_ceil(SHARES_PER_ROUND)
+        self.steps().div_ceil(SHARES_PER_ROUND)
     }
 
     /// The values in each run that a rank writes. Shares that are runs themselves join up.
@@ -53,10 +54,22 @@ impl Conversion {
         self.run_len() * dtype.bytes() < SHORT_RUN_BYTES && self.shares.count() > 1
     }
 
+    /// In a step each rank takes one share.
+    pub fn steps(&self) -> usize {
+        self.shares.count().div_ceil(self.ranks)
+    }
+
+    pub fn steps_of(&self, round: usize) -> Range<usize> {
+        round * SHARES_PER_ROUND..self.steps().min((round + 1) * SHARES_PER_ROUND)
+    }
+
+    pub fn share(&self, rank: usize, step: usize) -> Option<Region> {
+        part(self.shares.count(), self.ranks, rank).nth(step).map(|number| self.shares.tile(number))
+    }
+
     /// What a rank copies in a round.
     pub fn shares_of(&self, rank: usize, round: usize) -> impl Iterator<Item = Region> {
-        let numbers = part(self.shares.count(), self.ranks, rank).skip(round * SHARES_PER_ROUND).take(SHARES_PER_ROUND);
-        numbers.map(|number| self.shares.tile(number))
+        self.steps_of(round).filter_map(move |step| self.share(rank, step))
     }
 }
 
@@ -80,15 +93,38 @@ impl<'a> Copier<'a> {
         Ok(Self { source, pool, observer, buffers, read_seconds: 0.0 })
     }
 
-    /// Local. A share that is too large for the buffers is copied in several units.
+    /// Local.
     pub fn copy(&mut self, share: &Region, output: &mut Output) -> Result<()> {
-        let (ndim, dtype) = (share.ndim(), output.dtype());
-        let units = tiles(share, &Dims::filled(ndim, 1), &c_order(ndim), self.source.dense_axis(), unit_values(dtype));
-        for unit in units.tiles() {
-            let start = Instant::now();
+        self.for_each_unit(share, output.dtype(), |unit, values| output.write_packed(unit, values))
+    }
+
+    /// Local: reads a share into the start of `packed`, in C order.
+    pub fn fill(&mut self, share: &Region, dtype: Dtype, packed: &mut [u8]) -> Result<()> {
+        let layout = View::packed(share, Domain::Real);
+        self.for_each_unit(share, dtype, |unit, mut values| {
+            for_each_run(&layout, unit, |first, len| {
+                let run = values.split_off(..len * dtype.bytes()).expect("the values cover the unit");
+                packed[first * dtype.bytes()..][..run.len()].copy_from_slice(run);
+                Ok(())
+            })
+        })
+    }
+
+    /// A share that is too large for the buffers is read in several units.
+    fn for_each_unit(
+        &mut self,
+        share: &Region,
+        dtype: Dtype,
+        mut visit: impl FnMut(&Region, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (ndim, values) = (share.ndim(), unit_values(dtype));
+        let chunk_shape = Some(self.source.chunk_shape()).filter(|chunk| chunk.product() <= values);
+        let grain = chunk_shape.unwrap_or(Dims::filled(ndim, 1));
+        for unit in tiles(share, &grain, &c_order(ndim), self.source.dense_axis(), values).tiles() {
+            let (unit, start) = (unit.intersection(share), Instant::now());
             self.read(&unit, dtype)?;
             self.read_seconds += start.elapsed().as_secs_f64();
-            output.write_packed(&unit, &self.buffers.0)?;
+            visit(&unit, &self.buffers.0)?;
         }
         Ok(())
     }

@@ -5,4 +5,5 @@ pub mod convert;
 mod direct;
 mod narrow;
 pub mod output;
+pub mod packed;
 pub mod scratch;

@@ -1,4 +1,5 @@
-//! An output array on its way: all ranks write their boxes into one partial file, which is then renamed.
+//! An output array on its way: all ranks write their boxes into one partial file, which is then renamed. For an
+//! output that is packed, that file only stages the values.
 //!
 //! The writes are plain and independent: MPI-IO would add only its locks, files of its own, and a hang when one rank
 //! cannot open the file. The file system must keep apart the bytes that two nodes write into one page. Parallel ones
@@ -14,6 +15,7 @@ use std::path::Path;
 use super::checksum::Checksum;
 use super::direct::DirectWriter;
 use super::narrow::narrow_in_place;
+use crate::comm::Comm;
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Region, View, part};
 use crate::memory::{Block, Buffer, Real};
@@ -21,6 +23,7 @@ use crate::store::formats::h5::{self, Hdf5Writer};
 use crate::store::formats::interface::{Contents, Writer};
 use crate::store::formats::npy::Npy;
 use crate::store::formats::npy::header::WRITTEN_BYTES;
+use crate::store::publish::claim::PARTIAL;
 use crate::store::publish::refusal::OutputKind;
 use crate::store::runs::{for_each_run, tiles};
 use crate::store::system::{self, FileSystem};
@@ -30,7 +33,7 @@ pub const STAGING_BYTES: usize = 2 << 20;
 /// Write-back starts each time that this much is written.
 const STRETCH_BYTES: usize = 8 << 20;
 /// Shorter runs are not sent to the disk one by one: their neighbours will join them.
-const LONG_RUN_BYTES: usize = 64 << 10;
+pub(super) const LONG_RUN_BYTES: usize = 64 << 10;
 
 impl Contents {
     /// An upper bound on the disk space that the file takes.
@@ -72,14 +75,15 @@ pub struct Output {
 }
 
 impl Output {
+    pub const BUFFER_BYTES: usize = STAGING_BYTES + DirectWriter::WORKING_BYTES;
     /// The most memory that creating and writing take.
-    pub const WORKING_BYTES: usize = STAGING_BYTES + DirectWriter::WORKING_BYTES + (2 << 20);
+    pub const WORKING_BYTES: usize = Self::BUFFER_BYTES + (2 << 20);
 
     /// Collective. Replaces the partial file of a dead job.
     pub fn create(claim: &Claim, contents: &Contents) -> Result<Self> {
-        claim.comm.on_first(|| claim.renew_partial())?;
+        claim.comm.on_first(|| claim.renew_hidden(PARTIAL))?;
         let partial = Partial { claim: claim.clone(), keep: false };
-        let offset = claim.comm.on_first(|| claim.with_partial(|path| write_frame(claim, path, contents)))?;
+        let offset = claim.comm.on_first(|| claim.with_hidden(PARTIAL, |path| write_frame(claim, path, contents)))?;
         Self::join(partial, contents, offset)
     }
 
@@ -87,17 +91,13 @@ impl Output {
     pub fn reopen(claim: &Claim, contents: &Contents) -> Result<Option<Self>> {
         let Some(offset) = claim.comm.on_first(|| Ok(find_values(claim, contents)))? else { return Ok(None) };
         // The file that it will replace may have been made private since.
-        claim.comm.on_first(|| claim.with_partial(|_| Ok(())))?;
+        claim.comm.on_first(|| claim.with_hidden(PARTIAL, |_| Ok(())))?;
         Self::join(Partial { claim: claim.clone(), keep: true }, contents, offset).map(Some)
     }
 
     fn join(partial: Partial, contents: &Contents, offset: usize) -> Result<Self> {
         let (claim, path) = (&partial.claim, partial.claim.partial());
-        let opened = File::options().read(true).write(true).open(&path).and_then(|file| {
-            let shares_pages = claim.comm.size() > 1 && system::file_system(&file) == FileSystem::Nfs;
-            if shares_pages { system::open_direct(&path) } else { Ok(file) }
-        });
-        let file = claim.comm.together(opened.map_err(|cause| claim.failure(&cause)))?;
+        let file = claim.comm.together(open_shared(&path, &claim.comm).map_err(|cause| claim.failure(&cause)))?;
         let direct = DirectWriter::open(&path, &file);
         let is_everywhere = claim.comm.smallest(direct.is_some().into()) == 1;
         // What was opened is this job's file, if the claim has held until now.
@@ -128,6 +128,21 @@ impl Output {
     /// Where the values lie in the file.
     pub fn value_range(&self) -> Range<usize> {
         self.offset..self.offset + self.layout.region.count() * self.dtype.bytes()
+    }
+
+    /// Whether its values will be packed.
+    pub fn is_staged(&self) -> bool {
+        self.partial.claim.target.is_packed
+    }
+
+    /// Local, once it is synced: reads a box into the start of `packed`, in C order.
+    pub fn read(&self, region: &Region, mut packed: &mut [u8]) -> Result<()> {
+        let bytes = self.dtype.bytes();
+        let read = for_each_run(&self.layout, region, |first, len| {
+            let run = packed.split_off_mut(..len * bytes).expect("there is room for the box");
+            self.file.read_exact_at(run, (self.offset + first * bytes) as u64)
+        });
+        read.map_err(|cause| self.partial.claim.failure(&cause))
     }
 
     /// Local: reads a box back into the checksum.
@@ -234,14 +249,21 @@ impl Output {
         drop((file, direct));
         // `on_first` lets rank 0 start at once, and NFS renames badly what another client has open.
         partial.claim.comm.barrier();
-        partial.claim.comm.on_first(|| partial.claim.with_partial(|path| partial.claim.publish(path)))
+        partial.claim.comm.on_first(|| partial.claim.with_hidden(PARTIAL, |path| partial.claim.publish(path)))
     }
+}
+
+/// Opens a file that all these ranks write to.
+pub(super) fn open_shared(path: &Path, comm: &Comm) -> io::Result<File> {
+    let file = File::options().read(true).write(true).open(path)?;
+    let shares_pages = comm.size() > 1 && system::file_system(&file) == FileSystem::Nfs;
+    if shares_pages { system::open_direct(path) } else { Ok(file) }
 }
 
 fn writer(claim: &Claim) -> Box<dyn Writer + '_> {
     match &claim.target.kind {
-        OutputKind::Hdf5(dataset) => Box::new(Hdf5Writer { dataset }),
-        OutputKind::Npy | OutputKind::Plain => Box::new(Npy),
+        OutputKind::Hdf5(dataset) if !claim.target.is_packed => Box::new(Hdf5Writer { dataset }),
+        _ => Box::new(Npy),
     }
 }
 

@@ -2,12 +2,12 @@
 //! stored format: a later version may add fields, and renames none.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::attributes::Attributes;
 use crate::error::{Error, Result};
 use crate::geometry::{MAX_DIMS, MAX_VALUES};
 use crate::program::{Family, Norm};
+use crate::store::describe::attribute::{Attribute, AttributeMap};
 use crate::store::describe::metadata::{Axis, Grid, Metadata};
 use crate::store::describe::spectrum::{Order, Origin, Record, Spectrum, command_of};
 
@@ -113,23 +113,23 @@ impl WrittenAxis {
     }
 }
 
-/// The attributes of an array of this shape: counts, lists of counts, and texts.
-pub fn attributes(metadata: &Metadata, shape: &[usize]) -> Vec<(String, Value)> {
-    let mut attributes = vec![("vastfft_format", json!(FORMAT))];
+pub fn attributes(metadata: &Metadata, shape: &[usize]) -> AttributeMap {
+    let counts = |counts: &[usize]| counts.iter().map(|&count| count as i64).collect::<Vec<_>>().into();
+    let mut attributes: Vec<(&str, Attribute)> = vec![("vastfft_format", (FORMAT as i64).into())];
     let axes: Vec<_> = shape.iter().enumerate().map(|(axis, &len)| WrittenAxis::of(metadata.axis(axis), len)).collect();
     if axes.iter().any(|axis| axis.spectrum.is_some() || axis.grid.is_some() || axis.altered) {
-        attributes.push((COORDINATES, json!(serde_json::to_string(&axes).expect("axes are plain data"))));
+        attributes.push((COORDINATES, serde_json::to_string(&axes).expect("axes are plain data").into()));
     }
     if let Some(record) = &metadata.record {
         let command = format!("{}{}", if record.inverse { "i" } else { "" }, command_of(record.family));
         attributes.extend([
-            ("vastfft_transform", json!(command)),
-            ("vastfft_axes", json!(record.axes)),
-            ("vastfft_lengths", json!(record.lengths)),
-            ("vastfft_norm", json!(name_of(record.norm))),
-            ("vastfft_shift", json!(u8::from(record.shift))),
+            ("vastfft_transform", command.into()),
+            ("vastfft_axes", counts(&record.axes)),
+            ("vastfft_lengths", counts(&record.lengths)),
+            ("vastfft_norm", name_of(record.norm).into()),
+            ("vastfft_shift", i64::from(record.shift).into()),
         ]);
-        attributes.extend(type_of(record.family).map(|kind| ("vastfft_type", json!(kind))));
+        attributes.extend(type_of(record.family).map(|kind| ("vastfft_type", i64::from(kind).into())));
     }
     attributes.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

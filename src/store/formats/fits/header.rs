@@ -1,9 +1,10 @@
 //! The headers of a FITS file, by version 4.0 of the standard: cards of 80 letters, in blocks of 2,880 bytes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{Read, Seek, SeekFrom};
 
 use crate::error::{Error, Result};
+use crate::store::describe::attribute::{Attribute, AttributeMap, describes_storage};
 use crate::store::system::{damaged, unread_header};
 
 pub const SIGNATURE: &[u8] = b"SIMPLE  =";
@@ -21,6 +22,8 @@ pub struct Hdu {
     pub offset: usize,
     /// By keyword, without quotes and comments. Of several cards with one keyword the first counts, as in astropy.
     values: HashMap<String, String>,
+    /// The keywords whose values are strings.
+    quoted: HashSet<String>,
 }
 
 /// The units of a file, up to the first that is damaged. What follows the last is no concern of FITS.
@@ -59,7 +62,7 @@ impl Hdu {
     fn read(file: &mut (impl Read + Seek), number: usize, start: usize) -> Result<Option<Self>> {
         let failure = |cause| unread_header("FITS", &cause);
         file.seek(SeekFrom::Start(start as u64)).map_err(failure)?;
-        let (mut block, mut values) = (Vec::new(), HashMap::new());
+        let (mut block, mut values, mut quoted) = (Vec::new(), HashMap::new(), HashSet::new());
         for offset in (start..start + LONGEST_HEADER).step_by(BLOCK_BYTES) {
             block.clear();
             file.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(failure)?;
@@ -74,8 +77,9 @@ impl Hdu {
             }
             for card in block.as_chunks::<CARD_BYTES>().0 {
                 match (String::from_utf8_lossy(&card[..8]).trim_end_matches([' ', '\0']), card[8]) {
-                    ("END", _) => return Ok(Some(Self { number, offset: offset + BLOCK_BYTES, values })),
+                    ("END", _) => return Ok(Some(Self { number, offset: offset + BLOCK_BYTES, values, quoted })),
                     (keyword, b'=') => {
+                        quoted.extend(card[9..].trim_ascii_start().starts_with(b"'").then(|| keyword.to_uppercase()));
                         values.entry(keyword.to_uppercase()).or_insert(value_of(&String::from_utf8_lossy(&card[9..])));
                     }
                     _ => {}
@@ -99,6 +103,20 @@ impl Hdu {
             return Err(damaged(&format!("it is truncated within HDU {}", self.number)));
         }
         Ok(end.next_multiple_of(BLOCK_BYTES))
+    }
+
+    /// Its cards, but for those that describe how it is stored.
+    pub fn attributes(&self) -> AttributeMap {
+        let value = |keyword: &str, text: &str| match (text, text.parse::<i64>(), self.real(keyword)) {
+            _ if self.quoted.contains(keyword) => Attribute::from(text),
+            ("T" | "F", ..) => (text == "T").into(),
+            (_, Ok(integer), _) => integer.into(),
+            (_, _, Ok(Some(real))) => real.into(),
+            _ => text.into(),
+        };
+        let is_own = |keyword: &str| !(keyword.is_empty() || keyword.contains('\0') || describes_storage(keyword));
+        let own = self.values.iter().filter(|(keyword, _)| is_own(keyword));
+        own.map(|(keyword, text)| (keyword.clone(), value(keyword, text))).collect()
     }
 
     pub fn text(&self, keyword: &str) -> Option<&str> {

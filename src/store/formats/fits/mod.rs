@@ -13,7 +13,7 @@ use crate::geometry::checked_shape;
 use crate::store::decode::array::StoredArray;
 use crate::store::describe::listing::{ListedArray, Listing, only_one, some_of};
 use crate::store::runs::c_order;
-use crate::store::system;
+use crate::store::{AttributeMap, system};
 
 pub struct Fits;
 
@@ -123,6 +123,10 @@ impl Reader for Fits {
         let array = array(path, &unit).map_err(|error| error.about(format_args!("{}:{name}", path.display())))?;
         let metadata = image::metadata(&unit, array.shape.len());
         Ok(Found { arrays: vec![array], dataset: Some(name), metadata, ..Found::default() })
+    }
+
+    fn attributes(&self, path: &Path, dataset: Option<&str>) -> Result<AttributeMap> {
+        Ok(find(path, dataset)?.0.attributes())
     }
 
     fn list(&self, path: &Path, dataset: Option<&str>) -> Result<Listing> {

@@ -1,16 +1,22 @@
 //! HDF5 files. The library finds and describes arrays; their values bypass it wherever the layout allows.
 
+mod attachments;
 mod catalogue;
 mod conventions;
 mod coordinates;
+mod insert;
 mod library;
+mod own_attributes;
+mod scales;
 mod storage;
 mod variable;
 mod write;
 
 use std::path::{Path, PathBuf};
 
+pub use insert::{Insertion, Linked, occupant};
 pub use library::hdf5_version;
+pub use scales::Labels;
 pub use write::{Hdf5Writer, overhead_bytes};
 
 use self::library::node::Node;
@@ -18,7 +24,7 @@ use self::variable::Variable;
 use super::conventions::reconcile;
 use super::interface::{Found, Reader};
 use crate::error::Result;
-use crate::store::Listing;
+use crate::store::{AttributeMap, Listing};
 
 pub struct Hdf5Reader {
     /// The program that wrote the file, if its user block names one that keeps arrays in column order.
@@ -57,6 +63,10 @@ impl Reader for Hdf5Reader {
             coordinates::dimensions(&variable, &arrays[0].shape);
         }
         root.sought()
+    }
+
+    fn attributes(&self, path: &Path, dataset: Option<&str>) -> Result<AttributeMap> {
+        own_attributes::read(path, dataset.expect("an array that was opened has its path"))
     }
 
     fn other_arrays(&self, path: &Path, replaced: &str) -> Result<Vec<String>> {

@@ -4,6 +4,7 @@ mod chunks;
 mod codecs;
 pub mod document;
 mod member;
+pub mod write;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use super::conventions::reconcile;
 use super::conventions::scale::{Dimension, DimensionScale};
 use super::interface::{Found, Reader};
 use crate::error::{Error, Result};
+use crate::store::describe::attribute::{Attribute, AttributeMap, describes_storage};
 use crate::store::describe::listing::{ListedArray, Listing, only_one, some_of};
 use crate::store::describe::metadata::{Axis, Coordinates, Listed};
 use crate::store::pattern::natural_order;
@@ -124,6 +126,12 @@ impl Reader for Zarr {
         let listed = |name: String| entry(path, &name).unwrap_or_else(|error| ListedArray::refused(name, &error));
         let arrays = arrays_under(path, start)?.into_iter().map(listed).collect();
         Ok(Listing { format: "zarr".to_owned(), arrays, notes: Vec::new() })
+    }
+
+    fn attributes(&self, path: &Path, dataset: Option<&str>) -> Result<AttributeMap> {
+        let (member, _) = find(path, dataset.unwrap_or_default())?;
+        let own = member.attributes.iter().filter(|(name, _)| !describes_storage(name));
+        Ok(own.map(|(name, value)| (name.clone(), Attribute::from_json(value))).collect())
     }
 
     fn companions_sought(&self, path: &Path, dataset: Option<&str>) -> Vec<PathBuf> {

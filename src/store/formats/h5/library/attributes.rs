@@ -1,6 +1,6 @@
 //! Reading and writing attributes.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 
 use hdf5::globals::{H5T_C_S1, H5T_STD_REF_OBJ};
 use hdf5_sys::h5::H5free_memory;
@@ -10,11 +10,11 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5r::{H5R_type_t, H5Rdereference2};
 use hdf5_sys::h5s::H5Sget_simple_extent_npoints;
 use hdf5_sys::h5t::*;
-use serde_json::Value;
 
+use super::fetched::Fetched;
 use super::node::Node;
 use super::types::{self, Reading};
-use super::{Id, ask, c_text, call, fetch_text, own, space, until_nul};
+use super::{Id, ask, c_text, call, fetch_text, own, shape_of, space};
 use crate::error::{Error, Result};
 use crate::geometry::Domain;
 use crate::store::Dtype;
@@ -30,13 +30,13 @@ pub const OBJECT_REFERENCE: H5R_type_t = H5R_type_t::H5R_OBJECT1;
 #[cfg(not(hdf5_1_12))]
 pub const OBJECT_REFERENCE: H5R_type_t = H5R_type_t::H5R_OBJECT;
 
-struct Attribute {
+struct OpenAttribute {
     id: Id,
     datatype: Id,
     count: usize,
 }
 
-impl Attribute {
+impl OpenAttribute {
     fn read(&self, datatype: &Id) -> Result<Vec<u8>> {
         let mut bytes = vec![0u8; self.count * types::size(datatype)];
         if !bytes.is_empty() {
@@ -49,20 +49,11 @@ impl Attribute {
         if types::class(&self.datatype) != H5T_class_t::H5T_STRING {
             return Ok(Vec::new());
         }
-        if call!(H5Tis_variable_str(self.datatype.0))? == 0 {
-            let text = |bytes: &[u8]| until_nul(bytes).trim_end().to_owned();
-            return Ok(self.read(&self.datatype)?.chunks(types::size(&self.datatype).max(1)).map(text).collect());
-        }
-        // A string of varying length is read as a pointer.
-        let mut pointers = vec![std::ptr::null_mut::<c_char>(); self.count.max(1)];
-        call!(H5Aread(self.id.0, self.datatype.0, pointers.as_mut_ptr().cast()))?;
-        let take = |pointer: *mut c_char| {
-            // SAFETY: the library gives null, or text of ours that ends in NUL.
-            let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned());
-            ask!(H5free_memory(pointer.cast()));
-            text.unwrap_or_default()
-        };
-        Ok(pointers.into_iter().take(self.count).map(take).collect())
+        self.fetch(&self.datatype)?.texts()
+    }
+
+    fn fetch<'a>(&self, datatype: &'a Id) -> Result<Fetched<'a>> {
+        Fetched::new(datatype, self.count, |to| call!(H5Aread(self.id.0, datatype.0, to)))
     }
 }
 
@@ -99,7 +90,7 @@ impl Attributes for Node {
 }
 
 impl Node {
-    fn attribute(&self, name: &str) -> Result<Option<Attribute>> {
+    fn attribute(&self, name: &str) -> Result<Option<OpenAttribute>> {
         if !self.has(name)? {
             return Ok(None);
         }
@@ -110,7 +101,37 @@ impl Node {
         if count.saturating_mul(types::size(&datatype)) > LARGEST_BYTES {
             return Err(Error::invalid(format!("its attribute {name} is past the limit of {LARGEST_BYTES} bytes")));
         }
-        Ok(Some(Attribute { id, datatype, count }))
+        Ok(Some(OpenAttribute { id, datatype, count }))
+    }
+
+    fn existing(&self, name: &str) -> Result<OpenAttribute> {
+        self.attribute(name)?.ok_or_else(|| Error::failed(format!("its attribute {name} is gone")))
+    }
+
+    /// An attribute's shape, and its type if it holds numbers.
+    pub fn kind_of(&self, name: &str) -> Result<(Vec<usize>, Option<Dtype>)> {
+        let OpenAttribute { id, datatype, count } = self.existing(name)?;
+        let shape = if count == 0 { vec![0] } else { shape_of(&own!(H5Aget_space(id.0))?)? };
+        Ok((shape, Reading::of(datatype).ok().map(|reading| reading.element.dtype())))
+    }
+
+    pub fn holds_references(&self, name: &str) -> Result<bool> {
+        let attribute = self.existing(name)?;
+        Ok(call!(H5Tdetect_class(attribute.datatype.0, H5T_class_t::H5T_REFERENCE))? > 0)
+    }
+
+    /// Its values, converted to a type of fixed size. Empty if there is no such attribute.
+    pub fn attribute_as(&self, name: &str, datatype: &Id) -> Result<Vec<u8>> {
+        self.attribute(name)?.map_or(Ok(Vec::new()), |attribute| attribute.read(datatype))
+    }
+
+    /// Gives another object, of any file, the same attribute.
+    pub fn copy_attribute(&self, name: &str, object: hid_t) -> Result<()> {
+        let (attribute, name) = (self.existing(name)?, c_text(name)?);
+        let (datatype, space) = (own!(H5Tcopy(attribute.datatype.0))?, own!(H5Aget_space(attribute.id.0))?);
+        let copy = own!(H5Acreate2(object, name.as_ptr(), datatype.0, space.0, H5P_DEFAULT, H5P_DEFAULT))?;
+        let values = attribute.fetch(&datatype)?;
+        Ok(call!(H5Awrite(copy.0, datatype.0, values.bytes().as_ptr().cast())).map(drop)?)
     }
 
     /// Empty unless the attribute holds strings.
@@ -152,42 +173,35 @@ pub fn reference_lists() -> Result<Id> {
     Ok(own!(H5Tvlen_create(*H5T_STD_REF_OBJ))?)
 }
 
-/// Writes one value of `datatype` as a scalar, or several as a list.
-pub fn put<V>(object: hid_t, name: &str, datatype: &Id, values: &[V], is_list: bool) -> Result<()> {
-    assert!(size_of::<V>() == types::size(datatype) || size_of::<V>() == 1, "values have their datatype's size");
-    let count = size_of_val(values) / types::size(datatype);
-    assert!(is_list || count == 1, "a scalar is one value");
-    let (name, space) = (c_text(name)?, space(&[count][..usize::from(is_list)])?);
+/// Writes values of `datatype`, or their bytes. An empty shape is a scalar's.
+pub fn put<V>(object: hid_t, name: &str, datatype: &Id, values: &[V], shape: &[usize]) -> Result<()> {
+    assert_eq!(
+        size_of_val(values),
+        shape.iter().product::<usize>() * types::size(datatype),
+        "the values fill the shape"
+    );
+    let (name, space) = (c_text(name)?, space(shape)?);
     let attribute = own!(H5Acreate2(object, name.as_ptr(), datatype.0, space.0, H5P_DEFAULT, H5P_DEFAULT))?;
     call!(H5Awrite(attribute.0, datatype.0, values.as_ptr().cast::<c_void>()))?;
     Ok(())
 }
 
-/// A text, a count or a list of counts.
-pub fn put_json(object: hid_t, name: &str, value: &Value) -> Result<()> {
-    let counts: Vec<i64> = match value {
-        Value::String(text) => return put_text(object, name, text),
-        Value::Array(counts) => counts.iter().filter_map(Value::as_i64).collect(),
-        count => count.as_i64().into_iter().collect(),
-    };
-    put(object, name, &types::native(Dtype::Int64)?, &counts, value.is_array())
-}
-
-pub fn put_number(object: hid_t, name: &str, number: f64) -> Result<()> {
-    put(object, name, &types::native(Dtype::Float64)?, &[number], false)
-}
-
-/// Text that h5py reads as `str`.
-pub fn put_text(object: hid_t, name: &str, text: &str) -> Result<()> {
-    let (datatype, text) = (own!(H5Tcopy(*H5T_C_S1))?, c_text(text)?);
+/// Texts that h5py reads as `str`.
+pub fn put_texts(object: hid_t, name: &str, texts: &[String], shape: &[usize]) -> Result<()> {
+    let datatype = own!(H5Tcopy(*H5T_C_S1))?;
     call!(H5Tset_size(datatype.0, H5T_VARIABLE))?;
     call!(H5Tset_cset(datatype.0, H5T_cset_t::H5T_CSET_UTF8))?;
-    put(object, name, &datatype, &[text.as_ptr()], false)
+    let texts = texts.iter().map(|text| c_text(text)).collect::<Result<Vec<_>>>()?;
+    put(object, name, &datatype, &texts.iter().map(|text| text.as_ptr()).collect::<Vec<_>>(), shape)
+}
+
+pub fn put_text(object: hid_t, name: &str, text: &str) -> Result<()> {
+    put_texts(object, name, &[text.to_owned()], &[])
 }
 
 /// Text of a fixed length, as dimension scales must have.
 pub fn put_label(object: hid_t, name: &str, text: &str) -> Result<()> {
     let datatype = own!(H5Tcopy(*H5T_C_S1))?;
     call!(H5Tset_size(datatype.0, text.len() + 1))?;
-    put(object, name, &datatype, c_text(text)?.as_bytes_with_nul(), false)
+    put(object, name, &datatype, c_text(text)?.as_bytes_with_nul(), &[])
 }

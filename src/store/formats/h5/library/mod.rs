@@ -1,7 +1,11 @@
 //! Calling the HDF5 library: its lock, its identifiers, and its errors in plain words.
 
 pub mod attributes;
+pub mod creation;
+pub mod driver;
+pub mod fetched;
 pub mod node;
+pub mod overlay;
 pub mod types;
 
 use std::ffi::{CString, c_char};

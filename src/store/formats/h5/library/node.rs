@@ -52,11 +52,14 @@ pub fn split(path: &str) -> (&str, &str) {
     (if group.is_empty() { "/" } else { group }, name)
 }
 
-fn open_file(path: &Path, locking: bool) -> Result<hdf5::File, Failure> {
+pub fn small_cache() -> MetadataCacheConfig {
     let bytes = STRUCTURE_CACHE_BYTES;
-    let cache = MetadataCacheConfig { initial_size: bytes, min_size: bytes, max_size: bytes, ..Default::default() };
+    MetadataCacheConfig { initial_size: bytes, min_size: bytes, max_size: bytes, ..Default::default() }
+}
+
+fn open_file(path: &Path, locking: bool) -> Result<hdf5::File, Failure> {
     let mut options = hdf5::File::with_options();
-    options.fapl().mdc_config(&cache);
+    options.fapl().mdc_config(&small_cache());
     if !locking {
         options.fapl().file_locking(false);
     }
@@ -70,6 +73,11 @@ impl Node {
             Err(failure) if !failure.is_locked_by_writer() => open_file(path, false),
             outcome => outcome,
         }?;
+        Self::of_file(&file, path)
+    }
+
+    /// The root of a file that is open.
+    pub fn of_file(file: &hdf5::File, path: &Path) -> Result<Self> {
         let root = checked(file.group("/"))?;
         Ok(Self { object: (*root).clone(), file: path.to_owned(), path: "/".to_owned(), sought: Rc::default() })
     }
@@ -144,6 +152,22 @@ impl Node {
     /// Whether this group's `name` is a soft link, whose target has another name in the file.
     pub fn is_alias(&self, name: &str) -> bool {
         matches!(self.link(name), Ok(Some(LinkTarget::Soft(_))))
+    }
+
+    /// Whether a path is taken, even if by a link that leads nowhere.
+    pub fn has_link(&self, path: &str) -> Result<bool> {
+        let (group, name) = split(path);
+        self.find(group)?.map_or(Ok(false), |group| Ok(group.link(name)?.is_some()))
+    }
+
+    /// The object at a path, if that is its one name and no other link's.
+    pub fn only_holder(&self, path: &str) -> Result<Option<Self>> {
+        let (group, name) = split(path);
+        let Some(group) = self.find(group)? else { return Ok(None) };
+        if !matches!(group.link(name)?, Some(LinkTarget::Hard)) {
+            return Ok(None);
+        }
+        Ok(group.find(name)?.filter(|node| node.object.loc_info().is_ok_and(|facts| facts.num_links == 1)))
     }
 
     fn link(&self, name: &str) -> Result<Option<LinkTarget>> {
