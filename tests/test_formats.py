@@ -70,7 +70,10 @@ def test_zarr_of_every_type_codec_and_layout(vastfft):
             f"{number}.zarr", shape=SHAPE, dtype=dtype, chunks=(4, 4, 6), fill_value=fill, **setting
         )
         array[:, :7, :5], array[5:] = values[:, :7, :5], values[5:]
-    assert_all_read(vastfft, {f"{n}.zarr": zarr.open_array(f"{n}.zarr")[...] for n in range(len(cases))})
+    truths = {f"{n}.zarr": zarr.open_array(f"{n}.zarr")[...] for n in range(len(cases))}
+    # Old stores keep chunks in folders without saying so.
+    edit(shutil.copytree(f"{len(compressors)}.zarr", "old.zarr") + "/.zarray", dimension_separator=None)
+    assert_all_read(vastfft, truths | {"old.zarr": truths[f"{len(compressors)}.zarr"]})
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -9,6 +9,18 @@ import vastfft
 from harness import random_array, relative_error
 
 
+def test_a_part_of_a_stack_is_read_by_a_plan_and_by_a_command(tmp_path):
+    x = random_array((12, 6, 7), "float64")
+    for number, frame in enumerate(x):
+        np.save(tmp_path / f"f{number}.npy", frame)
+    name, plan = tmp_path / "f*.npy[::-2, 3]", vastfft.Plan((6, 7), float)
+    u = plan.empty()
+    plan.read(name, u)
+    np.testing.assert_array_equal(u.local, x[::-2, 3])
+    vastfft.files.convert(name, tmp_path / "part.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "part.npy"), x[::-2, 3])
+
+
 def test_a_spectrum_is_read_in_the_plans_norm_and_shift_or_refused(tmp_path):
     x, path = random_array((6, 7), "float64"), tmp_path / "spectrum.h5"
     writer, reader = (

@@ -30,7 +30,7 @@ pub struct ArrayDocument {
     pub pipeline: Pipeline,
     /// What stands before the numbers in the name of a chunk's file, and what between them.
     key_prefix: String,
-    separator: &'static str,
+    pub separator: &'static str,
     /// The stored bytes of the value in cells that were never written.
     pub fill_value: Vec<u8>,
 }

@@ -73,7 +73,19 @@ impl Member {
     }
 
     pub fn array_document(&self) -> Result<ArrayDocument> {
-        ArrayDocument::new(&self.document)
+        let mut document = ArrayDocument::new(&self.document)?;
+        let names_no_separator = self.document.get("dimension_separator").is_none_or(Value::is_null);
+        if self.file.ends_with(".zarray") && names_no_separator && self.has_nested_chunks() {
+            document.separator = "/";
+        }
+        Ok(document)
+    }
+
+    /// Before the metadata could say so, a store might keep chunks in folders. They would all seem unwritten.
+    fn has_nested_chunks(&self) -> bool {
+        let mut entries = self.folder.read_dir().into_iter().flatten().flatten();
+        let first = entries.find(|entry| entry.file_name().as_encoded_bytes()[0].is_ascii_digit());
+        first.is_some_and(|entry| entry.path().is_dir())
     }
 
     /// With CF's conventions applied.
