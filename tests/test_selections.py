@@ -104,6 +104,15 @@ def test_a_hundredth_of_a_file_is_read_with_little_else(vastfft, fault, chunks):
         np.testing.assert_array_equal(load("part.npy"), eval(f"array{index}"))
 
 
+def test_large_chunks_that_a_part_cuts_are_read_once(vastfft, fault):
+    array = random_array((2600, 2600), "float32")
+    zarr.create_array("a.zarr", data=array, chunks=(1300, 1300), compressors=None)
+    vastfft("convert", "a.zarr[9:, 9:]", "part.npy", "--threads", 1, wrapper=fault("read:log:a.zarr/c/"))
+    (log,) = Path().glob("calls-*")
+    assert len(log.read_text().splitlines()) == 4
+    np.testing.assert_array_equal(load("part.npy"), array[9:, 9:])
+
+
 def test_a_name_that_exists_is_taken_as_written(vastfft):
     array = random_array((4, 5), "float64")
     os.mkdir("run[1]")

@@ -180,12 +180,12 @@ impl JobPlan {
         budget.cap.unwrap_or(usize::MAX).saturating_sub(Overhead::of(compiled, budget).lasting)
     }
 
-    /// A conversion goes the way of other jobs only where that spares it short writes, and if the cap allows.
+    /// A conversion goes the way of other jobs only to spare short writes or decoding, and if the cap allows.
     fn within(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
-        let Some((_, has_short_runs)) = conversion(compiled, &budget) else {
+        let Some((_, is_wasteful)) = conversion(compiled, &budget) else {
             return Self::computing(compiled, job, budget);
         };
-        if has_short_runs && let Some(plan) = Self::computing(compiled, job, budget)? {
+        if is_wasteful && let Some(plan) = Self::computing(compiled, job, budget)? {
             return Ok(Some(plan));
         }
         Self::in_memory(compiled, job, budget)?;
@@ -300,7 +300,8 @@ fn conversion(compiled: &CompiledJob, budget: &Budget) -> Option<(Conversion, bo
     }
     let dtype = compiled.contents()?.dtype;
     let conversion = Conversion::new(&compiled.array.source, dtype, budget.ranks);
-    Some((conversion, conversion.has_short_runs(dtype) && !compiled.copies_bits))
+    let is_wasteful = conversion.has_short_runs(dtype) || Conversion::repeats_decoding(&compiled.array.source);
+    Some((conversion, is_wasteful && !compiled.copies_bits))
 }
 
 fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::job::run::regrouping::{Flow, Regrouper};
 use crate::job::run::sink::Sink;
 use crate::memory::{Block, Buffer, Real};
 use crate::plan::{Direction, Reshape, Schedule};
-use crate::store::{self, Output};
+use crate::store::Output;
 
 /// The input is read in about this many pieces, so that progress can be told, and in none much smaller than this.
 const READS: usize = 32;
@@ -117,10 +117,10 @@ fn transform<T: Real>(
     let (source, mut input) = (&compiled.sequence(sequence).source, plan.input(array));
     let region = *input.region();
     let values = (region.count() / READS).max(SMALLEST_READ);
-    let pieces = store::tiles(&region, &source.chunk_shape(), &source.order(), input.view().dense_axis(), values);
-    let read = pieces.tiles().zip(1..).try_for_each(|(piece, done)| {
-        callbacks.read(sequence, source, &mut input.part(&piece.intersection(&region)))?;
-        monitor.progress(Activity::Reading, f64::from(done) / pieces.count() as f64);
+    let pieces = source.reads(&region, input.view().dense_axis(), values);
+    let read = pieces.iter().zip(1..).try_for_each(|(piece, done)| {
+        callbacks.read(sequence, source, &mut input.part(piece))?;
+        monitor.progress(Activity::Reading, f64::from(done) / pieces.len() as f64);
         Ok(())
     });
     monitor.gauge();

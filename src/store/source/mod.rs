@@ -155,11 +155,25 @@ impl Source {
         if let Values::Stored(arrays) = &self.values { arrays } else { &[] }
     }
 
-    /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk, unless a
-    /// selection begins within one.
+    /// The shape of the chunks, or all ones. Boxes that begin and end on its multiples share no chunk, unless it
+    /// [cuts them](Self::cuts_chunks).
     pub fn chunk_shape(&self) -> Dims {
         let chunk = self.chunking.selected(&self.selection).chunk_shape;
         chunk.iter().zip(&*self.shape).map(|(step, len)| *step.min(len)).collect()
+    }
+
+    /// Whether a selection begins within chunks, or takes unequal numbers of entries from them.
+    pub fn cuts_chunks(&self) -> bool {
+        self.chunking.is_cut_by(&self.selection)
+    }
+
+    /// Boxes that cover `region` and share no chunk, each of up to about `values` values, for a block whose dense axis
+    /// is `across`.
+    pub fn reads(&self, region: &Region, across: usize, values: usize) -> Vec<Region> {
+        if region.is_empty() {
+            return Vec::new();
+        }
+        Chunking { values, ..self.chunking }.pieces(&self.selection, region, across).all().collect()
     }
 
     /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
@@ -337,8 +351,7 @@ impl Source {
             return None;
         }
         let (mut reals, mut first) = (Buffer::<T>::zeroed(2 * TILE_VALUES).ok()?, known);
-        let pieces = self.pieces(&before, before.ndim() - 1);
-        for piece in (0..pieces.count()).filter_map(|number| pieces.piece(number)) {
+        for piece in self.pieces(&before, before.ndim() - 1).all() {
             for tile in Tiling::of_size(&piece, TILE_VALUES).tiles() {
                 if *tile.start < *first.index {
                     let mut block = Block::new(&mut reals, View::packed(&tile, self.dtype.domain()));

@@ -12,7 +12,7 @@ pub struct Chunking {
     /// The axes from outermost to innermost.
     pub order: Dims,
     /// The values in a thread's piece of work, unless a chunk has more.
-    values: usize,
+    pub values: usize,
 }
 
 /// Pieces of work that cover a box. No two share a chunk.
@@ -49,7 +49,16 @@ impl Chunking {
         }
     }
 
-    /// For a box of a selection, in a block whose dense axis is `across`.
+    /// Whether boxes of a selection that begin and end on multiples of its chunks' shape share stored chunks.
+    pub fn is_cut_by(&self, selection: &Selection) -> bool {
+        selection.picks.iter().zip(&*self.chunk_shape).any(|(pick, &len)| {
+            let skipped = if pick.step > 0 { pick.start % len } else { len - 1 - pick.start % len };
+            let is_aligned = len.is_multiple_of(pick.spacing()) && skipped < pick.spacing();
+            pick.spacing() < len && pick.start / len != pick.at(pick.count - 1) / len && !is_aligned
+        })
+    }
+
+    /// For a box of a selection that is not empty, in a block whose dense axis is `across`.
     pub fn pieces(&self, selection: &Selection, region: &Region, across: usize) -> Pieces {
         // Where no two entries share a chunk, the gaps between them do not count.
         let (mut selection, mut chunk_shape) = (selection.clone(), self.chunk_shape);
@@ -71,5 +80,9 @@ impl Pieces {
 
     pub fn piece(&self, number: usize) -> Option<Region> {
         self.selection.within(&self.tiling.tile(number), &self.region)
+    }
+
+    pub fn all(self) -> impl Iterator<Item = Region> {
+        (0..self.count()).filter_map(move |number| self.piece(number))
     }
 }

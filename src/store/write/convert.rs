@@ -49,6 +49,11 @@ impl Conversion {
         if run < first.count() { run } else { shape.product().min(run * self.shares.count().div_ceil(self.ranks)) }
     }
 
+    /// Whether a selection cuts chunks so large that each unit would decode several for a small part of them.
+    pub fn repeats_decoding(source: &Source) -> bool {
+        source.cuts_chunks() && source.chunk_shape().product() * source.dtype().bytes() > UNIT_BYTES / 4
+    }
+
     /// Whether shares would be written a few values at a time, as where chunks are thin along the last axis.
     pub fn has_short_runs(&self, dtype: Dtype) -> bool {
         self.run_len() * dtype.bytes() < SHORT_RUN_BYTES && self.shares.count() > 1
