@@ -199,7 +199,8 @@ def held_bytes():
 
 
 def test_scratch_is_freed_as_the_output_grows(vastfft, fault):
-    job, size = ("fft", "noise:1024x1024:complex128", "out.npy"), 16 * MIB
+    # The rows are long, since each has a page that is half written.
+    job, size = ("fft", "noise:256x4096:complex128", "out.npy"), 16 * MIB
     held = []
     while not os.path.exists("out.npy"):
         pause = "write:pause:scratch" if len(held) < 8 else "read:pause:scratch"
