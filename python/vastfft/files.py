@@ -74,6 +74,7 @@ class _Job(_Planning, total=False):
     precision: Literal["single", "double"] | None
     emit: Literal["real", "imag", "abs", "intensity", "phase"] | None
     fill: float | None
+    spacing: _Length | Sequence[_Length] | None
     memory: int | str | None
     scratch: _Name | None
     grid: _Integers | None
@@ -130,9 +131,9 @@ def fft(input: _Name, output: _Name, **options: Unpack[_Fourier]) -> _Report:
     shift : bool, optional
         Whether the spectrum is centred.
     **options
-        The flags of every job: ``precision``, ``emit``, ``fill``, ``memory``, ``scratch``, ``grid``, ``threads``,
-        ``overwrite``, ``append``, ``compress``, ``chunks``, ``keep_attrs``, ``restart``, ``check`` and ``dry_run`` with
-        its own; and ``comm`` and ``progress``.
+        The flags of every job: ``precision``, ``emit``, ``fill``, ``spacing``, ``memory``, ``scratch``, ``grid``,
+        ``threads``, ``overwrite``, ``append``, ``compress``, ``chunks``, ``keep_attrs``, ``restart``, ``check`` and
+        ``dry_run`` with its own; and ``comm`` and ``progress``.
 
     Returns
     -------

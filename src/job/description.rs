@@ -12,7 +12,9 @@ use strum::{EnumString, VariantNames};
 
 use crate::geometry::Precision;
 use crate::nufft::Sign;
-use crate::ops::{ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions};
+use crate::ops::{
+    ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions, Spacing,
+};
 use crate::program::Norm;
 use crate::store::Compression;
 use crate::values::{Axes, Lengths, axes, count, lengths, number, size, word};
@@ -39,6 +41,10 @@ pub struct Job {
     /// The value for missing and non-finite cells, which are otherwise an error
     #[arg(long, value_name = "X", value_parser = number, allow_hyphen_values = true)]
     pub fill: Option<f64>,
+    /// The steps of the input's axes, over its scales: one for all or one for each, such as 0.5 or 2um,1um
+    /// [default: the scales, or 1]
+    #[arg(long, value_name = "L,..", allow_hyphen_values = true)]
+    pub spacing: Option<Spacing>,
     /// Replace the output file, unless it is an input or holds other arrays; with --append, the dataset
     #[arg(long)]
     pub overwrite: bool,

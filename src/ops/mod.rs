@@ -3,6 +3,7 @@
 mod convolve;
 mod frequencies;
 mod last_transform;
+mod length;
 mod options;
 mod picture;
 mod power;
@@ -13,9 +14,9 @@ mod resample;
 pub use convolve::{broadcasting, convolution};
 use frequencies::Frequencies;
 pub use last_transform::LastTransform;
+pub use length::{Length, Metres, Spacing, Unit};
 pub use options::{
-    ConvolveMode, ConvolveOptions, Metres, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
-    ResampleOptions,
+    ConvolveMode, ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions,
 };
 pub use picture::DRAWING_BYTES;
 pub use power::{Series, Shells, Table};

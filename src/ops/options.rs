@@ -9,6 +9,7 @@ use clap::ValueHint::FilePath;
 use serde::Serialize;
 use strum::{EnumString, VariantNames};
 
+use super::length::Metres;
 use crate::values::{Axes, Lengths, axes, lengths, number, word};
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
@@ -112,32 +113,6 @@ pub struct PreviewOptions {
     pub axes: Option<Axes>,
 }
 
-/// A length, written as a number of metres or with a unit: `633nm`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Metres(pub f64);
-
-const UNITS: [(&str, i32); 9] =
-    [("pm", -12), ("nm", -9), ("um", -6), ("µm", -6), ("μm", -6), ("mm", -3), ("cm", -2), ("km", 3), ("m", 0)];
-
-impl FromStr for Metres {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.contains("Mm") || text.contains("Pm") {
-            return Err("a capital M or P may mean mega or peta: write mm or pm, or plain metres");
-        }
-        let text = text.trim().to_lowercase();
-        let with_unit = UNITS.iter().find_map(|&(unit, power)| Some((text.strip_suffix(unit)?.trim_end(), power)));
-        let (number, power) = with_unit.unwrap_or((&text, 0));
-        let (digits, exponent) = number.split_once('e').unwrap_or((number, "0"));
-        // The unit moves the exponent, so that 633nm is 633e-9 to the last bit: a phase multiplies any difference.
-        let exponent = exponent.parse::<i32>().ok().and_then(|exponent| exponent.checked_add(power));
-        let metres = exponent.and_then(|exponent| format!("{digits}e{exponent}").parse::<f64>().ok());
-        let metres = metres.filter(|metres| metres.is_finite());
-        metres.map(Self).ok_or("expected a length, such as \"633nm\", \"2um\", \"20mm\" or plain metres")
-    }
-}
-
 /// The sides of a box: one for all axes, or one for each.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sides(pub Vec<Metres>);
@@ -147,21 +122,5 @@ impl FromStr for Sides {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.split([',', 'x', 'X']).map(str::parse).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_unit_gives_the_same_bits_as_an_exponent() {
-        for (text, metres) in [("633NM", 633e-9), ("2 µm", 2e-6), ("-20mm", -0.02), ("6.33E2nm", 633e-9), ("0.1", 0.1)]
-        {
-            assert_eq!(text.parse(), Ok(Metres(metres)), "{text}");
-        }
-        for text in ["", "nm", "1 parsec", "inf", "nan", "1e999", "1e2147483647km", "6Mm"] {
-            assert!(text.parse::<Metres>().is_err(), "{text}");
-        }
     }
 }

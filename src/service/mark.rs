@@ -39,6 +39,8 @@ struct MarkedJob {
     /// The first release has no such options.
     #[serde(default)]
     storage: Value,
+    #[serde(default)]
+    spacing: Value,
 }
 
 impl MarkedJob {
@@ -46,10 +48,8 @@ impl MarkedJob {
         let steps = serde_json::to_value(&job.steps).and_then(serde_json::from_value).ok()?;
         let (precision, fill, emit) = (json!(job.precision), json!(job.fill), json!(job.emit));
         let (input, output) = (job.input.clone(), job.output.clone());
-        Some(
-            Self { input, output, steps, precision, fill, emit, check: job.check, storage: job.storage_options() }
-                .without_absent_options(),
-        )
+        let (check, storage, spacing) = (job.check, job.storage_options(), json!(job.spacing));
+        Some(Self { input, output, steps, precision, fill, emit, check, storage, spacing }.without_absent_options())
     }
 
     /// So a version that adds an option still knows the job.

@@ -159,6 +159,7 @@ pub fn options(job: &Job) -> Value {
     tables.for_each(|step| step.retain(|_, option| !option.is_null()));
     let mut options = vec![steps, json!(job.precision), json!(job.fill), json!(job.emit), json!(job.check)];
     options.extend(Some(job.storage_options()).filter(|storage| !storage.is_null()));
+    options.extend(job.spacing.as_ref().map(|spacing| json!({ "spacing": spacing })));
     options.into()
 }
 

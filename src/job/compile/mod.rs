@@ -2,6 +2,7 @@
 //!
 //! A step says what is to be done to the whole array, and knows nothing of ranks, memory or the check.
 
+mod coordinates;
 pub mod hook;
 pub mod nufft;
 mod operations;
@@ -19,6 +20,7 @@ use crate::check::rounding::MOST_ROUNDING;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::nufft::{NufftDirection, Tolerance};
+use crate::ops::Length;
 use crate::program::{Core, Family, LineOp, Op, Program};
 use crate::store::{ArrayName, AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Source, Surveys};
 
@@ -120,6 +122,8 @@ pub struct CompiledJob {
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
+    /// The step of the batch axes that have no scale.
+    batch_spacing: Option<Length>,
     surveys: Surveys,
     precision_is_given: bool,
 }
@@ -312,9 +316,11 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
         notes: Vec::new(),
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
+        batch_spacing: None,
         surveys,
         precision_is_given: job.precision.is_some(),
     };
+    compiled.apply_spacing(job).map_err(|error| error.about(compiled.array.source.name()))?;
     for (step, number) in job.steps.iter().zip(1..) {
         let added = match compiled.summary {
             Some(_) => Err(Error::invalid("the step before leaves no array").with_help("make that step the last")),
