@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -331,9 +332,16 @@ def test_stored_checkpoints_resume_to_the_unbroken_result(vastfft, fault, archiv
     for vastfft.folder, command, ranks in stored_jobs(archive):
         job = command.split()
         assert vastfft.report(*job, ranks=ranks)["resumed"], command
-        resumed = load("out.h5")
+        read = partial(load, "out.h5") if "out.h5" in job else partial(np.loadtxt, "out.csv", delimiter=",", skiprows=1)
+        resumed = read()
         vastfft(*job, "--overwrite")
-        assert relative_error(resumed, load("out.h5")) < 1e-6, command
+        assert relative_error(resumed, read()) < 1e-6, command
+
+
+def test_a_propagation_that_the_first_release_cut_short_of_its_light_is_not_resumed(vastfft):
+    for vastfft.folder, command, _ in stored_jobs("band-limited-1.tar.gz"):
+        assert "--restart" in vastfft.error(*command.split())
+        assert os.listdir(".out.h5.vastfft-scratch")
 
 
 def test_the_plans_of_large_jobs_of_format_1_are_found(vastfft):

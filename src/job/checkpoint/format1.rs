@@ -22,6 +22,7 @@ use crate::job::plan::passes::unit::{Room, Unit};
 use crate::job::plan::passes::{Pass, Passes};
 use crate::job::plan::{JobPlan, Route, wiring};
 use crate::job::{Job, Step};
+use crate::ops::{Metres, PropagateOptions};
 use crate::store::{Conversion, Source, stable_hash};
 
 /// The search ends after this many plans, which takes some seconds.
@@ -114,8 +115,9 @@ impl OldHeader {
     pub fn plan(&self, compiled: &mut CompiledJob, job: &Job, now: Budget) -> Option<StoredPlan> {
         // These steps give other numbers today, which must not be mixed with the old ones.
         let has_record = |sequence: &StepSequence| sequence.source.metadata().record.is_some();
+        let keeps_shape = job.steps.iter().all(|step| matches!(step, Step::Propagate(_) | Step::Multiply(_)));
         let has_changed = |step: &Step| match step {
-            Step::Propagate(_) => true,
+            Step::Propagate(options) => !(keeps_shape && kept_all_frequencies(options, &compiled.array.shape())),
             Step::Multiply(_) => compiled.operands.iter().any(has_record),
             Step::Power(_) => has_record(&compiled.array),
             _ => false,
@@ -175,6 +177,15 @@ impl OldHeader {
         }
         None
     }
+}
+
+/// Whether the first release's band limit cut nothing, so that it multiplied by today's transfer function.
+fn kept_all_frequencies(options: &PropagateOptions, shape: &Dims) -> bool {
+    let (Metres(wavelength), Metres(pitch), Metres(distance)) = (options.wavelength, options.pitch, options.distance);
+    let shorter = shape.iter().rev().take(2).fold(usize::MAX, |shorter, len| shorter.min(*len));
+    let cotangent = ((2.0 * pitch / wavelength).powi(2) - 1.0).max(0.0).sqrt();
+    let critical = shorter as f64 * pitch * cotangent * (options.pad / 2.0).min(options.pad - 1.0);
+    shorter > 1 && (options.no_band_limit || distance.abs() < critical)
 }
 
 /// All ways to cut the job into this many passes whose smallest units fit.
