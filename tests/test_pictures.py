@@ -1,5 +1,6 @@
 """preview and power --plot, read back pixel by pixel."""
 
+import h5py
 import numpy as np
 import pytest
 from harness import load, random_array, save
@@ -81,6 +82,45 @@ def test_a_spectrum_is_labelled_as_one(vastfft):
     vastfft("preview", "in.h5", "plain.png")
     np.testing.assert_array_equal(map_and_bar("recorded.png")[0], map_and_bar("plain.png")[0])
     assert (pixels("recorded.png") < 128).sum() > (pixels("plain.png") < 128).sum() + 1000
+
+
+@pytest.mark.parametrize("show", ["magnitude", "intensity", "real", "imag"])
+def test_a_linear_scale_shows_each_quantity_of_a_stack(vastfft, show):
+    array = random_array((3, 4, 6), "complex64")
+    vastfft("preview", save("in.npy", array), "out.png", "--show", show, "--scale", "linear", ranks=2)
+    intensity, mean = (abs(array) ** 2).mean(0), array.mean(0)
+    truth = {"magnitude": np.sqrt(intensity), "intensity": intensity, "real": mean.real, "imag": mean.imag}[show]
+    truth = truth / truth.max() if truth.min() > 0 else 0.5 + 0.5 * truth / abs(truth).max()
+    image, bar = map_and_bar("out.png")
+    np.testing.assert_allclose(fractions(image[64::128, 64::128], bar), truth, atol=0.01)
+
+
+def test_a_logarithmic_scale_keeps_the_sign(vastfft):
+    vastfft(
+        "preview", save("in.npy", np.array([[-1e3, -10, 0], [0.5, 100, 1e3]])), "out.png", "--show=real", "--scale=log"
+    )
+    image, bar = map_and_bar("out.png")
+    np.testing.assert_allclose(6 * fractions(image[128::256, 128::256], bar), [[0, 2, 3], [3, 5, 6]], atol=0.06)
+
+
+def test_phases_are_not_averaged_across_their_wrap(vastfft):
+    phases = np.linspace(-3, 3, 24).reshape(4, 6)
+    vastfft("preview", save("in.npy", np.exp(1j * np.array([phases - 1, phases + 1]))), "out.png", "--show", "phase")
+    image, bar = map_and_bar("out.png")
+    np.testing.assert_allclose(fractions(image[64::128, 64::128], bar), 0.5 + phases / (2 * np.pi), atol=0.01)
+    assert "phase" in vastfft.error("preview", "in.npy", "log.png", "--show", "phase", "--scale", "log")
+
+
+def test_a_tick_stands_where_the_inputs_coordinate_is_round(vastfft):
+    with h5py.File("in.h5", "w") as file:
+        file["u"], file["x"] = random_array((48, 96), "float32"), 1033 - np.arange(96.0)
+        file["x"].make_scale("x")
+        file["u"].dims[1].attach_scale(file["x"])
+    vastfft("preview", "in.h5", "out.png")
+    drawn = (pixels("out.png") != 255).any(2)
+    columns = longest_run(drawn[100])
+    below = drawn[longest_run(drawn[:, columns].all(1)).stop + 2, columns]
+    np.testing.assert_allclose(1033.5 - (np.flatnonzero(below) - 0.5) / 8, [1020, 1000, 980, 960, 940], atol=0.15)
 
 
 def test_one_axis_is_drawn_as_a_curve(vastfft):

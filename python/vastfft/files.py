@@ -110,6 +110,11 @@ class _Trigonometric(_Transform, total=False):
     type: int | None
 
 
+class _Preview(_Axes, total=False):
+    show: Literal["magnitude", "intensity", "phase", "real", "imag"] | None
+    scale: Literal["log", "linear"] | None
+
+
 class _Nufft(_Job, total=False):
     eps: float | None
     sign: Literal["plus", "minus"] | None
@@ -326,8 +331,8 @@ def convert(input: _Name, output: _Name, **options: Unpack[_Job]) -> _Report:
     return _invoke("convert", [input, output], options)
 
 
-def preview(input: _Name, output: _Name, **options: Unpack[_Axes]) -> _Report:
-    """Draw an array's log magnitude in a PNG file. Takes ``axes``, and the flags of every job as `fft` does."""
+def preview(input: _Name, output: _Name, **options: Unpack[_Preview]) -> _Report:
+    """Draw an array in a PNG file. Takes ``axes``, ``show``, ``scale``, and the flags of every job as `fft` does."""
     return _invoke("preview", [input, output], options)
 
 

@@ -121,7 +121,7 @@ pub enum Step {
     Propagate(PropagateOptions),
     /// Power spectrum P(k) of a field in a periodic box
     Power(PowerOptions),
-    /// Draw an array's magnitude as a PNG picture
+    /// Draw an array's magnitude, intensity, phase or parts as a PNG picture
     Preview(PreviewOptions),
     /// Non-uniform transform from values at points to modes
     Nufft1(NufftOptions),

@@ -16,7 +16,8 @@ use frequencies::Frequencies;
 pub use last_transform::LastTransform;
 pub use length::{Length, Metres, Spacing, Unit};
 pub use options::{
-    ConvolveMode, ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions,
+    ColourScale, ConvolveMode, ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
+    Quantity, ResampleOptions,
 };
 pub use picture::DRAWING_BYTES;
 pub use power::{Series, Shells, Table};

@@ -111,6 +111,35 @@ pub struct PreviewOptions {
     /// [default: the last two that are longer than 1]
     #[arg(long, value_parser = axes, allow_hyphen_values = true)]
     pub axes: Option<Axes>,
+    /// What is drawn [default: magnitude]
+    #[arg(long, value_parser = word::<Quantity>())]
+    pub show: Option<Quantity>,
+    /// How values become colours [default: log for magnitude and intensity, else linear]
+    #[arg(long, value_parser = word::<ColourScale>())]
+    pub scale: Option<ColourScale>,
+}
+
+/// What a pixel shows of the values that it covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Quantity {
+    /// Their root mean square.
+    Magnitude,
+    /// Their mean square.
+    Intensity,
+    /// The angle of their mean.
+    Phase,
+    Real,
+    Imag,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum ColourScale {
+    Log,
+    Linear,
 }
 
 /// The sides of a box: one for all axes, or one for each.

@@ -23,7 +23,7 @@ pub use describe::attribute::{Attribute, AttributeMap, AttributeValues};
 pub use describe::codec::Compression;
 pub use describe::dtype::Dtype;
 pub use describe::listing::Listing;
-pub use describe::metadata::{DROP_RECORD, Grid, Metadata, label};
+pub use describe::metadata::{Axis, Coordinates, DROP_RECORD, Grid, Metadata, label};
 pub use describe::name::ArrayName;
 pub use describe::packing::{OutputFormat, Packing, WriteOptions};
 pub use describe::spectrum::{Order, Record, Spectrum, command_of};

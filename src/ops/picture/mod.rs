@@ -1,9 +1,11 @@
 //! Labelled PNG pictures: a map in false colour, and a curve.
 
 mod canvas;
+mod ruler;
 mod scale;
 
 use canvas::{Align, Canvas, Colour, INK, LETTER_HEIGHT, LETTER_WIDTH, Pixel};
+pub use ruler::Ruler;
 pub use scale::AxisScale;
 
 /// An upper bound on the memory that drawing takes.
@@ -21,13 +23,56 @@ const CURVE: Colour = [24, 88, 168];
 
 /// An axis with its name.
 pub struct PlotAxis {
-    pub name: String,
-    pub scale: AxisScale,
+    name: String,
+    scale: AxisScale,
+    /// Of an axis of indices, which it labels.
+    ruler: Option<Ruler>,
+}
+
+/// The colours of a map.
+#[derive(Clone, Copy)]
+pub enum Palette {
+    /// From dark to bright.
+    Rising,
+    /// From blue through white to red.
+    Diverging,
+    /// Its ends meet.
+    Cyclic,
+}
+
+impl Palette {
+    fn colour(self, fraction: f64) -> Colour {
+        let colour = match self {
+            Self::Rising => colorous::INFERNO.eval_continuous(fraction),
+            Self::Diverging => colorous::RED_BLUE.eval_continuous(1.0 - fraction),
+            Self::Cyclic => colorous::SINEBOW.eval_continuous(fraction),
+        };
+        colour.into_array()
+    }
 }
 
 impl PlotAxis {
+    pub fn of_values(name: &str, scale: AxisScale) -> Self {
+        Self { name: name.to_owned(), scale, ruler: None }
+    }
+
+    pub fn of_cells(ruler: Ruler) -> Self {
+        Self { name: ruler.name.clone(), scale: AxisScale::of_indices(ruler.len), ruler: Some(ruler) }
+    }
+
+    fn ticks(&self, most: usize) -> Vec<(f64, String)> {
+        self.ruler.as_ref().map_or_else(|| self.scale.ticks(most), |ruler| ruler.ticks(most))
+    }
+
+    /// As many as stand side by side.
+    fn ticks_across(&self, width: f64) -> Vec<(f64, String)> {
+        let fitting = |letters: usize| self.ticks((width / (letters as f64 * LETTER_WIDTH)) as usize);
+        let longest = fitting(9).iter().map(|tick| tick.1.len()).max().unwrap_or(0);
+        fitting(9.max(longest + 2))
+    }
+
     fn ticks_over(&self, height: f64) -> Vec<(f64, String)> {
-        self.scale.ticks((height / (3.0 * LETTER_HEIGHT)) as usize)
+        self.ticks((height / (3.0 * LETTER_HEIGHT)) as usize)
     }
 
     /// The room that its labels and name take when it stands upright.
@@ -75,7 +120,7 @@ impl PlotArea {
             canvas.text((x, bottom + TICK + 0.6 * LETTER_HEIGHT), Align::Middle, &label);
             x
         };
-        axis.scale.ticks((self.width / (9.0 * LETTER_WIDTH)) as usize).into_iter().map(draw).collect()
+        axis.ticks_across(self.width).into_iter().map(draw).collect()
     }
 
     /// Draws an axis on the left or the right of the frame, and gives the y of its ticks.
@@ -103,26 +148,25 @@ pub fn side(len: usize, longest: usize) -> usize {
     ((len as f64 * zoom).round() as usize).max(SHORTEST_SIDE)
 }
 
-/// A map of `shape` cells with row 0 at the top, beside its colour bar. `value(row, column)` is asked for each pixel.
+/// A map of cells with row 0 at the top, beside its colour bar. `value(row, column)` is asked for each pixel.
 pub fn map(
     title: &str,
-    shape: [usize; 2],
-    axes: [String; 2],
+    rulers: [Ruler; 2],
     bar: &PlotAxis,
+    palette: Palette,
     value: impl Fn(usize, usize) -> f64,
 ) -> Vec<u8> {
+    let shape = rulers.each_ref().map(|ruler| ruler.len);
     let [height, width] = shape.map(|len| side(len, shape[0].max(shape[1])) as f64);
-    let [rows, columns] =
-        [0, 1].map(|axis| PlotAxis { name: axes[axis].clone(), scale: AxisScale::of_indices(shape[axis]) });
+    let [rows, columns] = rulers.map(PlotAxis::of_cells);
     let frame = PlotArea { left: rows.margin(height), width, height };
     let strip = PlotArea { left: frame.left + width + 3.0 * LETTER_WIDTH, width: BAR_WIDTH, height };
 
     let mut canvas =
         Canvas::new((strip.left + BAR_WIDTH + bar.margin(height)) as usize, (TOP + height + BOTTOM) as usize);
-    let colour = |fraction: f64| colorous::INFERNO.eval_continuous(fraction).into_array();
     let cell = |fraction: f64, len: usize| (fraction * len as f64) as usize;
-    frame.paint(&mut canvas, |x, y| colour(bar.scale.fraction(value(cell(y, shape[0]), cell(x, shape[1])))));
-    strip.paint(&mut canvas, |_, y| colour(1.0 - y));
+    frame.paint(&mut canvas, |x, y| palette.colour(bar.scale.fraction(value(cell(y, shape[0]), cell(x, shape[1])))));
+    strip.paint(&mut canvas, |_, y| palette.colour(1.0 - y));
     frame.label_below(&mut canvas, &columns);
     frame.label_beside(&mut canvas, &rows, true, false);
     strip.label_beside(&mut canvas, bar, false, true);

@@ -60,9 +60,8 @@ impl Table<'_> {
 
     pub fn plot(&self, title: &str) -> Result<Vec<u8>> {
         let points = self.outline()?;
-        let axis = |name: &str, column: usize| PlotAxis {
-            name: name.to_owned(),
-            scale: AxisScale::logarithmic(points.iter().map(|point| point[column]), 16).roomier(),
+        let axis = |name: &str, column: usize| {
+            PlotAxis::of_values(name, AxisScale::logarithmic(points.iter().map(|point| point[column]), 16).roomier())
         };
         Ok(picture::curve(title, &axis("k", 0), &axis("P(k)", 1), points.iter().map(|&[k, power]| (k, power))))
     }
