@@ -22,6 +22,10 @@ pub fn axes(text: &str) -> Parsed<Axes> {
     text.split(',').map(|axis| axis.trim().parse().or(Err("expected axis numbers, such as \"0,-1\""))).collect()
 }
 
+pub fn whole_number(text: &str) -> Parsed<usize> {
+    text.trim().parse().or(Err("expected a whole number of 0 or more"))
+}
+
 pub fn number(text: &str) -> Parsed<f64> {
     text.parse().or(Err("expected a number"))
 }

@@ -19,6 +19,35 @@ def convolve(array, kernel, mode="full", axes=None):
     return result if np.iscomplexobj(array) or np.iscomplexobj(kernel) else result.real
 
 
+def placed(kernel, axes, ndim):
+    """A kernel that has only the listed axes, among all of an array's."""
+    return np.moveaxis(kernel.reshape(kernel.shape + (1,) * (ndim - kernel.ndim)), range(kernel.ndim), axes)
+
+
+def correlate(array, kernel, mode="full", axes=None):
+    axes = range(array.ndim) if axes is None else axes
+    if mode != "circular":
+        return convolve(array, np.flip(kernel, axes).conj(), mode, axes)
+    spectra = [scipy.fft.fftn(widened(one), [array.shape[axis] for axis in axes], axes) for one in (array, kernel)]
+    result = scipy.fft.ifftn(spectra[0] * spectra[1].conj(), axes=axes)
+    return result if np.iscomplexobj(array) or np.iscomplexobj(kernel) else result.real
+
+
+def zoom(array, bands, counts, axes, spacing=1):
+    for band, count, axis in zip(bands, counts, axes, strict=True):
+        array = scipy.signal.zoom_fft(widened(array), band, count, fs=1 / spacing, axis=axis)
+    return array
+
+
+def welch(array, segment, axis=-1, spacing=1, overlap=None, taper="hann", keep_segments=False):
+    """The frequencies, the times if the segments are kept, and the densities."""
+    estimate = scipy.signal.spectrogram if keep_segments else scipy.signal.welch
+    overlap = segment // 2 if overlap is None else overlap
+    return estimate(
+        widened(array), 1 / spacing, taper, segment, overlap, return_onesided=np.isrealobj(array), axis=axis
+    )
+
+
 def resample(array, shape, axes=None):
     array = widened(array)
     for length, axis in zip(shape, range(-len(shape), 0) if axes is None else axes, strict=True):
@@ -61,17 +90,30 @@ def propagate(field, wavelength, pitch, distance, pad=2, band_limit=True):
     return scipy.fft.ifft2(scipy.fft.fft2(widened(field), padded) * spectrum)[..., : shape[0], : shape[1]]
 
 
-def power(field, box, window=None):
-    """The columns k, power and modes. The sides must be in ratios that doubles hold exactly."""
-    sides = np.broadcast_to(box, field.ndim)
-    numbers = np.meshgrid(*(np.rint(scipy.fft.fftfreq(n) * n) for n in field.shape), indexing="ij", sparse=True)
-    delta = scipy.fft.fftn(widened(field)) / field.size
-    for n, length in zip(numbers, field.shape, strict=True):
-        delta /= np.sinc(n / length) ** WINDOWS.index(window)
+def power(field, box, window=None, axes=None, over="mean", taper=None, cross=None, bins=None):
+    """The columns k, power and modes. With no bins, the sides must be in ratios that doubles hold exactly."""
+    axes = list(range(field.ndim)) if axes is None else axes
+    shape, sides = np.array(field.shape)[axes], np.broadcast_to(box, len(axes))
+    numbers = np.meshgrid(*(np.rint(scipy.fft.fftfreq(n) * n) for n in shape), indexing="ij", sparse=True)
+
+    def delta(values):
+        values = np.moveaxis(widened(values), axes, range(-len(axes), 0)).reshape(-1, *shape)
+        for n in numbers if taper else []:
+            weights = scipy.signal.get_window(taper, n.size).reshape(n.shape)
+            values = values * weights / np.sqrt(np.mean(weights**2))
+        values = scipy.fft.fftn(values, axes=range(1, values.ndim), norm="forward")
+        for n in numbers:
+            values /= np.sinc(n / n.size) ** WINDOWS.index(window)
+        return values
+
+    products = getattr(np, over)((delta(field) * delta(field if cross is None else cross).conj()).real, axis=0).ravel()
+    fundamental = 2 * np.pi / max(sides)
     k = np.sqrt(sum((n * max(sides) / side) ** 2 for n, side in zip(numbers, sides, strict=True))).ravel()
-    rows = slice(1, int(min(np.array(field.shape) / 2 * max(sides) / sides)))
-    k_sum, power_sum, modes = (np.bincount(k.astype(int), by)[rows] for by in (k, abs(delta.ravel()) ** 2, None))
-    return np.array([k_sum / modes * 2 * np.pi / max(sides), power_sum / modes * np.prod(sides), modes])
+    edges = np.arange(1, int(min(shape / 2 * max(sides) / sides)) + 1) if bins is None else np.divide(bins, fundamental)
+    rows = np.digitize(k, edges)
+    sums = np.array([np.bincount(rows, by, len(edges) + 1)[1:-1] for by in (k, products, None)])
+    k_sum, power_sum, modes = sums[:, sums[2] > 0]
+    return np.array([k_sum / modes * fundamental, power_sum / modes * np.prod(sides), modes])
 
 
 def table(path):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "convert",
     "convolve",
+    "correlate",
     "dct",
     "dst",
     "fft",
@@ -47,11 +48,14 @@ __all__ = [
     "resample",
     "rfft",
     "run",
+    "welch",
+    "zoom",
 ]
 
 _Name: TypeAlias = "str | os.PathLike[str]"
 _Integers: TypeAlias = int | Sequence[int] | str
 _Length: TypeAlias = float | str
+_Taper: TypeAlias = str | tuple[str, float]
 _Report: TypeAlias = dict[str, Any]
 
 
@@ -200,7 +204,7 @@ def convolve(
     mode : {"full", "same", "valid", "circular"}, optional
         The part to keep, by default all. ``"circular"`` wraps round at the input's lengths.
     **options
-        ``axes`` and the flags of every job, as for `fft`.
+        ``axes`` and the flags of every job, as for `fft`. A kernel with one axis for each of ``axes`` lies along them.
 
     Returns
     -------
@@ -208,6 +212,18 @@ def convolve(
         The report.
     """
     return _invoke("convolve", [input, kernel, output], {"mode": mode, **options})
+
+
+def correlate(
+    input: _Name,
+    kernel: _Name,
+    output: _Name,
+    *,
+    mode: Literal["full", "same", "valid", "circular"] | None = None,
+    **options: Unpack[_Axes],
+) -> _Report:
+    """Write the correlation of two arrays, as `scipy.signal.correlate` gives it. Parameters as for `convolve`."""
+    return _invoke("correlate", [input, kernel, output], {"mode": mode, **options})
 
 
 def resample(input: _Name, output: _Name, *, shape: _Integers, **options: Unpack[_Axes]) -> _Report:
@@ -265,14 +281,81 @@ def propagate(
     return _invoke("propagate", [input, output], {**optics, **options})
 
 
+def zoom(
+    input: _Name,
+    output: _Name,
+    *,
+    band: Sequence[float] | Sequence[Sequence[float]] | Sequence[str] | str,
+    shape: _Integers,
+    **options: Unpack[_Axes],
+) -> _Report:
+    """Write the spectrum in a band, as `scipy.signal.zoom_fft` gives it along each axis.
+
+    Parameters
+    ----------
+    input, output : str or path
+        The arrays' names.
+    band : (low, high), or one such pair for each axis
+        In cycles per unit of ``spacing``, or of the input's scales.
+    shape : int or sequence of int
+        The number of frequencies, of which the last lies one step below ``high``.
+    **options
+        ``axes``, by default the last ones, and the flags of every job, as for `fft`.
+
+    Returns
+    -------
+    dict
+        The report.
+    """
+    return _invoke("zoom", [input, output], {"band": band, "shape": shape, **options})
+
+
+def welch(
+    input: _Name,
+    output: _Name,
+    *,
+    segment: int,
+    overlap: int | None = None,
+    taper: _Taper | None = None,
+    keep_segments: bool = False,
+    **options: Unpack[_Axes],
+) -> _Report:
+    """Write the power spectral density of each channel, as `scipy.signal.welch` gives it.
+
+    Parameters
+    ----------
+    input, output : str or path
+        The arrays' names.
+    segment, overlap : int
+        The samples in a segment, and those that it shares with the next: by default half.
+    taper : str or tuple, optional
+        A window as SciPy names it, such as ``"hamming"`` or ``("kaiser", 8)``; by default ``"hann"``.
+    keep_segments : bool, optional
+        Write each segment's spectrum along a new last axis, as `scipy.signal.spectrogram` does.
+    **options
+        ``axes``, the one of time and by default the last, and the flags of every job, as for `fft`.
+
+    Returns
+    -------
+    dict
+        The report.
+    """
+    segments = {"segment": segment, "overlap": overlap, "taper": taper, "keep_segments": keep_segments}
+    return _invoke("welch", [input, output], {**segments, **options})
+
+
 def power(
     input: _Name,
     output: _Name,
     *,
-    box: float | Sequence[float] | str,
+    box: float | Sequence[float] | str | None = None,
+    over: Literal["mean", "sum"] | None = None,
+    taper: _Taper | None = None,
+    cross: _Name | None = None,
+    bins: Sequence[float] | str | None = None,
     window: Literal["ngp", "cic", "tsc", "pcs"] | None = None,
     plot: _Name | None = None,
-    **options: Unpack[_Job],
+    **options: Unpack[_Axes],
 ) -> _Report:
     """Write the power spectrum P(k) of a field, as a CSV file with the columns ``k,power,modes``.
 
@@ -280,21 +363,30 @@ def power(
     ----------
     input, output : str or path
         The array's name, and the table's.
-    box : float or sequence of float
-        The length of the box's sides.
+    box : float or sequence of float, optional
+        The length of the box's sides; by default by ``spacing``, or the input's scales.
+    over : {"mean", "sum"}, optional
+        What becomes of the power along the axes that ``axes`` leaves out.
+    taper : str or tuple, optional
+        For a field that is not periodic: a window, as for `welch`.
+    cross : str or path, optional
+        A second field, for the cross spectrum.
+    bins : sequence of float or str, optional
+        Edges in k, or ``"lin:A:B:N"`` or ``"log:A:B:N"`` for N bins from A to B.
     window : {"ngp", "cic", "tsc", "pcs"}, optional
         The assignment window to divide out.
     plot : str or path, optional
         A PNG file to draw the spectrum in.
     **options
-        The flags of every job, as for `fft`.
+        ``axes``, those of the field, and the flags of every job, as for `fft`.
 
     Returns
     -------
     dict
         The report.
     """
-    return _invoke("power", [input, output], {"box": box, "window": window, "plot": plot, **options})
+    table = {"box": box, "over": over, "taper": taper, "cross": cross, "bins": bins, "window": window, "plot": plot}
+    return _invoke("power", [input, output], {**table, **options})
 
 
 def nufft1(points: _Name, values: _Name, output: _Name, *, modes: _Integers, **options: Unpack[_Nufft]) -> _Report:

@@ -21,7 +21,7 @@ pub fn commands() -> impl Iterator<Item = Command> {
     Step::operations().filter(|operation| operation.get_name() != "multiply").map(|operation| {
         let mut command = DryRun::augment_args(Job::with_options(operation, &[]));
         let operands: &[_] = match command.get_name() {
-            "convolve" => &["input", "with", "output"],
+            "convolve" | "correlate" => &["input", "with", "output"],
             "nufft1" | "nufft2" => &["points", "input", "output"],
             _ => &["input", "output"],
         };

@@ -14,6 +14,7 @@ use crate::geometry::Precision;
 use crate::nufft::Sign;
 use crate::ops::{
     ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions, Spacing,
+    WelchOptions, ZoomOptions,
 };
 use crate::program::Norm;
 use crate::store::Compression;
@@ -113,12 +114,18 @@ pub enum Step {
     Idst(TransformOptions),
     /// Convolve with a kernel, as scipy.signal.fftconvolve
     Convolve(ConvolveOptions),
+    /// Correlate with a kernel, as scipy.signal.correlate
+    Correlate(ConvolveOptions),
     /// Multiply by a second array
     Multiply(MultiplyOptions),
     /// Change the number of samples, as scipy.signal.resample
     Resample(ResampleOptions),
     /// Carry a wave field over a distance in free space
     Propagate(PropagateOptions),
+    /// The spectrum in a band, as scipy.signal.zoom_fft
+    Zoom(ZoomOptions),
+    /// Power spectral density of each channel, as scipy.signal.welch
+    Welch(WelchOptions),
     /// Power spectrum P(k) of a field in a periodic box
     Power(PowerOptions),
     /// Draw an array's magnitude, intensity, phase or parts as a PNG picture

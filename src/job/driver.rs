@@ -11,6 +11,7 @@ use crate::job::control::monitor::{Account, Monitor};
 use crate::job::plan::JobPlan;
 use crate::job::plan::budget::Budget;
 use crate::job::plan::disks;
+use crate::job::plan::wiring::last_hook_sums;
 use crate::job::publish::publish;
 use crate::job::run::execute;
 use crate::job::run::packing::PackedOutput;
@@ -142,7 +143,11 @@ fn attempt(
         // Failing that, the next run reads the input again.
         _ = journal.accept_own_writes(|| compile(job, Surveys::default()));
     }
-    Ok((outcome?, Report { resumed: Some(resumed), ..outline.report }))
+    let (verdict, mut report) = (outcome?, Report { resumed: Some(resumed), ..outline.report });
+    if let Some(summary) = &compiled.summary {
+        report.shape = (summary.shape)(Some(last_hook_sums(compiled, &journal.sums)));
+    }
+    Ok((verdict, report))
 }
 
 /// `output` is an earlier run's, if the job goes on with it.

@@ -16,7 +16,8 @@ impl Job {
     /// The arrays that the job reads, the input first.
     pub(crate) fn input_arrays(&self) -> Vec<ArrayName> {
         let others = self.steps.iter().filter_map(|step| match step {
-            Step::Convolve(options) => Some(&options.with),
+            Step::Convolve(options) | Step::Correlate(options) => Some(&options.with),
+            Step::Power(options) => options.cross.as_ref(),
             Step::Multiply(options) => Some(&options.with),
             Step::Nufft1(options) | Step::Nufft2(options) => Some(&options.points),
             _ => None,

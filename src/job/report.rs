@@ -96,6 +96,8 @@ pub struct Outline {
     pub exchanged_bytes: usize,
     /// The messages of the array's exchanges.
     pub traffic: Traffic,
+    /// The values of the largest array that is read.
+    pub input_values: usize,
     /// The bytes of the output's values.
     pub output_bytes: usize,
     /// A model's estimate of the time, for a batch script's limit.

@@ -1,4 +1,4 @@
-//! Convolution and broadcasting, as SciPy and NumPy define them.
+//! Convolution, correlation and broadcasting, as SciPy and NumPy define them.
 
 use std::ops::Range;
 
@@ -7,6 +7,23 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
 use crate::kernel::next_fast_length;
 use crate::program::{Core, LineOp, Side, resolve_axes};
+
+/// How a kernel meets an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pairing {
+    Convolve,
+    /// The kernel is reversed and conjugated, and so its spectrum conjugated.
+    Correlate,
+}
+
+impl Pairing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Convolve => "convolve",
+            Self::Correlate => "correlate",
+        }
+    }
+}
 
 /// What is done along an axis on which the arrays are convolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,13 +34,39 @@ pub struct Convolved {
     pub kept: Range<usize>,
     /// The input's index on which the kernel's middle lies for the first of these.
     pub shift: isize,
+    /// A correlation's negative lags, which come first in its full result and last in the inverse transform.
+    lags: usize,
+    /// Else the array has one value along it, which is repeated.
+    pub is_listed: bool,
+}
+
+impl Convolved {
+    /// The inverse transform, of which the kept part is stored.
+    pub fn backward(&self) -> LineOp {
+        let (Range { start, end }, length) = (self.kept.clone(), self.frequencies.length);
+        let (zero, mut line) = (self.lags.clamp(start, end), self.frequencies.backward(0..0));
+        let negative = (0, length + start - self.lags, zero - start);
+        let others = (zero - start, zero.saturating_sub(self.lags), end - zero);
+        line.output = Side::of_runs(end - start, line.output.domain, [negative, others]);
+        line
+    }
 }
 
 /// The axes that need a transform, from the last to the first. On the others the arrays are multiplied.
-pub fn convolution(options: &ConvolveOptions, shape: &Dims, kernel: &Dims, domain: Domain) -> Result<Vec<Convolved>> {
+pub fn convolution(
+    pairing: Pairing,
+    options: &ConvolveOptions,
+    shape: &Dims,
+    kernel: &Dims,
+    domain: Domain,
+) -> Result<Vec<Convolved>> {
     let misfit = |why: &str| Error::invalid(format!("its shape is {shape} and the kernel's is {kernel}, but {why}"));
     if shape.len() != kernel.len() {
-        return Err(misfit("they need as many axes").with_help("give the smaller one axes of length 1"));
+        return Err(misfit("they need as many axes").with_remedy(
+            "axes",
+            "",
+            "with the axes that the kernel lies along",
+        ));
     }
     let listed = resolve_axes(options.axes.as_deref(), None, shape.len())?;
     let are_long = |axis: &usize| shape[*axis] > 1 && kernel[*axis] > 1;
@@ -60,7 +103,10 @@ pub fn convolution(options: &ConvolveOptions, shape: &Dims, kernel: &Dims, domai
             _ => next_fast_length(kept.end.max(full - kept.start)),
         };
         let frequencies = Frequencies::all(length, domain == Domain::Real && axes.is_empty());
-        axes.push(Convolved { axis, frequencies, shift: kept.start as isize - ((k - 1) / 2) as isize, kept });
+        let (shift, is_listed) = (kept.start as isize - ((k - 1) / 2) as isize, listed.contains(&axis));
+        let wraps = options.mode == ConvolveMode::Circular && is_listed;
+        let lags = if pairing == Pairing::Correlate && !wraps { k - 1 } else { 0 };
+        axes.push(Convolved { axis, frequencies, kept, shift, lags, is_listed });
     }
     Ok(axes)
 }

@@ -8,19 +8,28 @@ mod options;
 mod picture;
 mod power;
 mod preview;
+mod profile;
 mod propagate;
+mod ranges;
 mod resample;
+mod taper;
+mod welch;
+mod zoom;
 
-pub use convolve::{broadcasting, convolution};
+pub use convolve::{Pairing, broadcasting, convolution};
 use frequencies::Frequencies;
 pub use last_transform::LastTransform;
 pub use length::{Length, Metres, Spacing, Unit};
 pub use options::{
-    ColourScale, ConvolveMode, ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions,
-    Quantity, ResampleOptions,
+    ColourScale, ConvolveMode, ConvolveOptions, MultiplyOptions, Over, PowerOptions, PreviewOptions, PropagateOptions,
+    Quantity, ResampleOptions, WelchOptions, ZoomOptions,
 };
 pub use picture::DRAWING_BYTES;
-pub use power::{Series, Shells, Table};
+pub use power::{Series, Shells, Table, take_products};
 pub use preview::Reduction;
+pub use profile::Profile;
 pub use propagate::{Multiplier, Propagation, SampledKernel, TransferFunction};
 pub use resample::resampling;
+use taper::Taper;
+pub use welch::{Derivation, Recording, Welch};
+pub use zoom::Zoom;

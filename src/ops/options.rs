@@ -10,17 +10,19 @@ use serde::Serialize;
 use strum::{EnumString, VariantNames};
 
 use super::length::Metres;
-use crate::values::{Axes, Lengths, axes, lengths, number, word};
+use super::ranges::{Bands, Edges};
+use super::taper::Taper;
+use crate::values::{Axes, Lengths, axes, count, lengths, number, whole_number, word};
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
 pub struct ConvolveOptions {
-    /// A second array, with as many axes
+    /// A second array, with as many axes as the input, or one for each of --axes
     #[arg(long, value_name = "KERNEL", value_hint = FilePath)]
     pub with: String,
     /// Which part of the result is kept; circular takes the input as periodic
     #[arg(long, default_value = "full", value_parser = word::<ConvolveMode>())]
     pub mode: ConvolveMode,
-    /// Axes to convolve along, such as -2,-1; the others are broadcast [default: all]
+    /// Axes to work along, such as -2,-1; the others are broadcast [default: all]
     #[arg(long, value_parser = axes, allow_hyphen_values = true)]
     pub axes: Option<Axes>,
 }
@@ -77,17 +79,73 @@ pub struct PropagateOptions {
 }
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
+pub struct ZoomOptions {
+    /// The frequencies from LOW up to HIGH, in cycles per unit of the spacing; one band for all axes, or one for each
+    #[arg(long, value_name = "LOW:HIGH", allow_hyphen_values = true)]
+    pub band: Bands,
+    /// The number of frequencies, for all axes or for each
+    #[arg(long, value_name = "N,..", value_parser = lengths)]
+    pub shape: Lengths,
+    /// The axes that they are for [default: the last ones]
+    #[arg(long, value_parser = axes, allow_hyphen_values = true)]
+    pub axes: Option<Axes>,
+}
+
+#[derive(Args, Clone, Debug, PartialEq, Serialize)]
+pub struct WelchOptions {
+    /// The axis of time; the others are channels [default: the last]
+    #[arg(long, value_name = "AXIS", value_parser = axes, allow_hyphen_values = true)]
+    pub axes: Option<Axes>,
+    /// The samples in a segment
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub segment: usize,
+    /// The samples that a segment shares with the next [default: half of them]
+    #[arg(long, value_name = "N", value_parser = whole_number, allow_hyphen_values = true)]
+    pub overlap: Option<usize>,
+    /// SciPy's name for a window, such as hamming, boxcar or kaiser:8 [default: hann]
+    #[arg(long, value_name = "NAME")]
+    pub taper: Option<Taper>,
+    /// Write each segment's spectrum along a new last axis, as scipy.signal.spectrogram
+    #[arg(long)]
+    pub keep_segments: bool,
+}
+
+#[derive(Args, Clone, Debug, PartialEq, Serialize)]
 pub struct PowerOptions {
-    /// The box's side, or one for each axis: 1000 or 1000,1000,500
+    /// The box's side, or one for each axis: 1000 or 1000,1000,500 [default: by the spacing, or the input's scales]
     #[arg(long = "box", value_name = "L", allow_hyphen_values = true)]
     #[serde(rename = "box")]
-    pub sides: Sides,
+    pub sides: Option<Sides>,
+    /// The field's axes; along the others lie more fields [default: all]
+    #[arg(long, value_parser = axes, allow_hyphen_values = true)]
+    pub axes: Option<Axes>,
+    /// What becomes of the power of those fields [default: mean]
+    #[arg(long, value_parser = word::<Over>())]
+    pub over: Option<Over>,
+    /// For a field that is not periodic: SciPy's name for a window, such as hann
+    #[arg(long, value_name = "NAME")]
+    pub taper: Option<Taper>,
+    /// Measure the cross spectrum with this field, of the same shape
+    #[arg(long, value_name = "B", value_hint = FilePath)]
+    pub cross: Option<String>,
+    /// Edges in k, as E0,E1,.., or N bins from A to B, as lin:A:B:N or log:A:B:N [default: of width 2π / box]
+    #[arg(long, value_name = "EDGES", allow_hyphen_values = true)]
+    pub bins: Option<Edges>,
     /// Divide out the smoothing of this mass assignment
     #[arg(long, value_parser = word::<Window>())]
     pub window: Option<Window>,
     /// Also draw the spectrum
     #[arg(long, value_name = "P.png", value_hint = FilePath)]
     pub plot: Option<PathBuf>,
+}
+
+/// How the power of several fields is put together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Over {
+    Mean,
+    Sum,
 }
 
 /// How particles were assigned to cells.

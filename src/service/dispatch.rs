@@ -261,11 +261,7 @@ impl Dispatcher<'_> {
         if let Some(earlier) = job::checkpoint_ranks(&job).filter(|earlier| sizes.contains(earlier)) {
             sizes = vec![earlier];
         }
-        Need::of(
-            &sizes,
-            self.memory,
-            |ranks| Ok(job::dry_run(&job, Resources::Ranks { ranks, per_node: None })?.report),
-        )
+        Need::of(&sizes, self.memory, |ranks| job::dry_run(&job, Resources::Ranks { ranks, per_node: None }))
     }
 
     fn set_standing(&mut self, id: JobId, standing: Standing) {

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use super::backlog::JobId;
 use crate::error::Result;
-use crate::job::{Mode, Report};
+use crate::job::{Mode, Outline};
 
 /// A job that plans more than this on each rank is worth spreading further, even if it would fit.
 const SMALL_BYTES: usize = 256 << 20;
@@ -35,15 +35,15 @@ pub struct Need {
 impl Need {
     /// The smallest of these groups on which the job is small, or else the largest that can run it.
     /// `plan` plans it for a number of ranks, and `memory` is what each has.
-    pub fn of(sizes: &[usize], memory: usize, plan: impl Fn(usize) -> Result<Report>) -> Result<Self> {
+    pub fn of(sizes: &[usize], memory: usize, plan: impl Fn(usize) -> Result<Outline>) -> Result<Self> {
         let mut largest = None;
         for &size in sizes {
             match plan(size) {
-                Ok(report) => {
+                Ok(Outline { report, input_values, .. }) => {
                     let need = Self { ranks: size, bytes_per_rank: report.planned_bytes_per_rank };
-                    // A conversion is streamed however small it is.
-                    let is_short =
-                        report.mode == Mode::Streamed && report.shape.iter().product::<usize>() <= SMALL_VALUES;
+                    // A conversion is streamed however small it is, and a long recording has a small spectrum.
+                    let values = report.shape.iter().product::<usize>().max(input_values);
+                    let is_short = report.mode == Mode::Streamed && values <= SMALL_VALUES;
                     if (report.mode == Mode::InMemory || is_short) && need.bytes_per_rank <= SMALL_BYTES.min(memory) {
                         return Ok(need);
                     }

@@ -26,7 +26,7 @@ pub use describe::listing::Listing;
 pub use describe::metadata::{Axis, Coordinates, DROP_RECORD, Grid, Metadata, label};
 pub use describe::name::ArrayName;
 pub use describe::packing::{OutputFormat, Packing, WriteOptions};
-pub use describe::spectrum::{Order, Record, Spectrum, command_of};
+pub use describe::spectrum::{Order, Origin, Record, Spectrum, command_of};
 pub use digest::for_each_file;
 pub use formats::h5::hdf5_version;
 pub use formats::interface::Contents;

@@ -62,6 +62,12 @@ def test_commands_of_two_inputs():
     files.convolve("x.h5", "-k.npy", "convolved.npy", mode="same", comm=COMM)
     assert relative_error(load("convolved.npy"), scipy.signal.fftconvolve(X, KERNEL, "same")) < 1e-14
     matrix = np.exp(1j * POINTS * np.arange(-4, 5))
+    files.correlate("x.h5", "-k.npy", "correlated.npy", mode="valid", comm=COMM)
+    assert relative_error(load("correlated.npy"), scipy.signal.correlate(X, KERNEL, "valid")) < 1e-14
+    files.zoom("x.h5", "band.npy", band=(-0.1, 0.3), shape=5, axes=1, spacing=2, comm=COMM)
+    assert relative_error(load("band.npy"), scipy.signal.zoom_fft(X, (-0.1, 0.3), 5, fs=0.5, axis=1)) < 1e-14
+    files.welch("x.h5", "density.npy", segment=4, axes=0, taper=("kaiser", 3), comm=COMM)
+    assert relative_error(load("density.npy"), scipy.signal.welch(X, 1, ("kaiser", 3), 4, axis=0)[1]) < 1e-14
     files.nufft1("points.npy", "values.npy", "modes.npy", modes=9, eps=1e-11, comm=COMM)
     assert relative_error(load("modes.npy"), VALUES @ matrix) < 5e-11
     files.nufft2("points.npy", "modes.npy", "again.npy", sign="plus", comm=COMM)

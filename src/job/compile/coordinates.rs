@@ -28,10 +28,12 @@ fn axes_of(step: &Step, ndim: usize) -> Vec<usize> {
         Step::Ifft(options) | Step::Irfft(options) | Step::Idct(options) | Step::Idst(options) => {
             (&options.axes, options.shape.as_ref().map(Vec::len))
         }
-        Step::Convolve(options) => (&options.axes, None),
+        Step::Convolve(options) | Step::Correlate(options) => (&options.axes, None),
         Step::Resample(options) => (&options.axes, Some(options.shape.len())),
         Step::Propagate(_) => (&None, Some(ndim.min(2))),
-        Step::Power(_) => (&None, None),
+        Step::Zoom(options) => (&options.axes, Some(options.axis_count())),
+        Step::Welch(options) => (&options.axes, Some(1)),
+        Step::Power(options) => (&options.axes, None),
         _ => return Vec::new(),
     };
     resolve_axes(axes.as_deref(), count, ndim).unwrap_or_default()
@@ -65,6 +67,14 @@ impl CompiledJob {
         }
         self.batch_spacing = if let [step] = spacing.0[..] { Some(step) } else { None };
         Ok(())
+    }
+
+    /// Fails unless the axis holds even samples, for an operation that makes its own transform of them.
+    pub fn require_field(&self, axis: usize, operation: &str) -> Result<()> {
+        self.metadata.require_samples(axis, operation)?;
+        let Some(spectrum) = self.metadata.axis(axis).spectrum() else { return Ok(()) };
+        Err(Error::invalid(format!("{operation} takes samples, and an earlier step leaves {spectrum} on axis {axis}"))
+            .with_help(format!("drop that step or undo it: {operation} makes its own transform")))
     }
 
     /// The origin and the step of an axis's samples, after the steps so far; of one in frequency, those of the samples

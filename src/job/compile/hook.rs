@@ -104,10 +104,12 @@ pub type Render = Box<dyn Fn(Rendering<'_>) -> Result<()>>;
 /// From the last hook's sums to the root mean square of the values that they cover, and of those behind the weakest entry.
 pub type Measure = Box<dyn Fn(&[f64]) -> [Option<f64>; 2]>;
 
+/// The shape of a table, for the report: the most that it can be, or else as the last hook's sums have it.
+pub type TableShape = Box<dyn Fn(Option<&[f64]>) -> Vec<usize>>;
+
 /// The output of a job that publishes no array.
 pub struct Summary {
-    /// Of the table, for the report.
-    pub shape: Vec<usize>,
+    pub shape: TableShape,
     /// Written beside the job's output and under the same rules, such as a plot.
     pub extra_files: Vec<PathBuf>,
     /// The sums are not enough, so the job's result is kept in a hidden file until the summary is written.

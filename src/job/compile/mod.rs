@@ -10,17 +10,20 @@ mod power;
 mod preview;
 mod propagate;
 mod transform;
+pub mod welch;
+mod zoom;
 
 use std::path::PathBuf;
 
 use self::hook::{AnyHook, Hook, Summary};
 use self::nufft::NonUniform;
+use self::welch::Derived;
 use super::{Emit, Job, Step};
 use crate::check::rounding::MOST_ROUNDING;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::nufft::{NufftDirection, Tolerance};
-use crate::ops::Length;
+use crate::ops::{Length, Pairing};
 use crate::program::{Core, Family, LineOp, Op, Program};
 use crate::store::{ArrayName, AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Source, Surveys};
 
@@ -28,19 +31,24 @@ use crate::store::{ArrayName, AttributeMap, Contents, Dtype, Metadata, OutputFor
 pub struct StepSequence {
     pub(in crate::job) source: Source,
     pub(in crate::job) program: Program,
+    /// If the values do not come from the source, which then only describes them.
+    pub(in crate::job) derived: Option<Derived>,
     /// The shape and the domain after the ops so far.
     state: (Dims, Domain),
 }
 
 impl StepSequence {
     fn new(source: Source, program: Program) -> Self {
-        Self { source, state: program.output(), program }
+        Self { source, state: program.output(), program, derived: None }
     }
 
     fn open(name: &str, fill: Option<f64>, surveys: &Surveys) -> Result<Self> {
-        let source = Source::open_surveyed(&ArrayName::parse(name)?, fill, surveys)?;
+        Source::open_surveyed(&ArrayName::parse(name)?, fill, surveys).map(Self::of)
+    }
+
+    fn of(source: Source) -> Self {
         let program = Program::new(*source.shape(), source.dtype().domain(), source.dtype().precision());
-        Ok(Self::new(source, program))
+        Self::new(source, program)
     }
 
     pub fn source(&self) -> &Source {
@@ -99,9 +107,10 @@ pub struct CompiledJob {
     pub array: StepSequence,
     /// What is known of the array so far. Its record becomes the output's attributes.
     pub metadata: Metadata,
+    /// The hooks' second arrays, and those that a later one is derived from.
     pub(in crate::job) operands: Vec<StepSequence>,
-    /// The hook that each operand serves, and the array's shape there.
-    uses: Vec<(usize, Dims)>,
+    /// The hook that each operand serves, if any, and the array's shape there.
+    uses: Vec<Option<(usize, Dims)>>,
     /// Numbered as the program's `Op::Hook`s are.
     pub(in crate::job) hooks: Vec<Attached>,
     pub(in crate::job) summary: Option<Summary>,
@@ -124,6 +133,9 @@ pub struct CompiledJob {
     fill: Option<f64>,
     /// The step of the batch axes that have no scale.
     batch_spacing: Option<Length>,
+    has_spacing: bool,
+    /// A step needs all the work done in double precision, whatever the output's.
+    needs_double: bool,
     surveys: Surveys,
     precision_is_given: bool,
 }
@@ -146,10 +158,17 @@ impl CompiledJob {
     pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
         self.array.program.ops.push(Op::Hook(self.hooks.len()));
         let place = operand.is_some().then_some(self.operands.len());
-        self.uses.extend(place.map(|_| (self.hooks.len(), self.array.shape())));
+        self.uses.extend(place.map(|_| Some((self.hooks.len(), self.array.shape()))));
         let (gain, needs_whole_lines) = (hook.gain(), hook.needs_whole_lines());
         self.hooks.push(Attached { gain, needs_whole_lines, hook: Box::new(hook), operand: place });
         self.operands.extend(operand);
+    }
+
+    /// Shows an operand's values, as they are after its ops so far, to a hook.
+    pub fn hook_on(&mut self, operand: &mut StepSequence, hook: impl Hook) {
+        std::mem::swap(&mut self.array, operand);
+        self.hook(hook, None);
+        std::mem::swap(&mut self.array, operand);
     }
 
     /// Ends the job with files made from the last hook's sums. No array is published.
@@ -213,9 +232,15 @@ impl CompiledJob {
 
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
     pub(in crate::job) fn use_of(&self, operand: usize) -> (usize, Dims, Dims) {
-        let ((hook, array_shape), shape) = (self.uses[operand], self.operands[operand].shape());
+        let ((hook, array_shape), shape) =
+            (self.uses[operand].expect("a hook uses it"), self.operands[operand].shape());
         let leading = std::iter::repeat_n(1, array_shape.len() - shape.len());
         (hook, leading.chain(shape.iter().copied()).collect(), array_shape)
+    }
+
+    /// Whether its array is derived from another, which only a job in passes can do.
+    pub(in crate::job) fn is_derived(&self) -> bool {
+        self.array.derived.is_some()
     }
 
     pub(in crate::job) fn only_converts(&self) -> bool {
@@ -281,10 +306,13 @@ impl CompiledJob {
             Step::Idct(options) => transform::add(self, Family::Cosine(2), true, options),
             Step::Dst(options) => transform::add(self, Family::Sine(2), false, options),
             Step::Idst(options) => transform::add(self, Family::Sine(2), true, options),
-            Step::Convolve(options) => operations::convolve(self, options),
+            Step::Convolve(options) => operations::convolve(self, Pairing::Convolve, options),
+            Step::Correlate(options) => operations::convolve(self, Pairing::Correlate, options),
             Step::Multiply(options) => operations::multiply(self, options),
             Step::Resample(options) => operations::resample(self, options),
             Step::Propagate(options) => propagate::add(self, options),
+            Step::Zoom(options) => zoom::add(self, options),
+            Step::Welch(options) => welch::add(self, options),
             Step::Power(options) => power::add(self, options),
             Step::Preview(options) => preview::add(self, options),
             Step::Nufft1(options) => nufft::add(self, NufftDirection::ToModes, options),
@@ -317,6 +345,8 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
         batch_spacing: None,
+        has_spacing: job.spacing.is_some(),
+        needs_double: false,
         surveys,
         precision_is_given: job.precision.is_some(),
     };
@@ -338,6 +368,9 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
     }
     let precision = compiled.array.program.precision;
     compiled.operands.iter_mut().for_each(|operand| operand.program.precision = precision);
+    if compiled.needs_double {
+        compiled.widen();
+    }
     compiled.store_as(job)?;
     Ok(compiled)
 }

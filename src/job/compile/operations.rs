@@ -6,12 +6,12 @@ use crate::check::rounding::noise_gain;
 use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::kernel;
-use crate::memory::Real;
+use crate::memory::{Block, Real};
 use crate::ops::{
-    ConvolveOptions, LastTransform, MultiplyOptions, ResampleOptions, broadcasting, convolution, resampling,
+    ConvolveOptions, LastTransform, MultiplyOptions, Pairing, ResampleOptions, broadcasting, convolution, resampling,
 };
-use crate::program::Norm;
-use crate::store::{DROP_RECORD, Source, Spectrum, label};
+use crate::program::{Norm, resolve_axes};
+use crate::store::{DROP_RECORD, Order, Source, Spectrum, label};
 
 pub fn resample(compiled: &mut CompiledJob, options: &ResampleOptions) -> Result<()> {
     for (axis, [forward, backward]) in resampling(options, &compiled.array.shape(), compiled.array.domain())? {
@@ -85,24 +85,34 @@ pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result
     for (axis, line) in repeats {
         compiled.array.line(axis, line)?;
     }
-    compiled.hook(Product { what: name, last: None, gain: 1.0 }, Some(factor));
+    compiled.hook(Product::by(&name), Some(factor));
     Ok(())
 }
 
-pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result<()> {
-    let mut kernel = open_operand(compiled, &options.with)?;
+/// A kernel with fewer axes than the array, and as many as are listed, lies along those.
+fn open_kernel(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result<StepSequence> {
+    let (kernel, ndim) = (open_operand(compiled, &options.with)?, compiled.array.shape().len());
+    let listed = resolve_axes(options.axes.as_deref(), None, ndim)?;
+    if listed.len() == ndim || kernel.shape().len() != listed.len() {
+        return Ok(kernel);
+    }
+    Ok(StepSequence::of(kernel.source.placed_along(&listed, ndim)?))
+}
+
+pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &ConvolveOptions) -> Result<()> {
+    let (mut kernel, operation) = (open_kernel(compiled, options)?, pairing.name());
     let domain = if kernel.domain() == Domain::Complex { Domain::Complex } else { compiled.array.domain() };
     let shape = compiled.array.shape();
-    let axes = convolution(options, &shape, &kernel.shape(), domain)?;
+    let axes = convolution(pairing, options, &shape, &kernel.shape(), domain)?;
     let name = kernel.source().name().to_string();
     for axis in 0..shape.len() {
         if shape[axis] > 1 && axes.iter().any(|along| along.axis == axis) {
-            compiled.metadata.require_samples(axis, "convolve")?;
-            kernel.source().metadata().require_samples(axis, "convolve").map_err(|error| error.about(&name))?;
+            compiled.metadata.require_samples(axis, operation)?;
+            kernel.source().metadata().require_samples(axis, operation).map_err(|error| error.about(&name))?;
         } else if shape[axis] > 1 {
             align(compiled, &mut kernel.source, axis).map_err(|error| error.about(&name))?;
         } else if kernel.source().metadata().axis(axis).spectrum().is_some() {
-            kernel.source().metadata().require_samples(axis, "convolve").map_err(|error| error.about(&name))?;
+            kernel.source().metadata().require_samples(axis, operation).map_err(|error| error.about(&name))?;
         }
     }
     if axes.is_empty() && domain == Domain::Complex {
@@ -113,6 +123,11 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
         let forward =
             |sequence: &StepSequence| along.frequencies.forward(sequence.shape()[along.axis], sequence.domain());
         compiled.array.line(along.axis, forward(&compiled.array))?;
+        if pairing == Pairing::Correlate && !along.is_listed {
+            // A correlation reverses the kernel, and broadcasting must not.
+            let reversed = Order { first: kernel.shape()[along.axis] - 1, is_reversed: true };
+            kernel.source.reorder(along.axis, Order::default(), reversed);
+        }
         let line = forward(&kernel);
         if number == axes.len() {
             last = LastTransform::new(along.axis, &line, &compiled.array.shape(), &kernel.shape());
@@ -123,21 +138,45 @@ pub fn convolve(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result
             gain = noise_gain(&line);
         }
     }
-    compiled.hook(Product { what: format!("the spectrum of {name}"), last, gain }, Some(kernel));
+    let is_conjugated = pairing == Pairing::Correlate;
+    let what = format!("the {}spectrum of {name}", if is_conjugated { "conjugate " } else { "" });
+    compiled.hook(Product { what, last, gain, is_conjugated }, Some(kernel));
     for along in axes.into_iter().rev() {
         if along.kept.len() != shape[along.axis] {
             compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);
         }
-        compiled.array.line(along.axis, along.frequencies.backward(along.kept))?;
+        compiled.array.line(along.axis, along.backward())?;
     }
     Ok(())
 }
 
 /// Multiplies by the operand, or by its transform along one more axis.
-struct Product {
+pub struct Product {
     what: String,
     last: Option<LastTransform>,
     gain: f64,
+    is_conjugated: bool,
+}
+
+impl Product {
+    pub fn by(what: &str) -> Self {
+        Self { what: what.to_owned(), last: None, gain: 1.0, is_conjugated: false }
+    }
+}
+
+fn conjugate<T: Real>(block: &mut Block<'_, T>) {
+    if block.view().domain == Domain::Complex {
+        block.for_each_row_mut(|_, row| {
+            kernel::vectorised(
+                #[inline(always)]
+                || {
+                    for value in row.as_chunks_mut().0 {
+                        *value = [value[0] * T::one(), value[1] * -T::one()];
+                    }
+                },
+            )
+        });
+    }
 }
 
 impl Hook for Product {
@@ -155,11 +194,19 @@ impl Hook for Product {
 
     fn prepare<T: Real>(&self, threads: usize) -> Result<Apply<T>> {
         let strips = self.last.as_ref().map(|last| last.prepare(threads)).transpose()?;
+        let is_conjugated = self.is_conjugated;
         Ok(Box::new(move |Visit { thread, block, operand, .. }| {
             let operand = operand.expect("a product has an operand");
+            // The operand is shared and cannot be changed, but a conj(b) = conj(conj(a) b).
+            if is_conjugated {
+                conjugate(block);
+            }
             match &strips {
                 Some(strips) => strips.multiply(thread, block, operand),
                 None => kernel::multiply(block, operand),
+            }
+            if is_conjugated {
+                conjugate(block);
             }
         }))
     }

@@ -10,9 +10,9 @@ pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
     let reduction = Reduction::new(options, &compiled.array.shape(), compiled.array.domain())?;
     compiled.hook(reduction.clone(), None);
     let title = format!("{} ({})", compiled.array.source().name(), compiled.array.shape());
-    let (metadata, measured) = (compiled.metadata.clone(), reduction.clone());
+    let (metadata, pixels, measured) = (compiled.metadata.clone(), reduction.pixels(), reduction.clone());
     compiled.summarize(Summary {
-        shape: reduction.pixels(),
+        shape: Box::new(move |_| pixels.clone()),
         extra_files: Vec::new(),
         needs_result: false,
         bytes: DRAWING_BYTES,

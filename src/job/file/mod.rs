@@ -251,6 +251,10 @@ fn scalar(value: &DeValue<'_>) -> Option<String> {
         DeValue::String(text) => Some(text.trim().to_owned()),
         DeValue::Integer(number) => Some(i64::from_str_radix(number.as_str(), number.radix()).ok()?.to_string()),
         DeValue::Float(number) => Some(number.as_str().to_owned()),
+        // A list of ranges, as [[0, 1], [2, 3]].
+        DeValue::Array(ends) if ends.len() == 2 => {
+            Some(format!("{}:{}", scalar(ends[0].get_ref())?, scalar(ends[1].get_ref())?))
+        }
         _ => None,
     }
 }

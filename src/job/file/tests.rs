@@ -25,12 +25,12 @@ fn every_key_reaches_the_job_and_paths_start_at_the_file() {
     let job = job.unwrap();
     // Checkpoints know their job by this form of its steps.
     let steps = json!([
-        { "op": "dct", "axes": [0, -1], "shape": [8, 1000], "norm": "ortho", "shift": null, "type": 3 },
+        { "op": "dct", "axes": [0, -1], "shape": [8, 1000], "norm": "ortho", "type": 3 },
         { "op": "multiply", "with": "/jobs/m.npy" },
         { "op": "propagate", "wavelength": 633e-9, "pitch": 2e-6, "distance": -1.0, "pad": 2.0, "no_band_limit": true },
         { "op": "power", "box": [1.0, 2e-3], "window": "cic", "plot": "/jobs/p.png" },
     ]);
-    assert_eq!(json!(job.steps), steps);
+    assert_eq!(crate::job::checkpoint::format::options(&job)[0], steps);
     assert_eq!(json!([job.input, job.output, job.scratch]), json!(["/jobs/in/a.h5:/u", "/out/b.csv", "/jobs/../s"]));
     assert_eq!(json!([job.memory, job.grid, job.threads]), json!([2u64 << 30, [2, 3], 4]));
     assert_eq!(json!([job.precision, job.fill, job.emit]), json!(["single", -1.0, "abs"]));

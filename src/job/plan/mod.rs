@@ -24,6 +24,8 @@ use crate::job::plan::search::first_that;
 use crate::job::{Job, Mode};
 use crate::machine::Nodes;
 use crate::memory::USABLE;
+use crate::plan::{PlanRequest, schedule};
+use crate::program::Program;
 use crate::site::Site;
 use crate::store::{Conversion, Copier, Output};
 
@@ -126,8 +128,14 @@ impl JobPlan {
         }
     }
 
-    /// The plan that needs no scratch and no passes. It may be over the cap.
+    /// The plan that needs no scratch and no passes, or for a derived array any plan. It may be over the cap.
     fn whole(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Self> {
+        if compiled.is_derived() {
+            let capped = Self::computing(compiled, job, budget)?;
+            let plan =
+                capped.or_else(|| Self::in_passes(compiled, Budget { cap: None, ..budget }, &passes::route::best));
+            return plan.ok_or_else(|| Error::invalid("the job's lines are too long for any pass"));
+        }
         let in_memory = Self::in_memory(compiled, job, budget)?;
         Ok(match conversion(compiled, &budget) {
             Some((conversion, _)) => Self::converting(compiled, budget, conversion),
@@ -198,10 +206,15 @@ impl JobPlan {
 
     fn computing(compiled: &mut CompiledJob, job: &Job, budget: Budget) -> Result<Option<Self>> {
         let can_spill = compiled.nufft.is_none();
-        for budget in budget.with_threads_to_spare() {
-            let whole = Self::in_memory(compiled, job, budget)?;
-            if budget.allows(whole.bytes) && (budget.largest_array.is_none() || !can_spill) {
-                return Ok(Some(whole));
+        if compiled.is_derived() {
+            check_counts(budget)?;
+            check_grid(compiled, job, budget)?;
+        } else {
+            for budget in budget.with_threads_to_spare() {
+                let whole = Self::in_memory(compiled, job, budget)?;
+                if budget.allows(whole.bytes) && (budget.largest_array.is_none() || !can_spill) {
+                    return Ok(Some(whole));
+                }
             }
         }
         if !can_spill {
@@ -239,7 +252,7 @@ impl JobPlan {
         }
         if !budget.cap_is_given {
             ways.push(format!("give each rank {least}MiB or more: run fewer on each node, or ask for more memory"));
-        } else if whole < least || compiled.nufft.is_some() {
+        } else if whole < least || compiled.nufft.is_some() || compiled.is_derived() {
             error = error.with_remedy("memory", format_args!("{least}MiB"), "or more");
         } else {
             let effect = format!("or more; with {}MiB it runs in memory", whole + 1);
@@ -302,6 +315,12 @@ fn conversion(compiled: &CompiledJob, budget: &Budget) -> Option<(Conversion, bo
     let conversion = Conversion::new(&compiled.array.source, dtype, budget.ranks);
     let is_wasteful = conversion.has_short_runs(dtype) || Conversion::repeats_decoding(&compiled.array.source);
     Some((conversion, is_wasteful && !compiled.copies_bits))
+}
+
+/// Passes use no grid, but refuse the same ones as a job in memory does.
+fn check_grid(compiled: &CompiledJob, job: &Job, budget: Budget) -> Result<()> {
+    let (program, grid) = (Program { ops: Vec::new(), ..compiled.array.program }, job.grid.clone());
+    schedule(&program, &PlanRequest { grid, ..PlanRequest::new(budget.machine()) }).map(drop)
 }
 
 fn check_counts(Budget { ranks, threads, .. }: Budget) -> Result<()> {

@@ -13,7 +13,7 @@ impl Outline {
         let contents = if compiled.summary.is_some() { None } else { compiled.contents() };
         let output_bytes = contents.as_ref().map_or(0, |contents| contents.shape.product() * contents.dtype.bytes());
         let report = Report {
-            shape: compiled.summary.as_ref().map_or(compiled.result().0.to_vec(), |summary| summary.shape.clone()),
+            shape: compiled.summary.as_ref().map_or(compiled.result().0.to_vec(), |summary| (summary.shape)(None)),
             dtype: contents.map_or(Dtype::Float64, |contents| contents.dtype).to_string(),
             ranks,
             grid: vec![ranks],
@@ -39,6 +39,7 @@ impl Outline {
             rates: plan.budget.site.origin(),
             cap_bytes,
             exchanged_bytes: 0,
+            input_values: compiled.sequences().map(|sequence| sequence.source.shape().product()).fold(0, usize::max),
             output_bytes,
             seconds: 0.0,
             assumptions,

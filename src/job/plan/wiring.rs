@@ -12,7 +12,7 @@ pub fn wired(compiled: &CompiledJob, sequence: &StepSequence) -> Program {
     let ops = &sequence.program.ops;
     let is_written = std::ptr::eq(sequence, &compiled.array) && compiled.writes_array();
     let places = if compiled.is_checked { check::places(&sequence.program) } else { Vec::new() };
-    let mut wired = Vec::new();
+    let mut wired = Vec::from_iter(sequence.derived.is_some().then_some(Op::Hook(compiled.hooks.len())));
     for (op, place) in ops.iter().zip(1..) {
         wired.push(op.clone());
         if places.binary_search(&place).is_ok() && (place < ops.len() || !is_written) {

@@ -1,13 +1,14 @@
 //! Reading the units of a pass, as their feed describes them.
 
 use crate::error::Result;
+use crate::exec::Hooks;
 use crate::geometry::{Region, Tiling, View};
 use crate::job::compile::CompiledJob;
 use crate::job::plan::passes::feed::{Feed, FeedStart, Map, TEMPORARY_VALUES};
 use crate::job::run::callbacks::Callbacks;
 use crate::memory::{Block, Real};
 use crate::program::Run;
-use crate::store::{Scratch, Staging};
+use crate::store::{ReadObserver, Scratch, Staging};
 
 /// All that feeds read from.
 pub struct FeedReader<'a, T> {
@@ -28,6 +29,24 @@ impl<T: Real> FeedReader<'_, T> {
         if let (FeedStart::Input(sequence), []) = (feed.origin, &feed.maps[..]) {
             self.compiled.sequence(sequence).source.read_ahead(region);
         }
+    }
+
+    fn derive(&self, sequence: usize, block: &mut Block<'_, T>, read: &Read<'_, T>) -> Result<()> {
+        let derived = self.compiled.sequence(sequence).derived.as_ref().expect("only such a sequence has this map");
+        let (hooks, pool) = (self.callbacks.hooks(derived.from, &[]), &self.callbacks.pool);
+        let read_with_hooks = |earlier: &mut Block<'_, T>| {
+            read(earlier)?;
+            if !derived.hooks.is_empty() {
+                let tiling = Tiling::in_order(earlier.region(), &earlier.view().order, TEMPORARY_VALUES);
+                earlier.for_each_tile(&tiling, pool, &|thread, tile| {
+                    derived.hooks.iter().for_each(|&hook| hooks.apply(hook, thread, tile))
+                });
+            }
+            Ok(())
+        };
+        derived.derivation.fill(block, &read_with_hooks, pool, self.compiled.is_checked)?;
+        self.callbacks.meter(sequence).take(0, block);
+        Ok(())
     }
 
     fn through(&self, origin: FeedStart, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {
@@ -72,6 +91,7 @@ impl<T: Real> FeedReader<'_, T> {
                     Ok(())
                 })
             }
+            Map::Derive(sequence) => self.derive(sequence, block, read),
             Map::Join => {
                 read(&mut block.with_axis(0, 0))?;
                 with_temporary(&region, *block.view(), &mut |imaginary| {

@@ -52,7 +52,8 @@ pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Soundness> {
         None => (finish.shown(&sums.result).or(checked), None),
     };
     // A product's own rounding shows in a part that is much the smaller.
-    let own = if program.ops.is_empty() { 0.0 } else { epsilon(precision) * sums.result.magnitude().unwrap_or(0.0) };
+    let is_copy = program.ops.is_empty() && !compiled.is_derived();
+    let own = if is_copy { 0.0 } else { epsilon(precision) * sums.result.magnitude().unwrap_or(0.0) };
     let is_zero_anyway = finish.emit == Some(Emit::Imag) && finish.domain == Domain::Real;
     let noise = if is_zero_anyway { 0.0 } else { signal.map_or(0.0, |signal| signal.noise).max(own) };
 

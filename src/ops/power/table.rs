@@ -26,22 +26,22 @@ impl Table<'_> {
     /// The text of a row with few modes.
     pub const ROW_BYTES: usize = 50;
 
-    /// Shows k, power and modes. No row is empty: row b holds frequency b of the longest side.
+    /// Shows k, power and modes, for each bin that has any.
     fn for_each_row(&self, visit: &mut dyn FnMut([f64; 3]) -> Result<()>) -> Result<()> {
-        let (fundamental, volume) = (TAU / self.shells.longest, self.shells.volume);
-        let mut visit_all = |sums: &[f64]| {
-            sums.as_chunks::<SUMS_PER_ROW>().0.iter().try_for_each(|&[k, power, modes]| {
-                let (k, power) = (k / modes * fundamental, power / modes * volume);
+        let (fundamental, scale) = (TAU / self.shells.longest, self.shells.scale);
+        let mut visit_all = |rows: &[[f64; SUMS_PER_ROW]], fields: usize| {
+            rows.iter().filter(|row| row[2] > 0.0).try_for_each(|&[k, power, modes]| {
+                let (k, power) = (k / modes * fundamental, power / modes * scale);
                 if !power.is_finite() {
                     return Err(Error::failed(format!("the power at k = {k:?} is too large to compute"))
                         .with_help("scale the field or the box down"));
                 }
-                visit([k, power, modes])
+                visit([k, power, modes / fields as f64])
             })
         };
         match Series::of(self.shells).zip(self.delta) {
-            Some((series, delta)) => series.for_each_window(delta, &mut visit_all),
-            None => visit_all(self.sums),
+            Some((series, delta)) => series.for_each_window(delta, &mut |sums| visit_all(sums.as_chunks().0, 1)),
+            None => visit_all(self.shells.row_sums(self.sums), self.shells.fields),
         }
     }
 
@@ -63,15 +63,17 @@ impl Table<'_> {
         let axis = |name: &str, column: usize| {
             PlotAxis::of_values(name, AxisScale::logarithmic(points.iter().map(|point| point[column]), 16).roomier())
         };
-        Ok(picture::curve(title, &axis("k", 0), &axis("P(k)", 1), points.iter().map(|&[k, power]| (k, power))))
+        let name = if self.shells.is_cross { "|P(k)|" } else { "P(k)" };
+        Ok(picture::curve(title, &axis("k", 0), &axis(name, 1), points.iter().map(|&[k, power]| (k, power))))
     }
 
     /// The lowest and the highest point of each slice, in order. They draw the same curve as all points would.
     fn outline(&self) -> Result<Vec<[f64; 2]>> {
-        let slices_per_log = SLICES as f64 / ((self.shells.rows + 2) as f64).ln();
+        let slices_per_log = SLICES as f64 / ((self.shells.rows() + 2) as f64).ln();
         let (mut extremes, mut row) = (vec![None; SLICES], 0.0f64);
         self.for_each_row(&mut |[k, power, _]| {
             row += 1.0;
+            let power = power.abs();
             let slice = ((row.ln() * slices_per_log) as usize).min(SLICES - 1);
             let [lowest, highest] = extremes[slice].get_or_insert([[k, power]; 2]);
             if power < lowest[1] {
@@ -82,6 +84,7 @@ impl Table<'_> {
             Ok(())
         })?;
         let mut points: Vec<_> = extremes.into_iter().flatten().flatten().collect();
+        points.retain(|point| point[0] > 0.0);
         points.sort_by(|first, second| first[0].total_cmp(&second[0]));
         points.dedup();
         Ok(points)

@@ -48,6 +48,14 @@ impl Source {
         Self::generated(name, shape, Dtype::Complex128, Generator::Formula(value))
     }
 
+    /// Stands for reals that a job derives from this array, under its name and with its attributes. It is never read.
+    pub fn stand_in(&self, shape: Dims, chunk_shape: Dims) -> Self {
+        let unread = Generator::Formula(Box::new(|_| unreachable!("derived values are computed")));
+        let mut source = Self::generated(self.name.clone(), shape, Dtype::Float64, unread);
+        source.chunking.chunk_shape = chunk_shape;
+        Self { origin: self.origin.clone(), identity: Identity::without_files(shape.to_string()), ..source }
+    }
+
     fn new(name: ArrayName, shape: Dims, dtype: Dtype, values: Values, chunking: Chunking) -> Self {
         Self {
             identity: Identity::without_files(name.to_string()),
@@ -115,13 +123,24 @@ impl Source {
 
     fn select(mut self, index: &Index) -> Result<Self> {
         let selection = index.resolve(&self.shape).map_err(|error| error.about(&self.name))?;
-        self.metadata.select(&selection, &self.shape)?;
+        self.identity.array += &index.to_string();
+        self.name = self.name.part(index.clone());
+        self.seen_through(&selection)
+    }
+
+    /// The same values in an array of `ndim` axes, of which its own are the listed ones, in their order.
+    pub fn placed_along(self, axes: &[usize], ndim: usize) -> Result<Self> {
+        let sources = (0..ndim).map(|axis| axes.iter().position(|&listed| listed == axis)).collect();
+        let selection = Selection { sources, ..Selection::all(&self.shape) };
+        self.seen_through(&selection)
+    }
+
+    fn seen_through(mut self, selection: &Selection) -> Result<Self> {
+        self.metadata.select(selection, &self.shape)?;
         if let Values::Generated(generator) = self.values {
             self.values = Values::Stored(vec![generator.into_array(self.shape, self.dtype.domain())]);
         }
-        self.identity.array += &index.to_string();
-        let (name, shape) = (self.name.part(index.clone()), selection.shape());
-        Ok(Self { name, shape, selection: self.selection.then(&selection), is_selected: true, ..self })
+        Ok(Self { shape: selection.shape(), selection: self.selection.then(selection), is_selected: true, ..self })
     }
 }
 

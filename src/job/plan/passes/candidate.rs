@@ -15,6 +15,7 @@ use crate::geometry::{Dims, Domain, MAX_DIMS, MAX_VALUES, Region};
 use crate::job::compile::CompiledJob;
 use crate::job::plan::wiring;
 use crate::machine::Machine;
+use crate::ops::Derivation;
 use crate::plan::{FourStep, Method, Segment, segments};
 use crate::program::{Core, LineOp, Op, Program, Run};
 
@@ -86,6 +87,8 @@ pub struct PassCandidate {
     /// It begins Bluestein's filter, and reads nothing.
     pub starts_from_ones: bool,
     pub reads_input: bool,
+    /// What computes that input, if it is not stored.
+    pub derivation: Option<Derivation>,
     /// Of that input, if it has chunks and the pass reads it as it is.
     pub chunk_shape: Option<Dims>,
     pub maps: Vec<Map>,
@@ -105,6 +108,7 @@ pub struct Cutter<'a> {
     /// Before each op, and after the last.
     states: Vec<(Dims, Domain)>,
     chunk_shape: Dims,
+    derivation: Option<&'a Derivation>,
     is_operand: bool,
     shortest_map: usize,
 }
@@ -191,7 +195,20 @@ impl PassCandidate {
         let lines: Vec<_> = self.program.ops.iter().map(Op::as_line).collect();
         let operands: Vec<_> = self.operands.iter().map(|&(_, shape, domain)| (shape, domain)).collect();
         let tables: usize = self.factors.iter().map(Factor::bytes).sum();
-        format!("{:?}", (shape, domain, discards_result, lines, operands, tables, self.least, self.chunk_shape))
+        format!(
+            "{:?}",
+            (
+                shape,
+                domain,
+                discards_result,
+                lines,
+                operands,
+                tables,
+                self.least,
+                self.chunk_shape,
+                self.derivation.is_some()
+            )
+        )
     }
 
     fn of(program: Program) -> Self {
@@ -199,6 +216,7 @@ impl PassCandidate {
         Self {
             starts_from_ones: false,
             reads_input: false,
+            derivation: None,
             chunk_shape: None,
             maps: Vec::new(),
             program,
@@ -219,7 +237,8 @@ impl<'a> Cutter<'a> {
             program.ops.push(Op::Hook(compiled.hooks.len()));
         }
         let (states, chunk_shape) = (program.states().collect(), compiled.sequence(sequence).source.chunk_shape());
-        Self { compiled, program, states, chunk_shape, is_operand, shortest_map }
+        let derivation = compiled.sequence(sequence).derived.as_ref().map(|derived| &derived.derivation);
+        Self { compiled, program, states, chunk_shape, derivation, is_operand, shortest_map }
     }
 
     /// Whether a hook just before this op needs its lines whole. Only a test's small lines may then be cut.
@@ -276,6 +295,9 @@ impl<'a> Cutter<'a> {
         first.reads_input = from == Cut::Before(0);
         if first.reads_input && first.maps.is_empty() && self.chunk_shape.product() > 1 {
             first.chunk_shape = Some(self.chunk_shape);
+        }
+        if let (true, Some(derivation)) = (first.reads_input, self.derivation) {
+            (first.least, first.derivation) = (derivation.least(), Some(derivation.clone()));
         }
         Some(candidates)
     }

@@ -57,7 +57,12 @@ impl Cost {
             other_seconds: unit.schedule.seconds() + multiplying,
             ..Self::default()
         };
-        if candidate.reads_input {
+        if let Some(derivation) = &candidate.derivation {
+            let [read, transformed] = derivation.work(&unit.schedule.input().shape);
+            cost.reading_seconds = machine.read_seconds(1, read as usize * program.precision.bytes());
+            cost.other_seconds +=
+                transformed * size_of::<f64>() as f64 / (machine.rates.levels * machine.threads as f64);
+        } else if candidate.reads_input {
             cost.read_input(sequence, candidate, unit, room);
         }
         match &candidate.end {

@@ -26,6 +26,8 @@ pub enum Map {
     Split,
     /// The other way round.
     Join,
+    /// The values of the sequence of this number, which are derived from those of another.
+    Derive(usize),
 }
 
 impl Map {
@@ -48,6 +50,10 @@ pub struct Feed {
 impl Feed {
     pub fn of(origin: FeedStart) -> Self {
         Self { origin, maps: Vec::new() }
+    }
+
+    pub fn then(&self, map: Map) -> Self {
+        Self { origin: self.origin, maps: [&self.maps[..], &[map]].concat() }
     }
 
     pub fn scratch(&self) -> Option<usize> {

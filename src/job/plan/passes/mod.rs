@@ -18,7 +18,7 @@ use std::ops::Range;
 use candidate::{Cut, Cutter, End, PassCandidate, Unfolding};
 use cost::Cost;
 use factor::Factor;
-use feed::{Feed, FeedStart};
+use feed::{Feed, FeedStart, Map};
 use unit::{Room, Unit, transformed};
 
 use crate::geometry::{Bytes, Dims, Domain, Region, Tiling};
@@ -151,7 +151,10 @@ impl Passes {
         for sequence in 0..compiled.sequences().count() {
             let (cutter, mut from) = (Cutter::new(compiled, sequence, shortest_map), Cut::Before(0));
             // What the next passes will read, the nearest last.
-            let mut waiting = vec![Feed::of(FeedStart::Input(sequence))];
+            let mut waiting = vec![match &compiled.sequence(sequence).derived {
+                Some(derived) => Feed::then(&operands[derived.from], Map::Derive(sequence)),
+                None => Feed::of(FeedStart::Input(sequence)),
+            }];
             while from != Cut::End && !cutter.is_only_read() {
                 let to = *cuts.next()?;
                 for candidate in cutter.between(from, to)? {
@@ -314,7 +317,12 @@ impl Passes {
             }
             lines.push(line);
             lines.extend(pass.cost.reading.map(|regrouping| regrouping.describe("read")));
-            if !pass.program.ops.is_empty() {
+            let derives = pass.feed.maps.iter().any(|map| matches!(map, Map::Derive(_)));
+            let derived = compiled.sequence(pass.sequence).derived.as_ref();
+            if let (Some(derived), true) = (derived, derives) {
+                lines.push(format!("  as it is read, {}", derived.derivation));
+            }
+            if pass.program.ops.len() > usize::from(derives) {
                 let stages = pass.unit.schedule.stages().iter().zip(1..);
                 lines.extend(stages.map(|(stage, number)| format!("  {number}. {stage}")));
             }

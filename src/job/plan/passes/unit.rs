@@ -12,6 +12,8 @@ use crate::store::SCRATCH_STAGING_BYTES;
 
 /// A larger unit would gain little, and a kill or a stop would lose or await more.
 const LARGEST_ARRAY_BYTES: usize = 2 << 30;
+/// A unit of a derived array reads about as much as would fit in memory, but at least this.
+const LEAST_READ_BYTES: usize = 64 << 20;
 
 /// What units must fit in.
 #[derive(Clone, Copy)]
@@ -61,7 +63,8 @@ impl Unit {
         });
         let buffers = threads * SCRATCH_STAGING_BYTES + 8 * TEMPORARY_VALUES * program.precision.bytes();
         let tables: usize = candidate.factors.iter().map(Factor::bytes).sum();
-        let bytes = schedule.bytes() + operands.sum::<usize>() + buffers + tables;
+        let deriving = candidate.derivation.as_ref().map_or(0, |it| it.bytes(&shape, program.precision, threads));
+        let bytes = schedule.bytes() + operands.sum::<usize>() + buffers + tables + deriving;
         Some(Self { tile: *tile, piece: *tile, width: None, schedule, bytes })
     }
 
@@ -88,6 +91,11 @@ impl Unit {
             tile
         };
         let (mut fits, mut too_many) = (1, counts.product().div_ceil(ranks) + 1);
+        if let Some(derivation) = &candidate.derivation {
+            let [reals, _] = derivation.work(&clipped(&step, shape));
+            let most = room.machine.largest_array.unwrap_or(room.bytes.clamp(LEAST_READ_BYTES, LARGEST_ARRAY_BYTES));
+            too_many = too_many.min(most / candidate.program.precision.bytes() / reals as usize + 1);
+        }
         while fits + 1 < too_many {
             let middle = fits + ((too_many - fits) / 2).min(fits);
             if fitting(&tile(middle)).is_some() { fits = middle } else { too_many = middle }
