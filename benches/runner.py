@@ -77,7 +77,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; default all")
     parser.add_argument("--record", action="store_true", help="write the results into docs/performance.md")
     parser.add_argument("--rounds", type=int, metavar="N", help="turns that each contender gets")
-    parser.add_argument("--case", action="append", default=[], metavar="SHAPE", help="of transforms, time only this")
+    parser.add_argument(
+        "--case", action="append", default=[], metavar="SHAPE", help="of transforms or lens, time only this"
+    )
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}; there are {', '.join(known)}")

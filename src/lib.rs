@@ -6,7 +6,9 @@
 mod api;
 mod check;
 mod cli;
+mod formula;
 mod job;
+mod length;
 mod ops;
 mod service;
 #[allow(missing_docs, reason = "only the fuzzer reaches into it")]

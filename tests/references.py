@@ -61,28 +61,31 @@ def critical_distance(length, wavelength, pitch):
 
 
 def transfer_function(padded, wavelength, pitch, distance):
-    fy, fx = np.meshgrid(*(scipy.fft.fftfreq(length, pitch) for length in padded), indexing="ij", sparse=True)
+    fy, fx = np.meshgrid(*map(scipy.fft.fftfreq, padded, np.broadcast_to(pitch, 2)), indexing="ij", sparse=True)
     return np.exp(2j * np.pi * distance * np.emath.sqrt(wavelength**-2 - fx**2 - fy**2))
 
 
 def propagate(field, wavelength, pitch, distance, pad=2, band_limit=True):
     """The three regimes of docs/optics.md, with the whole padded kernel."""
     shape, k, z = field.shape[-2:], 2 * np.pi / wavelength, abs(distance)
-    critical = np.array([critical_distance(length, wavelength, pitch) for length in shape])
+    pitch = np.broadcast_to(pitch, 2)
+    critical = np.array([critical_distance(shape[axis], wavelength, pitch[axis]) for axis in (0, 1)])
     is_free = band_limit and pad > 1
     if is_free and z > min(critical) * (pad - 1):
         pad = max(pad, 2)
     past = z > critical * pad / 2 if is_free else [False, False]
     padded = [int(pad * length + 0.5) if length > 1 else 1 for length in shape]
-    offsets = [scipy.fft.fftfreq(length) * length * pitch for length in padded]
+    offsets = [scipy.fft.fftfreq(padded[axis]) * padded[axis] * pitch[axis] for axis in (0, 1)]
     if all(past):
         r = np.sqrt(offsets[0][:, None] ** 2 + offsets[1] ** 2 + z**2)
-        spectrum = scipy.fft.fft2(pitch**2 * z * (1 / r - 1j * k) * np.exp(1j * k * r) / (2 * np.pi * r**2))
+        spectrum = scipy.fft.fft2(pitch.prod() * z * (1 / r - 1j * k) * np.exp(1j * k * r) / (2 * np.pi * r**2))
     elif any(past):
         short = int(past[1])
         rho = np.hypot(offsets[short], z)[:, None]
-        kappa = np.sqrt(k**2 - (2 * np.pi * scipy.fft.fftfreq(padded[1 - short], pitch)) ** 2)
-        spectrum = scipy.fft.fft(pitch * 1j * kappa * z * scipy.special.hankel1(1, kappa * rho) / (2 * rho), axis=0)
+        kappa = np.emath.sqrt(k**2 - (2 * np.pi * scipy.fft.fftfreq(padded[1 - short], pitch[1 - short])) ** 2)
+        spectrum = scipy.fft.fft(
+            pitch[short] * 1j * kappa * z * scipy.special.hankel1(1, kappa * rho) / (2 * rho), axis=0
+        )
         spectrum = spectrum.T if short else spectrum
     else:
         spectrum = transfer_function(padded, wavelength, pitch, z)

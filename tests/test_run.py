@@ -33,7 +33,7 @@ def test_the_manuals_job_runs_from_another_folder_as_windows_saves_it(vastfft, r
 def test_the_examples_run_as_they_are(vastfft):
     shutil.copytree(ROOT / "configs", "configs", ignore=shutil.ignore_patterns("*.h5", "*.csv", "*.png"))
     jobs = vastfft.report("run", *sorted(Path("configs").glob("*.toml")), ranks=2)["jobs"]
-    assert [Path(job["file"]).stem for job in jobs] == ["filter", "power", "speckle", "stack"]
+    assert [Path(job["file"]).stem for job in jobs] == [path.stem for path in sorted(Path("configs").glob("*.toml"))]
     for name, noise in (("stack", "noise:16x256x256:float32"), ("kernel", "noise:1x9x9:float32:1")):
         vastfft("convert", noise, f"{name}.npy", "--precision", "double")
     truth = scipy.signal.fftconvolve(load("stack.npy"), load("kernel.npy"), "same", axes=(1, 2))
@@ -45,7 +45,7 @@ def test_the_examples_run_as_they_are(vastfft):
     for path in Path("configs/full-size").iterdir():
         plan = vastfft.report("run", path, "--dry-run", "--ranks", 64)
         assert plan["mode"] == "in-memory" and plan["planned_bytes_per_rank"] < 4e9
-    assert len(os.listdir("configs/full-size")) == 2
+    assert len(os.listdir("configs/full-size")) == 3
 
 
 def test_a_mistake_is_told_once_with_its_line(vastfft):

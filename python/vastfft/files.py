@@ -2,7 +2,7 @@
 
 A flag's ``-`` is written ``_``, a list is a tuple, and ``None`` is the default. A switch is ``True``; ``check``,
 ``shift`` and ``band_limit`` may be ``False``. An array is named as on the command line: ``"run.h5:/u"``,
-``"u.npy"`` or ``"noise:64x64:float32"``.
+``"u.npy"``, ``"noise:64x64:float32"`` or ``"formula:64x64:float32:exp(-(r/9)^2)"``.
 
 Two keywords are not flags. ``comm`` is an mpi4py communicator, by default the whole job. ``progress`` is called now
 and then, on each rank that gives it, with the name of the activity and the fraction of it that is done.
@@ -251,8 +251,8 @@ def propagate(
     output: _Name,
     *,
     wavelength: _Length,
-    pitch: _Length,
-    distance: _Length,
+    distance: _Length | Sequence[_Length],
+    pitch: _Length | Sequence[_Length] | None = None,
     pad: float | None = None,
     band_limit: bool = True,
     **options: Unpack[_Job],
@@ -263,8 +263,12 @@ def propagate(
     ----------
     input, output : str or path
         The arrays' names.
-    wavelength, pitch, distance : float or str
-        In metres, or with a unit: ``"633nm"``.
+    wavelength : float or str
+        In metres, or with a unit: ``"633nm"``. So are the other lengths.
+    distance : length or sequence of lengths
+        A sequence adds a first axis.
+    pitch : length or pair of lengths, optional
+        By default the ``spacing``, or the input's scales.
     pad : number, optional
         The field is zero-padded to this many times its size, by default 2.
     band_limit : bool, optional
@@ -277,6 +281,8 @@ def propagate(
     dict
         The report.
     """
+    if isinstance(distance, Iterable) and np.ndim(distance) > 0:
+        distance = f"{_text(distance)},"
     optics = {"wavelength": wavelength, "pitch": pitch, "distance": distance, "pad": pad, "band_limit": band_limit}
     return _invoke("propagate", [input, output], {**optics, **options})
 

@@ -61,7 +61,7 @@ fn fft_values(line: &LineOp) -> Option<usize> {
 
 /// What [`pair`] keeps, and what it takes beside that for a moment.
 pub fn bytes(len: usize, line: Option<&LineOp>, threads: usize) -> (usize, usize) {
-    let runs = line.map_or(0, |line| line.output.runs.len());
+    let runs = line.map_or(0, |line| if line.core == Core::Copy { 1 } else { line.output.runs.len() });
     // A formula has up to four terms of three waves for each run, and two waves for each spike.
     let side =
         |len: usize| if len > LONGEST_TABLE { (threads + 12 * (runs + 1) + 2 * SPIKES) * BLOCK } else { len + BLOCK };

@@ -18,7 +18,7 @@ const FAILURES_SHOWN: usize = 20;
 
 /// A command for each operation: a job of that one step, whose arrays are named by their place.
 pub fn commands() -> impl Iterator<Item = Command> {
-    Step::operations().filter(|operation| operation.get_name() != "multiply").map(|operation| {
+    Step::operations().filter(|operation| !matches!(operation.get_name(), "multiply" | "select")).map(|operation| {
         let mut command = DryRun::augment_args(Job::with_options(operation, &[]));
         let operands: &[_] = match command.get_name() {
             "convolve" | "correlate" => &["input", "with", "output"],

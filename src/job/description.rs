@@ -13,8 +13,8 @@ use strum::{EnumString, VariantNames};
 use crate::geometry::Precision;
 use crate::nufft::Sign;
 use crate::ops::{
-    ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions, Spacing,
-    WelchOptions, ZoomOptions,
+    ConvolveOptions, MultiplyOptions, PowerOptions, PreviewOptions, PropagateOptions, ResampleOptions, SelectOptions,
+    Spacing, WelchOptions, ZoomOptions,
 };
 use crate::program::Norm;
 use crate::store::Compression;
@@ -23,8 +23,9 @@ use crate::values::{Axes, Lengths, axes, count, lengths, number, size, word};
 /// An input, the steps that act on it, and where the result goes. With no steps, the array is converted.
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
 pub struct Job {
-    /// file.h5:/path, file.h5 if it holds one array, a .npy, Zarr, FITS or MRC file, raw:SHAPE:DTYPE:PATH, or
-    /// noise:SHAPE:DTYPE with an optional :SEED. A path with * stacks files, and NumPy's index at the end takes a part
+    /// file.h5:/path, file.h5 if it holds one array, a .npy, Zarr, FITS or MRC file, raw:SHAPE:DTYPE:PATH,
+    /// formula:SHAPE:DTYPE:TEXT, or noise:SHAPE:DTYPE or normal:SHAPE:DTYPE with an optional :SEED.
+    /// A path with * stacks files, and NumPy's index at the end takes a part
     #[arg(long, value_name = "IN", value_hint = FilePath)]
     pub input: String,
     /// file.h5, file.h5:/path, file.npy or store.zarr
@@ -116,8 +117,10 @@ pub enum Step {
     Convolve(ConvolveOptions),
     /// Correlate with a kernel, as scipy.signal.correlate
     Correlate(ConvolveOptions),
-    /// Multiply by a second array
+    /// Multiply by a second array or a formula
     Multiply(MultiplyOptions),
+    /// Keep a part of the array, by NumPy's basic indexing
+    Select(SelectOptions),
     /// Change the number of samples, as scipy.signal.resample
     Resample(ResampleOptions),
     /// Carry a wave field over a distance in free space

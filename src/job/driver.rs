@@ -229,6 +229,6 @@ fn open(comm: &Comm, job: &Job) -> Result<CompiledJob> {
         compiled = compiled.map_err(|error| error.about(format_args!("rank {}", comm.rank())).with_help(advice));
     }
     let compiled = comm.together(compiled)?;
-    compiled.sequences().try_for_each(|sequence| sequence.source.agree(comm))?;
+    compiled.sources().try_for_each(|source| source.agree(comm))?;
     Ok(compiled)
 }

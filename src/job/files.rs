@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::checkpoint::journal;
 use super::{Job, Step};
 use crate::error::{Error, Result};
+use crate::ops::MultiplyOptions;
 use crate::site::Site;
 use crate::store::{
     ArrayName, Claim, FileStamp, WriteOptions, anchor, files_sought, is_same_file, output_stamp, true_name,
@@ -18,16 +19,21 @@ impl Job {
         let others = self.steps.iter().filter_map(|step| match step {
             Step::Convolve(options) | Step::Correlate(options) => Some(&options.with),
             Step::Power(options) => options.cross.as_ref(),
-            Step::Multiply(options) => Some(&options.with),
+            Step::Multiply(options) => options.with.as_ref(),
             Step::Nufft1(options) | Step::Nufft2(options) => Some(&options.points),
             _ => None,
         });
         [&self.input].into_iter().chain(others).filter_map(|name| ArrayName::parse(name).ok()).collect()
     }
 
-    /// The files of those arrays, and all that their links and virtual datasets point to, which may not exist yet.
+    /// The files of those arrays, and all that their links and virtual datasets point to, which may not exist yet;
+    /// and the formulas' tables.
     pub(crate) fn input_files(&self) -> Vec<PathBuf> {
-        self.input_arrays().iter().flat_map(files_sought).chain(self.machine.clone()).collect()
+        let tables = self.steps.iter().flat_map(|step| match step {
+            Step::Multiply(MultiplyOptions { formula: Some(formula), .. }) => formula.files(),
+            _ => Vec::new(),
+        });
+        self.input_arrays().iter().flat_map(files_sought).chain(tables).chain(self.machine.clone()).collect()
     }
 
     /// What no output may replace: the files of the opened arrays, the job's own and its machine file.

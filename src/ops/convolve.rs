@@ -6,7 +6,7 @@ use super::{ConvolveMode, ConvolveOptions, Frequencies};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
 use crate::kernel::next_fast_length;
-use crate::program::{Core, LineOp, Side, resolve_axes};
+use crate::program::{LineOp, Side, resolve_axes};
 
 /// How a kernel meets an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,8 +115,7 @@ pub fn convolution(
 pub fn broadcasting(shape: &Dims, other: &Dims, domain: Domain) -> Result<Vec<(usize, LineOp)>> {
     let pairs = (0..shape.len()).rev().zip(other.iter().rev().copied());
     let repeat = |(axis, len): (usize, usize)| match shape[axis] {
-        // The DCT-III of a line that is zero after its first value is that value throughout.
-        1 => Ok((axis, LineOp { input: Side::plain(1, len, domain), ..LineOp::plain(Core::Cosine(3), len, domain) })),
+        1 => Ok((axis, LineOp::repeat(len, domain))),
         _ => Err(Error::invalid(format!("shapes {shape} and {other} cannot be broadcast together"))
             .with_help("counted from the last axis, the lengths must be equal or one be 1")),
     };

@@ -3,7 +3,6 @@
 mod convolve;
 mod frequencies;
 mod last_transform;
-mod length;
 mod options;
 mod picture;
 mod power;
@@ -19,17 +18,18 @@ mod zoom;
 pub use convolve::{Pairing, broadcasting, convolution};
 use frequencies::Frequencies;
 pub use last_transform::LastTransform;
-pub use length::{Length, Metres, Spacing, Unit};
 pub use options::{
-    ColourScale, ConvolveMode, ConvolveOptions, MultiplyOptions, Over, PowerOptions, PreviewOptions, PropagateOptions,
-    Quantity, ResampleOptions, WelchOptions, ZoomOptions,
+    ColourScale, ConvolveMode, ConvolveOptions, Multiplicand, MultiplyOptions, Over, PowerOptions, PreviewOptions,
+    PropagateOptions, Quantity, ResampleOptions, SelectOptions, WelchOptions, ZoomOptions,
 };
 pub use picture::DRAWING_BYTES;
 pub use power::{Series, Shells, Table, take_products};
 pub use preview::Reduction;
 pub use profile::Profile;
-pub use propagate::{Multiplier, Propagation, SampledKernel, TransferFunction};
+pub use propagate::{Planes, Propagation, SampledKernel, TransferFunction};
 pub use resample::resampling;
 use taper::Taper;
 pub use welch::{Derivation, Recording, Welch};
 pub use zoom::Zoom;
+
+pub use crate::length::{Metres, Spacing, Unit};

@@ -6,12 +6,15 @@ use std::str::FromStr;
 
 use clap::Args;
 use clap::ValueHint::FilePath;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use strum::{EnumString, VariantNames};
 
-use super::length::Metres;
 use super::ranges::{Bands, Edges};
 use super::taper::Taper;
+use crate::error::Error;
+use crate::formula::Formula;
+use crate::length::{Distances, Metres, Pitches};
+use crate::store::Index;
 use crate::values::{Axes, Lengths, axes, count, lengths, number, whole_number, word};
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
@@ -46,7 +49,44 @@ pub enum ConvolveMode {
 pub struct MultiplyOptions {
     /// The other factor; the two are broadcast as in NumPy
     #[arg(long, value_hint = FilePath)]
-    pub with: String,
+    pub with: Option<String>,
+    /// The other factor as a formula of the coordinates, such as exp(-k^2)
+    #[arg(long, allow_hyphen_values = true)]
+    pub formula: Option<Formula>,
+    /// The axes of the formula's r and k [default: all that have one, less the job's batch axes]
+    #[arg(long, value_parser = axes, allow_hyphen_values = true)]
+    pub axes: Option<Axes>,
+}
+
+pub enum Multiplicand<'a> {
+    /// Its name.
+    Array(&'a str),
+    Formula(&'a Formula),
+}
+
+impl MultiplyOptions {
+    pub fn factor(&self) -> Result<Multiplicand<'_>, Error> {
+        let why = match (&self.with, &self.formula, &self.axes) {
+            (Some(name), None, None) => return Ok(Multiplicand::Array(name)),
+            (None, Some(formula), _) => return Ok(Multiplicand::Formula(formula)),
+            (Some(_), None, Some(_)) => "has `axes`, which are a formula's: an array is broadcast as in NumPy",
+            (Some(_), Some(_), _) => "has both `with` and `formula`",
+            (None, None, _) => "has no `with` and no `formula`",
+        };
+        Err(Error::invalid(format!("this step {why}")).with_help("give it one factor: with = ... or formula = ..."))
+    }
+}
+
+#[derive(Args, Clone, Debug, PartialEq, Serialize)]
+pub struct SelectOptions {
+    /// NumPy's basic index, such as [3, 0:256, ::2]
+    #[arg(long, allow_hyphen_values = true)]
+    #[serde(serialize_with = "as_typed")]
+    pub index: Index,
+}
+
+fn as_typed<S: Serializer>(index: &Index, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(index)
 }
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
@@ -64,12 +104,13 @@ pub struct PropagateOptions {
     /// The wavelength in the medium, such as 633nm; a plain number is in metres
     #[arg(long, value_name = "L", allow_hyphen_values = true)]
     pub wavelength: Metres,
-    /// The distance between neighbouring values, such as 2um
-    #[arg(long, value_name = "L", allow_hyphen_values = true)]
-    pub pitch: Metres,
-    /// How far the field travels, such as 20mm; backwards if negative
-    #[arg(long, value_name = "L", allow_hyphen_values = true)]
-    pub distance: Metres,
+    /// The distance between neighbouring values, such as 2um, or one for each of the two axes
+    /// [default: the spacing, or the input's scales]
+    #[arg(long, value_name = "L[,L]", allow_hyphen_values = true)]
+    pub pitch: Option<Pitches>,
+    /// How far the field travels, such as 20mm; backwards if negative. A list adds a first axis
+    #[arg(long, value_name = "L[,L,..]", allow_hyphen_values = true)]
+    pub distance: Distances,
     /// Zero-pad the field to this many times its size; with 1 the field is periodic
     #[arg(long, value_name = "FACTOR", value_parser = number, default_value = "2")]
     pub pad: f64,

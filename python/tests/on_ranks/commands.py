@@ -74,6 +74,18 @@ def test_commands_of_two_inputs():
     assert relative_error(load("again.npy"), VALUES @ matrix @ matrix.T) < 5e-9
 
 
+def test_a_formula_with_a_spacing_is_propagated_to_a_list_of_distances():
+    beam = "formula:9x7:complex128:exp(-(r / 4um)^2)"
+    for distances in np.array([0, 2e-5]), ["20um"]:
+        optics = {"wavelength": "500nm", "distance": distances, "spacing": ("2um", 3e-6), "pad": 1}
+        report = files.propagate(beam, "planes.npy", **optics, overwrite=True, comm=COMM)
+        assert report["shape"] == [len(distances), 9, 7]
+    field = np.exp(-(np.arange(-8, 9, 2)[:, None] ** 2 + np.arange(-9, 10, 3) ** 2) / 16)
+    squares = np.fft.fftfreq(9, 2e-6)[:, None] ** 2 + np.fft.fftfreq(7, 3e-6) ** 2
+    truth = np.fft.ifft2(np.fft.fft2(field) * np.exp(4e-5j * np.pi * np.sqrt(500e-9**-2 - squares)))
+    assert relative_error(load("planes.npy")[0], truth) < 1e-11
+
+
 def test_the_other_commands():
     optics = {"wavelength": "500nm", "pitch": 2e-6, "distance": -1e-4, "pad": 1, "band_limit": False}
     files.propagate("x.h5", "far.npy", **optics, comm=COMM)

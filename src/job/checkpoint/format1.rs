@@ -181,7 +181,8 @@ impl OldHeader {
 
 /// Whether the first release's band limit cut nothing, so that it multiplied by today's transfer function.
 fn kept_all_frequencies(options: &PropagateOptions, shape: &Dims) -> bool {
-    let (Metres(wavelength), Metres(pitch), Metres(distance)) = (options.wavelength, options.pitch, options.distance);
+    let (Metres(wavelength), distance) = (options.wavelength, options.distance.metres[0]);
+    let Some([pitch, _]) = options.pitch.map(|pitch| pitch.metres) else { return false };
     let shorter = shape.iter().rev().take(2).fold(usize::MAX, |shorter, len| shorter.min(*len));
     let cotangent = ((2.0 * pitch / wavelength).powi(2) - 1.0).max(0.0).sqrt();
     let critical = shorter as f64 * pitch * cotangent * (options.pad / 2.0).min(options.pad - 1.0);

@@ -71,7 +71,7 @@ pub fn ranks(output: &Path) -> Option<usize> {
 
 /// Local: what tells the job's inputs from others.
 pub fn inputs(compiled: &CompiledJob) -> Result<Vec<Identity>> {
-    compiled.sequences().map(|sequence| sequence.source.identity().sampled(&sequence.source.files())).collect()
+    compiled.sources().map(|source| source.identity().sampled(&source.files())).collect()
 }
 
 /// Local: what the partial output now holds beside its values.

@@ -77,7 +77,7 @@ fn output(
     journal: &mut Journal,
     comm: &Comm,
     number: usize,
-    mut written: impl Iterator<Item = Region>,
+    written: impl Iterator<Item = Region>,
 ) -> Result<Option<Output>> {
     let Some(contents) = compiled.contents() else { return Ok(None) };
     // The frame comes first, since HDF5 is not safe from a damaged one.
@@ -95,6 +95,8 @@ fn output(
     if frame.is_none() {
         journal.enter_frame(&output)?;
     }
+    let outlet = compiled.outlet();
+    let mut written = written.filter_map(|region| outlet.as_ref().map_or(Some(region), |it| it.part_within(&region)));
     comm.together(written.try_for_each(|region| output.reread(&region)).map_err(|cause| failure(OUTPUT, &cause)))?;
     if !journal.has_checksums(number, 0, &[output.take_checksum()]) {
         return Err(damaged(OUTPUT, "damaged"));

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::Precision;
 use crate::memory::{Block, Real};
 use crate::store::Source;
@@ -44,6 +44,16 @@ pub trait Hook: 'static {
         1.0
     }
 
+    /// The same from its sums, where only the work itself can tell.
+    fn measured_gain(&self, _sums: &[f64]) -> Option<f64> {
+        None
+    }
+
+    /// What has gone wrong on this rank, in the blocks that it has been shown so far.
+    fn failure(&self) -> Option<Error> {
+        None
+    }
+
     /// Whether it works on whole lines of the transform that follows it, however little of them a block holds.
     fn needs_whole_lines(&self) -> bool {
         false
@@ -57,6 +67,8 @@ pub(in crate::job) trait AnyHook {
     fn describe(&self) -> String;
     fn bytes(&self, precision: Precision, threads: usize) -> usize;
     fn sums(&self) -> usize;
+    fn measured_gain(&self, sums: &[f64]) -> Option<f64>;
+    fn failure(&self) -> Option<Error>;
     fn prepare_in(&self, precision: Precision, threads: usize) -> Result<Box<dyn Any>>;
 }
 
@@ -71,6 +83,14 @@ impl<H: Hook> AnyHook for H {
 
     fn sums(&self) -> usize {
         Hook::sums(self)
+    }
+
+    fn measured_gain(&self, sums: &[f64]) -> Option<f64> {
+        Hook::measured_gain(self, sums)
+    }
+
+    fn failure(&self) -> Option<Error> {
+        Hook::failure(self)
     }
 
     fn prepare_in(&self, precision: Precision, threads: usize) -> Result<Box<dyn Any>> {

@@ -2,97 +2,37 @@
 //!
 //! A step says what is to be done to the whole array, and knows nothing of ranks, memory or the check.
 
+mod batch;
 mod coordinates;
+mod factor;
 pub mod hook;
 pub mod nufft;
 mod operations;
 mod power;
 mod preview;
 mod propagate;
+mod select;
+mod sequence;
 mod transform;
-pub mod welch;
+pub mod viewpoint;
+mod welch;
 mod zoom;
 
 use std::path::PathBuf;
 
 use self::hook::{AnyHook, Hook, Summary};
 use self::nufft::NonUniform;
-use self::welch::Derived;
+pub use self::sequence::StepSequence;
+use self::viewpoint::Viewpoint;
 use super::{Emit, Job, Step};
 use crate::check::rounding::MOST_ROUNDING;
 use crate::error::{Error, Result};
-use crate::geometry::{Dims, Domain, Precision, checked_shape};
+use crate::geometry::{Dims, Domain, Precision};
+use crate::length::Length;
 use crate::nufft::{NufftDirection, Tolerance};
-use crate::ops::{Length, Pairing};
-use crate::program::{Core, Family, LineOp, Op, Program};
-use crate::store::{ArrayName, AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Source, Surveys};
-
-/// An input and what is done to it: the job's own array, or the operand of a hook.
-pub struct StepSequence {
-    pub(in crate::job) source: Source,
-    pub(in crate::job) program: Program,
-    /// If the values do not come from the source, which then only describes them.
-    pub(in crate::job) derived: Option<Derived>,
-    /// The shape and the domain after the ops so far.
-    state: (Dims, Domain),
-}
-
-impl StepSequence {
-    fn new(source: Source, program: Program) -> Self {
-        Self { source, state: program.output(), program, derived: None }
-    }
-
-    fn open(name: &str, fill: Option<f64>, surveys: &Surveys) -> Result<Self> {
-        Source::open_surveyed(&ArrayName::parse(name)?, fill, surveys).map(Self::of)
-    }
-
-    fn of(source: Source) -> Self {
-        let program = Program::new(*source.shape(), source.dtype().domain(), source.dtype().precision());
-        Self::new(source, program)
-    }
-
-    pub fn source(&self) -> &Source {
-        &self.source
-    }
-
-    /// The input, for a dry run.
-    pub(in crate::job) fn describe(&self) -> String {
-        format!("{} ({} {})", self.source.name(), self.source.shape(), self.source.dtype())
-    }
-
-    /// The shape after the ops so far.
-    pub fn shape(&self) -> Dims {
-        self.state.0
-    }
-
-    /// The domain after the ops so far.
-    pub fn domain(&self) -> Domain {
-        self.state.1
-    }
-
-    /// Transforms every line along an axis. Two transforms of one axis with only hooks between them are fused, and
-    /// what lies between is never stored.
-    pub fn line(&mut self, axis: usize, line: LineOp) -> Result<()> {
-        let shape = self.shape();
-        assert_eq!((shape[axis], self.domain()), (line.input.len, line.input.domain), "the op fits the array");
-        checked_shape(&shape.with(axis, line.length.max(line.output.len)))?;
-        self.state = (shape.with(axis, line.output.len), line.output.domain);
-        self.program.ops.push(Op::Line(axis, line));
-        Ok(())
-    }
-
-    /// Gives real values imaginary parts of zero: for free, unless they come from a transform.
-    pub fn make_complex(&mut self) {
-        if self.domain() == Domain::Complex {
-            return;
-        }
-        self.state.1 = Domain::Complex;
-        let Some((axis, _)) = self.program.lines().next_back() else { return self.program.domain = Domain::Complex };
-        let mut copy = LineOp::plain(Core::Copy, self.shape()[axis], Domain::Real);
-        copy.output.domain = Domain::Complex;
-        self.program.ops.push(Op::Line(axis, copy));
-    }
-}
+use crate::ops::{Multiplicand, Pairing};
+use crate::program::{Family, Op};
+use crate::store::{AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Selection, Source, Surveys};
 
 /// A step's hook, and the place of its operand among the job's.
 pub(in crate::job) struct Attached {
@@ -100,6 +40,7 @@ pub(in crate::job) struct Attached {
     pub operand: Option<usize>,
     pub gain: f64,
     pub needs_whole_lines: bool,
+    pub viewpoint: Viewpoint,
 }
 
 /// A job as its steps build it up.
@@ -131,8 +72,12 @@ pub struct CompiledJob {
     /// The job has no steps. Steps that turn out to do nothing still give floating-point numbers.
     is_conversion: bool,
     fill: Option<f64>,
-    /// The step of the batch axes that have no scale.
-    batch_spacing: Option<Length>,
+    /// What a last step `select` leaves to the writing of the output.
+    last_selection: Option<Selection>,
+    /// The files of the factors' tables.
+    tables: Vec<Source>,
+    /// The step of the axes that have no scale.
+    default_step: Option<Length>,
     has_spacing: bool,
     /// A step needs all the work done in double precision, whatever the output's.
     needs_double: bool,
@@ -143,8 +88,9 @@ pub struct CompiledJob {
 impl CompiledJob {
     /// Opens a second input. With no lines added it may have fewer axes than the array, and counts as having leading
     /// axes of length 1; with lines, it has as many.
-    pub fn open(&self, name: &str) -> Result<StepSequence> {
-        StepSequence::open(name, self.fill, &self.surveys)
+    /// A formula takes its steps from the array's last axes, or from the named `axes` if it has as many.
+    pub fn open(&self, name: &str, axes: &[usize]) -> Result<StepSequence> {
+        StepSequence::open(name, self.fill, &self.surveys, &|shape, _| Ok(self.sampling_of_operand(shape, axes)))
     }
 
     /// Computes in at least this precision, unless the user has chosen one.
@@ -155,20 +101,25 @@ impl CompiledJob {
     }
 
     /// Shows the values, as they are after the ops so far, to a hook. The operand is transformed first, in any mode.
-    pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) {
+    pub fn hook(&mut self, hook: impl Hook, operand: Option<StepSequence>) -> Result<()> {
         self.array.program.ops.push(Op::Hook(self.hooks.len()));
-        let place = operand.is_some().then_some(self.operands.len());
-        self.uses.extend(place.map(|_| Some((self.hooks.len(), self.array.shape()))));
+        let (place, hidden) = (operand.is_some().then_some(self.operands.len()), self.array.hidden_axes());
+        self.uses.extend(place.map(|_| Some((self.hooks.len(), self.array.state.0))));
         let (gain, needs_whole_lines) = (hook.gain(), hook.needs_whole_lines());
-        self.hooks.push(Attached { gain, needs_whole_lines, hook: Box::new(hook), operand: place });
+        let viewpoint = Viewpoint::new(self.array.state.0.len(), hidden.clone());
+        self.hooks.push(Attached { gain, needs_whole_lines, viewpoint, hook: Box::new(hook), operand: place });
         self.operands.extend(operand);
+        let (Some(operand), false) = (place, hidden.is_empty()) else { return Ok(()) };
+        self.give_leading_axes(operand, self.array.axes.len())?;
+        hidden.into_iter().try_for_each(|axis| self.insert_hidden_axis(operand, axis))
     }
 
     /// Shows an operand's values, as they are after its ops so far, to a hook.
-    pub fn hook_on(&mut self, operand: &mut StepSequence, hook: impl Hook) {
+    pub fn hook_on(&mut self, operand: &mut StepSequence, hook: impl Hook) -> Result<()> {
         std::mem::swap(&mut self.array, operand);
-        self.hook(hook, None);
+        self.hook(hook, None)?;
         std::mem::swap(&mut self.array, operand);
+        Ok(())
     }
 
     /// Ends the job with files made from the last hook's sums. No array is published.
@@ -180,6 +131,17 @@ impl CompiledJob {
     /// The operands, and last the array.
     pub(in crate::job) fn sequences(&self) -> impl Iterator<Item = &StepSequence> {
         self.operands.iter().chain([&self.array])
+    }
+
+    /// All that the job reads: the sequences' inputs, and then its tables.
+    pub(in crate::job) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.sequences().map(|sequence| &sequence.source).chain(&self.tables)
+    }
+
+    /// Local: fails if a hook has met a value that it cannot work with.
+    pub(in crate::job) fn check_hooks(&self) -> Result<()> {
+        let failure = self.hooks.iter().find_map(|step| step.hook.failure());
+        failure.map_or(Ok(()), |error| Err(error.about(self.array.source.name())))
     }
 
     /// All of them, or none if the job has no check.
@@ -221,7 +183,8 @@ impl CompiledJob {
 
     /// The shape and the domain of the result.
     pub(in crate::job) fn result(&self) -> (Dims, Domain) {
-        self.nufft.as_ref().map_or(self.array.state, |problem| (problem.shape, Domain::Complex))
+        let shape = self.outlet().map_or(self.array.state.0, |outlet| outlet.shape());
+        self.nufft.as_ref().map_or((shape, self.array.domain()), |problem| (problem.shape, Domain::Complex))
     }
 
     /// What the user should be told once.
@@ -233,7 +196,7 @@ impl CompiledJob {
     /// The hook that an operand serves, the operand's shape with all its leading axes, and the array's at that hook.
     pub(in crate::job) fn use_of(&self, operand: usize) -> (usize, Dims, Dims) {
         let ((hook, array_shape), shape) =
-            (self.uses[operand].expect("a hook uses it"), self.operands[operand].shape());
+            (self.uses[operand].expect("a hook uses it"), self.operands[operand].state.0);
         let leading = std::iter::repeat_n(1, array_shape.len() - shape.len());
         (hook, leading.chain(shape.iter().copied()).collect(), array_shape)
     }
@@ -293,10 +256,11 @@ impl CompiledJob {
 
     /// Every file that the job reads.
     pub(in crate::job) fn files(&self) -> Vec<PathBuf> {
-        self.sequences().flat_map(|sequence| sequence.source.files()).collect()
+        self.sources().flat_map(Source::files).collect()
     }
 
-    fn add(&mut self, step: &Step) -> Result<()> {
+    /// `working` are the axes that are no batch.
+    fn add(&mut self, step: &Step, working: &[usize], is_last: bool) -> Result<()> {
         match step {
             Step::Fft(options) => transform::add(self, Family::Complex, false, options),
             Step::Ifft(options) => transform::add(self, Family::Complex, true, options),
@@ -308,7 +272,11 @@ impl CompiledJob {
             Step::Idst(options) => transform::add(self, Family::Sine(2), true, options),
             Step::Convolve(options) => operations::convolve(self, Pairing::Convolve, options),
             Step::Correlate(options) => operations::convolve(self, Pairing::Correlate, options),
-            Step::Multiply(options) => operations::multiply(self, options),
+            Step::Multiply(options) => match options.factor()? {
+                Multiplicand::Array(name) => operations::multiply(self, name),
+                Multiplicand::Formula(formula) => factor::add(self, formula, options.axes.as_deref(), working),
+            },
+            Step::Select(options) => select::add(self, &options.index, is_last),
             Step::Resample(options) => operations::resample(self, options),
             Step::Propagate(options) => propagate::add(self, options),
             Step::Zoom(options) => zoom::add(self, options),
@@ -324,7 +292,9 @@ impl CompiledJob {
 /// Local to a rank.
 pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob> {
     job.check_extensions()?;
-    let mut array = StepSequence::open(&job.input, job.fill, &surveys)?;
+    let sampler = |shape, indices: &[_]| coordinates::sampling_of_input(job, shape, indices);
+    let mut array = StepSequence::open(&job.input, job.fill, &surveys, &sampler)?;
+    let working = batch::working_axes(&[], &job.steps, array.source.metadata(), array.shape().len());
     array.program.precision = job.precision.unwrap_or(array.program.precision);
     let mut compiled = CompiledJob {
         metadata: array.source.metadata().clone(),
@@ -344,13 +314,15 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
         notes: Vec::new(),
         is_conversion: job.steps.is_empty(),
         fill: job.fill,
-        batch_spacing: None,
+        last_selection: None,
+        tables: Vec::new(),
+        default_step: coordinates::default_step(job),
         has_spacing: job.spacing.is_some(),
         needs_double: false,
         surveys,
         precision_is_given: job.precision.is_some(),
     };
-    compiled.apply_spacing(job).map_err(|error| error.about(compiled.array.source.name()))?;
+    compiled.apply_spacing(job, &working[0]).map_err(|error| error.about(compiled.array.source.name()))?;
     for (step, number) in job.steps.iter().zip(1..) {
         let added = match compiled.summary {
             Some(_) => Err(Error::invalid("the step before leaves no array").with_help("make that step the last")),
@@ -358,7 +330,7 @@ pub(in crate::job) fn compile(job: &Job, surveys: Surveys) -> Result<CompiledJob
                 Err(Error::invalid("nufft1 or nufft2 must be the only step of its job")
                     .with_help("write a job for it alone, and name its output as the next job's input"))
             }
-            None => compiled.add(step),
+            None => compiled.add(step, &working[number - 1], number == job.steps.len()),
         };
         let place = if job.steps.len() > 1 { format!(", step {number}") } else { String::new() };
         added.map_err(|error| error.about(format_args!("{}{place}", compiled.array.source.name())))?;

@@ -7,6 +7,7 @@ use crate::job::description::NufftOptions;
 use crate::kernel::spread::MOST_POINTS;
 use crate::nufft::{Design, NufftDirection, Sign, Tolerance};
 use crate::store::Metadata;
+use crate::store::Sampling;
 
 /// Estimates scatter, so only this many times the tolerance is taken to exceed it.
 pub const MARGIN: f64 = 10.0;
@@ -39,7 +40,7 @@ pub fn split_points(shape: &Dims) -> (&[usize], usize) {
 }
 
 pub fn add(compiled: &mut CompiledJob, direction: NufftDirection, options: &NufftOptions) -> Result<()> {
-    let operand = StepSequence::open(&options.points, None, &compiled.surveys)?;
+    let operand = StepSequence::open(&options.points, None, &compiled.surveys, &|shape, _| Ok(Sampling::plain(shape)))?;
     let (points, input) = (&operand.source, &mut compiled.array.source);
     let (numbering, ndim) = split_points(points.shape());
     let (count, shape) = (numbering.iter().product(), *input.shape());

@@ -7,9 +7,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::kernel;
 use crate::memory::{Block, Real};
-use crate::ops::{
-    ConvolveOptions, LastTransform, MultiplyOptions, Pairing, ResampleOptions, broadcasting, convolution, resampling,
-};
+use crate::ops::{ConvolveOptions, LastTransform, Pairing, ResampleOptions, broadcasting, convolution, resampling};
 use crate::program::{Norm, resolve_axes};
 use crate::store::{DROP_RECORD, Order, Source, Spectrum, label};
 
@@ -24,8 +22,8 @@ pub fn resample(compiled: &mut CompiledJob, options: &ResampleOptions) -> Result
 }
 
 /// Opens a second array, whose type counts towards the result's.
-fn open_operand(compiled: &mut CompiledJob, name: &str) -> Result<StepSequence> {
-    let operand = compiled.open(name)?;
+fn open_operand(compiled: &mut CompiledJob, name: &str, axes: &[usize]) -> Result<StepSequence> {
+    let operand = compiled.open(name, axes)?;
     compiled.need_precision(operand.source().dtype().precision());
     Ok(operand)
 }
@@ -68,8 +66,8 @@ fn align(compiled: &mut CompiledJob, operand: &mut Source, axis: usize) -> Resul
     }
 }
 
-pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result<()> {
-    let mut factor = open_operand(compiled, &options.with)?;
+pub fn multiply(compiled: &mut CompiledJob, with: &str) -> Result<()> {
+    let mut factor = open_operand(compiled, with, &[])?;
     let (name, shape) = (factor.source().name().to_string(), compiled.array.shape());
     if factor.shape().len() > shape.len() {
         return Err(Error::invalid(format!("its shape is {shape}, and {name} has more axes: {}", factor.shape()))
@@ -85,14 +83,15 @@ pub fn multiply(compiled: &mut CompiledJob, options: &MultiplyOptions) -> Result
     for (axis, line) in repeats {
         compiled.array.line(axis, line)?;
     }
-    compiled.hook(Product::by(&name), Some(factor));
+    compiled.hook(Product::by(&name), Some(factor))?;
     Ok(())
 }
 
 /// A kernel with fewer axes than the array, and as many as are listed, lies along those.
 fn open_kernel(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result<StepSequence> {
-    let (kernel, ndim) = (open_operand(compiled, &options.with)?, compiled.array.shape().len());
+    let ndim = compiled.array.shape().len();
     let listed = resolve_axes(options.axes.as_deref(), None, ndim)?;
+    let kernel = open_operand(compiled, &options.with, &listed)?;
     if listed.len() == ndim || kernel.shape().len() != listed.len() {
         return Ok(kernel);
     }
@@ -140,7 +139,7 @@ pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &Convolve
     }
     let is_conjugated = pairing == Pairing::Correlate;
     let what = format!("the {}spectrum of {name}", if is_conjugated { "conjugate " } else { "" });
-    compiled.hook(Product { what, last, gain, is_conjugated }, Some(kernel));
+    compiled.hook(Product { what, last, gain, is_conjugated }, Some(kernel))?;
     for along in axes.into_iter().rev() {
         if along.kept.len() != shape[along.axis] {
             compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);

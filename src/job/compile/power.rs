@@ -19,8 +19,8 @@ pub fn add(compiled: &mut CompiledJob, options: &PowerOptions) -> Result<()> {
     if let Some(taper) = options.taper {
         for (axis, _) in shells.lines() {
             let profile = Profile::of_taper(taper, axis, shape[axis])?;
-            other.iter_mut().for_each(|other| compiled.hook_on(other, profile.clone()));
-            compiled.hook(profile, None);
+            other.iter_mut().try_for_each(|other| compiled.hook_on(other, profile.clone()))?;
+            compiled.hook(profile, None)?;
         }
     }
     for (axis, line) in shells.lines() {
@@ -94,7 +94,7 @@ fn sides_by_coordinates(compiled: &CompiledJob, axes: &[usize]) -> Result<Vec<f6
 
 /// Opens the other field of a cross spectrum. If either is complex, both are.
 fn second_field(compiled: &mut CompiledJob, name: &str, axes: &[usize]) -> Result<StepSequence> {
-    let (mut other, shape) = (compiled.open(name)?, compiled.array.shape());
+    let (mut other, shape) = (compiled.open(name, &[])?, compiled.array.shape());
     let source = other.source();
     if other.shape() != shape {
         return Err(Error::invalid(format!(
@@ -120,17 +120,17 @@ fn add_sums(compiled: &mut CompiledJob, shells: &Shells, other: Option<StepSeque
     match Series::of(shells) {
         None => {
             let shells = shells.clone();
-            compiled.hook(shells.clone(), other);
+            compiled.hook(shells.clone(), other)?;
             Ok(Box::new(move |sums| shells.levels(sums)))
         }
         Some(series) if series.holds_powers() => {
             compiled.needs_double = true;
-            compiled.hook(Powers, other);
+            compiled.hook(Powers, other)?;
             series.means().try_for_each(|(axis, line)| compiled.array.line(axis, line))?;
             Ok(Box::new(|_| [None; 2]))
         }
         Some(series) => {
-            compiled.hook(series, None);
+            compiled.hook(series, None)?;
             Ok(Box::new(Series::levels))
         }
     }

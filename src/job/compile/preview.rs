@@ -8,7 +8,7 @@ use crate::ops::{DRAWING_BYTES, PreviewOptions, Reduction};
 
 pub fn add(compiled: &mut CompiledJob, options: &PreviewOptions) -> Result<()> {
     let reduction = Reduction::new(options, &compiled.array.shape(), compiled.array.domain())?;
-    compiled.hook(reduction.clone(), None);
+    compiled.hook(reduction.clone(), None)?;
     let title = format!("{} ({})", compiled.array.source().name(), compiled.array.shape());
     let (metadata, pixels, measured) = (compiled.metadata.clone(), reduction.pixels(), reduction.clone());
     compiled.summarize(Summary {

@@ -45,7 +45,8 @@ pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &
     let along = |axis: usize| settled(whole.clone(), options, undone[axis]);
 
     // Starting on the axis where the last step ended lets the two be fused. `irfft` ends on its half axis.
-    let follows = compiled.array.program.lines().next_back().is_some_and(|line| axes.iter().min() == Some(&line.0));
+    let last_axis = compiled.array.program.lines().next_back().map(|line| line.0);
+    let follows = last_axis == axes.iter().min().map(|&axis| compiled.array.axes[axis]);
     let ascending = follows || (family == Family::Real && inverse);
     let first = along(axes[0]);
     for (place, (axis, line)) in first.lines(&shape, domain, ascending)?.into_iter().enumerate() {
@@ -90,10 +91,11 @@ fn spectrum_to_undo(
     if is_overridden || spectrum.is_centred() || spectrum.order == Order::default() {
         return Ok(Some(spectrum));
     }
-    if !compiled.array.program.ops.iter().all(|op| matches!(op, Op::Line(other, _) if *other != axis)) {
-        return Err(Error::invalid(format!("another program has reversed or rolled the frequencies of axis {axis}"))
+    let stored = compiled.array.axes[axis];
+    if !compiled.array.program.ops.iter().all(|op| matches!(op, Op::Line(other, _) if *other != stored)) {
+        return Err(Error::invalid(format!("the frequencies of axis {axis} have been reversed or rolled"))
             .with_help("put them back in order, or make this step the first"));
     }
-    compiled.array.source.reorder(axis, spectrum.order, Order::default());
+    compiled.array.source.reorder(stored, spectrum.order, Order::default());
     Ok(Some(Spectrum { order: Order::default(), ..spectrum }))
 }

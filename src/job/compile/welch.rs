@@ -1,20 +1,12 @@
 //! The step `welch`.
 
+use super::sequence::Derived;
 use super::{CompiledJob, StepSequence};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain};
 use crate::ops::{Derivation, Recording, Unit, Welch, WelchOptions};
 use crate::program::{Family, Op, Program, resolve_axes};
 use crate::store::{Axis, Grid, Order, Origin, Spectrum};
-
-/// Where a sequence's values come from, if they are computed from an earlier one's result.
-#[derive(Clone, Debug)]
-pub struct Derived {
-    pub from: usize,
-    /// The earlier sequence's hooks, if it had no other ops. They work on its input as that is read.
-    pub hooks: Vec<usize>,
-    pub derivation: Derivation,
-}
 
 pub fn add(compiled: &mut CompiledJob, options: &WelchOptions) -> Result<()> {
     let ndim = compiled.array.shape().len();
@@ -57,7 +49,7 @@ impl CompiledJob {
     /// The array so far. Unless it is read from the input, it will lie in scratch.
     fn recording(&self) -> Recording {
         let (shape, domain, source) = (self.array.shape(), self.array.domain(), &self.array.source);
-        if self.hooks_alone().is_some() && self.array.derived.is_none() {
+        if self.hooks_alone().is_some() && self.array.derived.is_none() && self.array.hidden_axes().is_empty() {
             return Recording { shape, domain, chunk_shape: source.chunk_shape(), order: source.order() };
         }
         Recording { shape, domain, chunk_shape: Dims::filled(shape.len(), 1), order: (0..shape.len()).collect() }

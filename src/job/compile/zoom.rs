@@ -19,11 +19,11 @@ pub fn add(compiled: &mut CompiledJob, options: &ZoomOptions) -> Result<()> {
         let kernel = kernel(&zoom, axis, shape.len(), compiled.precision())?;
 
         compiled.array.make_complex();
-        compiled.hook(zoom.before, None);
+        compiled.hook(zoom.before, None)?;
         compiled.array.line(axis, zoom.frequencies.forward(shape[axis], Domain::Complex))?;
-        compiled.hook(Product::by("the spectrum of the chirp"), Some(kernel));
+        compiled.hook(Product::by("the spectrum of the chirp"), Some(kernel))?;
         compiled.array.line(axis, zoom.frequencies.backward(zoom.kept))?;
-        compiled.hook(zoom.after, None);
+        compiled.hook(zoom.after, None)?;
 
         let name = Some(label(compiled.metadata.axis(axis).name.as_deref(), true, axis));
         let grid = Grid { start: band.low, step: (band.high - band.low) / band.count as f64, ..samples.reciprocal(1) };

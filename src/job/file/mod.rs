@@ -15,6 +15,8 @@ use toml::de::{DeTable, DeValue};
 use super::description::{Job, Step};
 use super::keys::{KeyValue, Keys, as_key, choice, refusal};
 use crate::error::{Error, Result, Shown};
+use crate::formula::Formula;
+use crate::length::Distances;
 use crate::settings::read_text;
 use crate::store::ArrayName;
 
@@ -139,7 +141,11 @@ impl JobFile {
                 return Err(lacks(&key));
             }
             let words = [name.to_owned()].into_iter().chain(keys.flags);
-            steps.extend(Step::matched(&parser.try_get_matches_from_mut(words).expect(CHECKED)));
+            let step = Step::matched(&parser.try_get_matches_from_mut(words).expect(CHECKED));
+            if let Some(Step::Multiply(options)) = &step {
+                options.factor().map_err(|error| self.at(table.span().start, error))?;
+            }
+            steps.extend(step);
         }
         Ok(steps)
     }
@@ -215,16 +221,25 @@ fn take<'a>(settings: &mut Vec<Setting<'a>>, key: &str) -> Option<Setting<'a>> {
 
 impl Setting<'_> {
     fn value_of(&self, option: &Arg, file: &JobFile) -> Result<KeyValue> {
+        if option.get_value_parser().type_id() == TypeId::of::<Formula>() {
+            let in_folder = |path: &Path| file.folder().join(file.filled_in(&path.to_string_lossy()));
+            let text = scalar(self.value).unwrap_or_else(|| self.written.to_owned());
+            return Ok(KeyValue::Text(text.parse::<Formula>()?.with_files(in_folder)));
+        }
+        if option.get_value_parser().type_id() == TypeId::of::<Distances>() && self.value.as_array().is_some() {
+            return Ok(KeyValue::Text(self.text() + ","));
+        }
         if !matches!(option.get_value_hint(), ValueHint::FilePath | ValueHint::DirPath) {
             return Ok(self.value.as_bool().map_or_else(|| KeyValue::Text(self.text()), KeyValue::Switch));
         }
         let (name, refusal) =
             (self.value.as_str().unwrap_or_default(), |advice| refusal(&self.key, self.written, advice));
+        let may_have_lines = name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("formula:"));
         if name.is_empty() {
             Err(refusal("expected a name between quotes"))
         } else if name.contains(char::REPLACEMENT_CHARACTER) {
             Err(Error::invalid(format!("`{}` is not UTF-8", self.key)).with_help("save the job file as UTF-8"))
-        } else if name.contains(char::is_control) {
+        } else if name.contains(char::is_control) && !may_have_lines {
             // Between double quotes, TOML turns the \t of "data\test.h5" into a tab.
             Err(refusal("expected a name with no control character; write paths with /"))
         } else if option.get_value_parser().type_id() == TypeId::of::<PathBuf>() {

@@ -29,6 +29,8 @@ use crate::program::Program;
 use crate::site::Site;
 use crate::store::{Conversion, Copier, Output};
 
+/// What a selection gathers at a time, on its way to the output.
+pub const SELECTED_BYTES: usize = 1 << 20;
 /// A thread's stack and its heap's slack.
 const THREAD_BYTES: usize = 256 << 10;
 /// The part of the cap that the decoding of an input may take, if it can do with so little.
@@ -72,6 +74,7 @@ impl Overhead {
         let reading: usize = compiled.sequences().map(|sequence| sequence.source.working_bytes(budget.threads)).sum();
         let (kept, making) = wiring::bytes(compiled, budget.threads);
         let writing = if compiled.writes_array() { Output::WORKING_BYTES } else { 0 };
+        let writing = writing + compiled.outlet().map_or(0, |_| SELECTED_BYTES);
         let staged = PackingPlan::staged(compiled, budget);
         Self {
             staged,

@@ -21,8 +21,9 @@ impl PackingPlan {
         Some(Self { packing, shares, is_staged: true })
     }
 
+    /// Only a plain file takes a part of the result.
     pub fn from_memory(compiled: &CompiledJob, budget: &Budget) -> Option<Self> {
-        Some(Self { is_staged: false, ..Self::staged(compiled, budget)? })
+        Some(Self { is_staged: compiled.outlet().is_some(), ..Self::staged(compiled, budget)? })
     }
 
     /// Of a job that only converts, if the input can be read in the output's shares. Whether it can depends on the job

@@ -9,12 +9,14 @@ use crate::exec::Hooks;
 use crate::geometry::Domain;
 use crate::job::compile::CompiledJob;
 use crate::job::compile::hook::{Apply, Visit};
+use crate::job::compile::viewpoint::Viewpoint;
 use crate::job::plan::wiring;
 use crate::memory::{Block, Buffer, PerThread, Pool, Real};
 use crate::store::{ReadObserver, Source};
 
 struct PreparedHook<T> {
     apply: Apply<T>,
+    viewpoint: Viewpoint,
     sums: PerThread<Buffer<f64>>,
     count: usize,
 }
@@ -35,7 +37,7 @@ pub struct Callbacks<T> {
 pub struct JobSums<'a> {
     pub are_finite: bool,
     pub checks: Vec<Findings>,
-    pub last_hook: &'a [f64],
+    pub hooks: Vec<&'a [f64]>,
     pub inputs: Vec<LevelSums>,
     pub result: LevelSums,
     pub written: LevelSums,
@@ -51,6 +53,7 @@ impl<T: Real> Callbacks<T> {
             let count = step.hook.sums();
             Ok(PreparedHook {
                 apply: step.hook.prepare(threads)?,
+                viewpoint: step.viewpoint.clone(),
                 sums: PerThread::new(threads, || Buffer::zeroed(count))?,
                 count,
             })
@@ -132,13 +135,13 @@ impl<T: Real> Callbacks<T> {
         let are_finite = all.iter().all(|sum| sum.is_finite());
         let mut next = |count: usize| sums.split_off(..count).expect("the counts add up");
         let checks = self.checks.iter().map(|check| check.findings(next(check.sums()))).collect();
-        let last_hook = self.hooks.iter().fold(&[][..], |_, hook| next(hook.count));
+        let hooks = self.hooks.iter().map(|hook| next(hook.count)).collect();
         let mut level = || LevelSums(next(LevelSums::SUMS).try_into().expect("it has that length"));
         let inputs = (0..=self.end.0).map(|_| level()).collect();
         JobSums {
             are_finite,
             checks,
-            last_hook,
+            hooks,
             inputs,
             result: level(),
             written: LevelSums(*written),
@@ -190,6 +193,6 @@ impl<T: Real> Hooks<T> for Wiring<'_, T> {
         };
         let operand = self.operands.binary_search_by_key(&number, |operand| operand.0).ok();
         let operand = operand.map(|place| &self.operands[place].1);
-        (hook.apply)(Visit { thread, block, operand, sums: &mut hook.sums.get(thread) });
+        hook.viewpoint.show(Visit { thread, block, operand, sums: &mut hook.sums.get(thread) }, &hook.apply);
     }
 }

@@ -44,7 +44,9 @@ impl<T: Real> FeedReader<'_, T> {
             }
             Ok(())
         };
-        derived.derivation.fill(block, &read_with_hooks, pool, self.compiled.is_checked)?;
+        let hidden = self.compiled.sequence(derived.from).hidden_axes();
+        let read_as_seen = |earlier: &mut Block<'_, T>| with_axes(earlier, &hidden, &read_with_hooks);
+        derived.derivation.fill(block, &read_as_seen, pool, self.compiled.is_checked)?;
         self.callbacks.meter(sequence).take(0, block);
         Ok(())
     }
@@ -105,6 +107,14 @@ impl<T: Real> FeedReader<'_, T> {
 }
 
 type Read<'a, T> = dyn Fn(&mut Block<'_, T>) -> Result<()> + 'a;
+
+/// Reads the block with more axes, of length 1, which are in rising order.
+fn with_axes<T: Real>(block: &mut Block<'_, T>, axes: &[usize], read: &Read<'_, T>) -> Result<()> {
+    match axes.split_first() {
+        Some((&axis, others)) => with_axes(&mut block.with_axis(axis, 0), others, read),
+        None => read(block),
+    }
+}
 
 fn gather<T: Real>(block: &mut Block<'_, T>, axis: usize, runs: &[Run], read: &Read<'_, T>) -> Result<()> {
     let region = *block.region();

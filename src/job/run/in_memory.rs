@@ -64,7 +64,7 @@ impl InMemory {
         }
 
         let operands: Vec<_> = kept.iter_mut().map(|(hook, reals, view)| (*hook, Block::new(reals, *view))).collect();
-        let mut sink = output.map(|output| Sink { output });
+        let mut sink = output.map(|output| Sink { output, outlet: compiled.outlet() });
         transform(
             compiled,
             compiled.operands.len(),
@@ -73,7 +73,7 @@ impl InMemory {
             &operands,
             monitor,
             &mut |result, monitor| {
-                if let Some(packed) = &mut packed {
+                if let (Some(packed), None) = (&mut packed, &sink) {
                     return packed.pack_result(callbacks, result, monitor);
                 }
                 let Some(sink) = &mut sink else { return Ok(()) };
@@ -133,7 +133,7 @@ fn transform<T: Real>(
     plan.run(Direction::Forward, array, &callbacks.hooks(sequence, operands), &mut |done| {
         monitor.progress(Activity::Transforming, done)
     });
-    monitor.together(Ok(()))?;
+    monitor.together(compiled.check_hooks())?;
     monitor.book(Account::Transform);
 
     let finished = finish(&mut plan.output(array), monitor);

@@ -40,7 +40,7 @@ impl Passes {
         let scratch = journal.scratch_arrays(self);
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
         let reader = FeedReader { compiled, callbacks, scratch: &scratch, staging: &staging };
-        let mut sink = output.map(|output| Sink { output });
+        let mut sink = output.map(|output| Sink { output, outlet: compiled.outlet() });
         if let Some(sink) = &mut sink {
             sink.output.replaces_scratch = !self.scratch.is_empty();
         }
@@ -182,7 +182,7 @@ impl<'a, T: Real> Worker<'a, T> {
         monitor.book(Account::Read);
         self.transform();
         monitor.book(Account::Transform);
-        Ok(())
+        reader.compiled.check_hooks()
     }
 
     fn transform(&mut self) {

@@ -47,7 +47,7 @@ pub fn judge(compiled: &CompiledJob, sums: &JobSums<'_>) -> Result<Soundness> {
     let signal = signals.pop().flatten();
     let checked = sums.checks.last().and_then(|findings| findings.level_at(program.ops.len()));
     let (shown, weakest) = match &compiled.summary {
-        Some(summary) => (summary.levels)(sums.last_hook).into(),
+        Some(summary) => (summary.levels)(sums.hooks.last().copied().unwrap_or_default()).into(),
         None if compiled.only_converts() => (sums.inputs[0].magnitude(), None),
         None => (finish.shown(&sums.result).or(checked), None),
     };
@@ -92,7 +92,8 @@ fn signal(compiled: &CompiledJob, number: usize, sums: &JobSums<'_>, operands: &
             Op::Hook(hook) => {
                 let step = &compiled.hooks[*hook];
                 let factor = step.operand.map_or(Some(Signal::exact(1.0)), |operand| operands[operand])?;
-                signal.times(factor, precision).times(Signal::exact(step.gain), precision)
+                let gain = step.hook.measured_gain(sums.hooks[*hook]).unwrap_or(step.gain);
+                signal.times(factor, precision).times(Signal::exact(gain), precision)
             }
         };
     }

@@ -8,10 +8,9 @@ use num_complex::Complex64;
 use super::cylindrical::Cylindrical;
 use super::panels::Panels;
 use super::spherical::Spherical;
-use crate::error::Result;
-use crate::geometry::{Dims, Domain, Precision, Region, View};
+use crate::geometry::{Dims, Domain, Region, View};
 use crate::memory::{Block, Real};
-use crate::ops::last_transform::LANES;
+use crate::ops::last_transform::{LANES, StripTransform};
 use crate::ops::{Frequencies, LastTransform};
 use crate::program::LineOp;
 
@@ -38,9 +37,6 @@ enum KernelColumns {
     /// They are too few to fill a strip, or so long that a job cuts them. The operand is the whole spectrum.
     Stored,
 }
-
-/// Multiplies a block of the spectrum, given a thread's number and the transformed operand.
-type Multiplication<T> = Box<dyn Fn(usize, &mut Block<'_, T>, Option<&Block<'_, T>>) + Send + Sync>;
 
 /// An array that the job computes, transforms, and lends to the multiplication.
 pub struct KernelOperand {
@@ -129,29 +125,35 @@ impl SampledKernel {
         })
     }
 
-    fn last_transform(&self) -> Option<LastTransform> {
+    pub fn last_transform(&self) -> Option<LastTransform> {
         let line = self.along_y.forward(self.along_y.length, Domain::Complex);
         self.has_strips().then(|| LastTransform::along(self.y, self.ndim(), line, self.has_dense_columns()))
     }
 
-    /// The memory of [`multiplication`](Self::multiplication).
-    pub fn bytes(&self, precision: Precision, threads: usize) -> usize {
-        let weights = if let KernelColumns::Interpolated(panels) = &self.columns { panels.weight_count() } else { 0 };
-        weights * precision.bytes() + self.last_transform().map_or(0, |last| last.bytes(precision, threads))
+    /// The length of [`weights`](Self::weights).
+    pub fn weight_count(&self) -> usize {
+        if let KernelColumns::Interpolated(panels) = &self.columns { panels.weight_count() } else { 0 }
     }
 
-    pub fn multiplication<T: Real>(&self, threads: usize) -> Result<Multiplication<T>> {
-        let strips = self.last_transform().map(|last| last.prepare::<T>(threads)).transpose()?;
-        let weights =
-            if let KernelColumns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() };
-        let kernel = self.clone();
-        Ok(Box::new(move |thread, block, operand| {
-            let Some(strips) = &strips else {
-                return crate::kernel::multiply(block, operand.expect("a stored spectrum is an operand"));
-            };
-            let lines = Region::whole(&Dims::filled(kernel.ndim(), 1)).with(kernel.x, block.region().range(kernel.x));
-            strips.multiply_by(thread, block, &lines, |reals, view| kernel.fill(reals, view, &weights, operand));
-        }))
+    pub fn weights<T: Real>(&self) -> Vec<T> {
+        if let KernelColumns::Interpolated(panels) = &self.columns { panels.weights() } else { Vec::new() }
+    }
+
+    /// Multiplies a block of the spectrum, given the prepared [`last_transform`](Self::last_transform), the weights
+    /// and the transformed operand.
+    pub fn multiply<T: Real>(
+        &self,
+        strips: Option<&StripTransform<T>>,
+        weights: &[T],
+        thread: usize,
+        block: &mut Block<'_, T>,
+        operand: Option<&Block<'_, T>>,
+    ) {
+        let Some(strips) = strips else {
+            return crate::kernel::multiply(block, operand.expect("a stored spectrum is an operand"));
+        };
+        let lines = Region::whole(&Dims::filled(self.ndim(), 1)).with(self.x, block.region().range(self.x));
+        strips.multiply_by(thread, block, &lines, |reals, view| self.fill(reals, view, weights, operand));
     }
 
     /// Fills a strip with the kernel's columns.

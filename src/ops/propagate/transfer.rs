@@ -16,7 +16,7 @@ const BATCH: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub struct TransferFunction {
     /// Of the last axis but one, and of the last.
-    pub frequencies: [Frequencies; 2],
+    frequencies: [Frequencies; 2],
     spacings: [f64; 2],
     /// Negative backwards.
     distance: f64,
@@ -24,12 +24,15 @@ pub struct TransferFunction {
 }
 
 impl TransferFunction {
-    /// On a window of these lengths. Evanescent waves that die out on the way are not stored.
-    pub fn new(light: Light, padded: [usize; 2]) -> Self {
-        let spacings = padded.map(|length| (length as f64 * light.pitch).recip());
+    /// Those that a side needs on a window of this length. Evanescent waves that die out on the way are not stored.
+    pub fn frequencies(light: Light, side: usize, padded: usize) -> Frequencies {
+        let spacing = (padded as f64 * light.pitches[side]).recip();
         let highest = (FAINTEST.ln() / (TAU * light.distance)).hypot(1.0);
-        let frequencies =
-            [0, 1].map(|axis| Frequencies::within((highest / spacings[axis]) as usize, padded[axis], false));
+        Frequencies::within((highest / spacing) as usize, padded, false)
+    }
+
+    pub fn new(light: Light, frequencies: [Frequencies; 2]) -> Self {
+        let spacings = [0, 1].map(|side| (frequencies[side].length as f64 * light.pitches[side]).recip());
         let distance = light.direction * light.distance;
         Self { frequencies, spacings, distance, turns_on_axis: distance.fract() }
     }

@@ -35,18 +35,38 @@ impl Index {
         (!before.is_empty()).then_some((before, &text[open..]))
     }
 
-    /// What it takes of an array of this shape. Neither a single value nor nothing at all is an array.
-    pub fn resolve(&self, shape: &Dims) -> Result<Selection> {
-        let refusal = |why: String| Error::invalid(format!("the index {self} {why}"));
-        let named = self.0.iter().filter(|each| matches!(each, Subscript::At(_) | Subscript::Slice { .. })).count();
-        let Some(unnamed) = shape.len().checked_sub(named) else {
-            return Err(refusal(format!("is for {named} axes, and the array of shape {shape} has {}", shape.len())));
-        };
-        let mut subscripts = self.0.clone();
+    /// With a subscript for each of so many axes, unless it has more.
+    fn spelt_out(&self, ndim: usize) -> Option<Vec<Subscript>> {
+        let (unnamed, mut subscripts) = (ndim.checked_sub(self.named_axes())?, self.0.clone());
         match subscripts.iter().position(|&each| each == Subscript::Ellipsis) {
             Some(place) => _ = subscripts.splice(place..=place, vec![ALL; unnamed]),
             None => subscripts.extend(vec![ALL; unnamed]),
         }
+        Some(subscripts)
+    }
+
+    fn named_axes(&self) -> usize {
+        self.0.iter().filter(|each| matches!(each, Subscript::At(_) | Subscript::Slice { .. })).count()
+    }
+
+    /// The [`Selection::sources`] of any array of so many axes. There are none if it does not fit.
+    pub fn sources(&self, ndim: usize) -> Vec<Option<usize>> {
+        let mut axes = 0..ndim;
+        let source = |subscript| match subscript {
+            Subscript::At(_) => axes.next().and(None),
+            Subscript::Slice { .. } => Some(axes.next()),
+            Subscript::NewAxis | Subscript::Ellipsis => Some(None),
+        };
+        self.spelt_out(ndim).into_iter().flatten().filter_map(source).collect()
+    }
+
+    /// What it takes of an array of this shape. Neither a single value nor nothing at all is an array.
+    pub fn resolve(&self, shape: &Dims) -> Result<Selection> {
+        let refusal = |why: String| Error::invalid(format!("the index {self} {why}"));
+        let Some(subscripts) = self.spelt_out(shape.len()) else {
+            let (named, ndim) = (self.named_axes(), shape.len());
+            return Err(refusal(format!("is for {named} axes, and the array of shape {shape} has {ndim}")));
+        };
         let (mut picks, mut sources) = (Vec::new(), Vec::new());
         for subscript in subscripts {
             let axis = picks.len();

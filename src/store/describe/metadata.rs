@@ -34,6 +34,8 @@ pub struct Listed {
     pub are_uneven: bool,
     /// The format's own way to them.
     pub opener: fn(&Self) -> Result<Box<dyn Coordinates>>,
+    /// Those that a step has given lie here and in no file, with their units.
+    pub given: Option<(Vec<f64>, &'static str)>,
 }
 
 /// Listed coordinates, opened.
@@ -51,7 +53,15 @@ pub trait Coordinates {
 impl Listed {
     /// All `len` of them, taken to be even.
     pub fn new(file: &Path, path: &str, len: usize, opener: fn(&Self) -> Result<Box<dyn Coordinates>>) -> Self {
-        Self { file: file.to_owned(), path: path.to_owned(), len, pick: Pick::all(len), are_uneven: false, opener }
+        Self {
+            file: file.to_owned(),
+            path: path.to_owned(),
+            len,
+            pick: Pick::all(len),
+            are_uneven: false,
+            opener,
+            given: None,
+        }
     }
 
     pub fn open(&self) -> Result<Box<dyn Coordinates>> {
@@ -65,7 +75,7 @@ impl Listed {
 
 impl PartialEq for Listed {
     fn eq(&self, other: &Self) -> bool {
-        (&self.file, &self.path, self.pick) == (&other.file, &other.path, other.pick)
+        (&self.file, &self.path, self.pick, &self.given) == (&other.file, &other.path, other.pick, &other.given)
     }
 }
 

@@ -1,4 +1,5 @@
-//! How users name an array: `file.h5:/path`, `file.npy`, `raw:SHAPE:DTYPE[:OFFSET]:PATH` or `noise:SHAPE:DTYPE[:SEED]`.
+//! How users name an array: `file.h5:/path`, `file.npy`, `raw:SHAPE:DTYPE[:OFFSET]:PATH`, `noise:SHAPE:DTYPE[:SEED]`,
+//! `normal:SHAPE:DTYPE[:SEED]` or `formula:SHAPE:DTYPE:TEXT`.
 //!
 //! Brackets and wildcards in a file's name stay as they are here: only the files tell whether they are meant as written.
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::index::Index;
 use crate::error::{Error, Result};
+use crate::formula::Formula;
 use crate::geometry::{Dims, checked_shape, parse_lengths};
 use crate::store::Dtype;
 
@@ -25,6 +27,17 @@ pub enum ArrayName {
         shape: Dims,
         dtype: Dtype,
         seed: u64,
+    },
+    Normal {
+        shape: Dims,
+        dtype: Dtype,
+        seed: u64,
+    },
+    /// Its text is well formed.
+    Formula {
+        shape: Dims,
+        dtype: Dtype,
+        text: String,
     },
     Raw {
         path: PathBuf,
@@ -48,6 +61,9 @@ pub struct RawLayout {
 /// No one types as many indices in a row, and a name nests no deeper.
 pub const MOST_INDICES: usize = 8;
 
+const FLOATS: &str = "use float32, float64, complex64 or complex128";
+const PREFIXES: [&str; 4] = ["noise", "normal", "formula", "raw"];
+
 impl ArrayName {
     pub fn parse(text: impl AsRef<OsStr>) -> Result<Self> {
         let text = text.as_ref();
@@ -59,13 +75,28 @@ impl ArrayName {
         match self {
             Self::File { path, .. } | Self::Raw { path, .. } => Some(path),
             Self::Part { whole, .. } => whole.path(),
-            Self::Noise { .. } => None,
+            Self::Noise { .. } | Self::Normal { .. } | Self::Formula { .. } => None,
         }
     }
 
-    /// The same array, with a relative path taken from `folder`.
+    /// The formula that it is, or is a part of.
+    pub fn formula(&self) -> Option<Formula> {
+        match self {
+            Self::Formula { text, .. } => text.parse().ok(),
+            Self::Part { whole, .. } => whole.formula(),
+            _ => None,
+        }
+    }
+
+    /// The same array, with relative paths taken from `folder`.
     pub fn relative_to(&self, folder: &Path) -> Self {
-        self.path().map_or_else(|| self.clone(), |path| self.in_file(folder.join(path)))
+        match (self, self.formula()) {
+            (Self::Part { whole, index }, _) => whole.relative_to(folder).part(index.clone()),
+            (&Self::Formula { shape, dtype, .. }, Some(formula)) => {
+                Self::Formula { shape, dtype, text: formula.with_files(|path| folder.join(path)) }
+            }
+            _ => self.path().map_or_else(|| self.clone(), |path| self.in_file(folder.join(path))),
+        }
     }
 
     /// The like array of another file.
@@ -74,7 +105,7 @@ impl ArrayName {
             Self::File { dataset, .. } => Self::File { path, dataset: dataset.clone() },
             &Self::Raw { layout, .. } => Self::Raw { path, layout },
             Self::Part { whole, index } => whole.in_file(path).part(index.clone()),
-            Self::Noise { .. } => self.clone(),
+            Self::Noise { .. } | Self::Normal { .. } | Self::Formula { .. } => self.clone(),
         }
     }
 
@@ -88,10 +119,10 @@ fn after<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     word.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// What follows `raw:`, unless that begins the name of a file or a folder.
-fn after_raw(text: &str) -> Option<&str> {
+/// What follows a prefix, unless that begins the name of a file or a folder.
+fn after_unless_file<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     let path = text.rsplit_once(":/").map_or(text, |(path, _)| path);
-    after("raw", text).filter(|rest| !(rest.starts_with('/') || text.ends_with(":/") || Path::new(path).exists()))
+    after(prefix, text).filter(|rest| !(rest.starts_with('/') || text.ends_with(":/") || Path::new(path).exists()))
 }
 
 fn parse_raw(text: &str) -> Result<ArrayName> {
@@ -124,10 +155,11 @@ fn with_indices(mut text: &str, parse: fn(&str) -> Result<ArrayName>) -> Result<
     Ok(indices.into_iter().rev().fold(parse(text)?, ArrayName::part))
 }
 
-fn parse_noise(text: &str) -> Result<ArrayName> {
+/// The shape, the type and the seed that follow `noise:` or `normal:`.
+fn parse_random(prefix: &str, text: &str) -> Result<(Dims, Dtype, u64)> {
     let misspelt = || {
-        Error::invalid(format!("'noise:{text}' is not noise:SHAPE:DTYPE[:SEED]"))
-            .with_help("write it as noise:512x512:float32, or a file of this name as ./noise:...")
+        Error::invalid(format!("'{prefix}:{text}' is not {prefix}:SHAPE:DTYPE[:SEED]"))
+            .with_help(format!("write it as {prefix}:512x512:float32, or a file of this name as ./{prefix}:..."))
     };
     let (shape, dtype, seed) = match text.split(':').collect::<Vec<_>>()[..] {
         [shape, dtype] => (shape, dtype, 0),
@@ -136,18 +168,43 @@ fn parse_noise(text: &str) -> Result<ArrayName> {
     };
     let (shape, dtype) = (checked_shape(&parse_lengths(shape)?)?, dtype.parse::<Dtype>()?);
     if !matches!(dtype.kind(), 'f' | 'c') {
-        return Err(Error::invalid(format!("noise lies in [-1, 1), so it cannot be {dtype}"))
-            .with_help("use float32, float64, complex64 or complex128"));
+        return Err(Error::invalid(format!("noise has fractions, so it cannot be {dtype}")).with_help(FLOATS));
     }
-    Ok(ArrayName::Noise { shape, dtype, seed })
+    Ok((shape, dtype, seed))
+}
+
+fn parse_noise(text: &str) -> Result<ArrayName> {
+    parse_random("noise", text).map(|(shape, dtype, seed)| ArrayName::Noise { shape, dtype, seed })
+}
+
+fn parse_normal(text: &str) -> Result<ArrayName> {
+    parse_random("normal", text).map(|(shape, dtype, seed)| ArrayName::Normal { shape, dtype, seed })
+}
+
+fn parse_formula(text: &str) -> Result<ArrayName> {
+    let [shape, dtype, text] = text.splitn(3, ':').collect::<Vec<_>>()[..] else {
+        return Err(Error::invalid(format!("'formula:{text}' is not formula:SHAPE:DTYPE:TEXT"))
+            .with_help("write it as 'formula:512x512:float32:exp(-(r/40)^2)'"));
+    };
+    let (shape, dtype) = (checked_shape(&parse_lengths(shape)?)?, dtype.parse::<Dtype>()?);
+    if dtype != Dtype::of(dtype.domain(), dtype.precision()) {
+        return Err(Error::invalid(format!("a formula's values cannot be {dtype}")).with_help(FLOATS));
+    }
+    Ok(ArrayName::Formula { shape, dtype, text: text.parse::<Formula>()?.text().to_owned() })
 }
 
 impl FromStr for ArrayName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if let Some(raw) = after_raw(text) {
+        if let Some(raw) = after_unless_file("raw", text) {
             return parse_raw(raw);
+        }
+        if let Some(normal) = after_unless_file("normal", text) {
+            return with_indices(normal, parse_normal);
+        }
+        if let Some(formula) = after_unless_file("formula", text) {
+            return with_indices(formula.trim_end(), parse_formula);
         }
         let (path, dataset) = match (text.rfind(":/"), after("noise", text)) {
             (Some(colon), _) => (&text[..colon], Some(&text[colon + 1..])),
@@ -175,11 +232,14 @@ impl fmt::Display for ArrayName {
             Self::File { path, dataset: Some(dataset) } => write!(f, "{}:{dataset}", path.display()),
             Self::File { path, dataset: None } => {
                 let path = path.to_string_lossy();
-                let is_unclear = path.contains(":/") || after("noise", &path).or(after("raw", &path)).is_some();
+                let is_unclear = path.contains(":/") || PREFIXES.iter().any(|prefix| after(prefix, &path).is_some());
                 write!(f, "{path}{}", if is_unclear { ":/" } else { "" })
             }
             Self::Noise { shape, dtype, seed: 0 } => write!(f, "noise:{shape}:{dtype}"),
             Self::Noise { shape, dtype, seed } => write!(f, "noise:{shape}:{dtype}:{seed}"),
+            Self::Normal { shape, dtype, seed: 0 } => write!(f, "normal:{shape}:{dtype}"),
+            Self::Normal { shape, dtype, seed } => write!(f, "normal:{shape}:{dtype}:{seed}"),
+            Self::Formula { shape, dtype, text } => write!(f, "formula:{shape}:{dtype}:{text}"),
         }
     }
 }

@@ -43,13 +43,13 @@ impl Pick {
     }
 
     /// The least range of the whole that holds these entries, of which there is one at least.
-    fn hull(&self, entries: Range<usize>) -> Range<usize> {
+    pub fn hull(&self, entries: Range<usize>) -> Range<usize> {
         let (first, last) = (self.at(entries.start), self.at(entries.end - 1));
         first.min(last)..first.max(last) + 1
     }
 
     /// The entries that lie in a range of the whole.
-    fn within(&self, range: Range<usize>) -> Range<usize> {
+    pub fn within(&self, range: Range<usize>) -> Range<usize> {
         let ahead = if self.step > 0 {
             [range.start, range.end].map(|at| at.saturating_sub(self.start))
         } else {
@@ -104,6 +104,16 @@ impl Selection {
         self.picks.iter().enumerate().fold(whole, |hull, (axis, pick)| {
             hull.with(axis, pick.hull(self.target(axis).map_or(0..1, |target| region.range(target))))
         })
+    }
+
+    /// Whether it only cuts the ends of axes and adds new ones, so that a box of the part lies as one of the whole does.
+    pub fn is_window(&self) -> bool {
+        self.picks.iter().all(|pick| pick.step == 1) && self.sources.iter().flatten().copied().eq(0..self.picks.len())
+    }
+
+    /// What a box of the whole holds of the part, if anything.
+    pub fn part_within(&self, whole: &Region) -> Option<Region> {
+        self.within(whole, &Region::whole(&self.shape()))
     }
 
     /// What a box of the whole holds of a box of the part, if anything.

@@ -8,6 +8,7 @@ pub mod h5;
 pub mod interface;
 pub mod mrc;
 pub mod noise;
+pub mod normal;
 pub mod npy;
 mod raw;
 pub mod zarr;

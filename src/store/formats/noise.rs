@@ -9,7 +9,7 @@ use crate::memory::{Block, Real};
 use crate::store::Dtype;
 use crate::store::runs::run_len;
 
-const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 /// The bits of a double's integer below its leading 32.
 const LOW_BITS: u32 = f64::MANTISSA_DIGITS - 32;
 /// One part of this many complex values is drawn at a time.
@@ -22,7 +22,7 @@ fn scramble(state: u64) -> u64 {
 }
 
 #[inline(always)]
-fn mix(state: u64) -> u64 {
+pub fn mix(state: u64) -> u64 {
     let scrambled = scramble(state);
     scrambled ^ (scrambled >> 31)
 }

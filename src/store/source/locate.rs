@@ -27,7 +27,7 @@ pub fn reader_of(name: &ArrayName) -> Result<(Box<dyn Reader>, &Path, Option<&st
     match name {
         ArrayName::File { path, dataset } => Ok((Format::of(path)?.reader(path)?, path, dataset.as_deref())),
         ArrayName::Raw { path, layout } => Ok((Box::new(*layout), path, None)),
-        ArrayName::Noise { .. } | ArrayName::Part { .. } => Err(Error::invalid(format!("{name} is no file"))),
+        _ => Err(Error::invalid(format!("{name} is no file"))),
     }
 }
 
@@ -111,9 +111,10 @@ impl Located {
 }
 
 /// Every file, folder and pattern that reading the array would look at, whether or not it exists yet: the named one,
-/// frames, the targets of external links, external storage and the sources of virtual datasets. Reads headers only.
+/// frames, the targets of external links, external storage and the sources of virtual datasets; or a formula's tables.
+/// Reads headers only.
 pub fn files_sought(name: &ArrayName) -> Vec<PathBuf> {
-    let Some(path) = name.path() else { return Vec::new() };
+    let Some(path) = name.path() else { return name.formula().map_or(Vec::new(), |formula| formula.files()) };
     let unindexed = |path: &PathBuf| Some(Index::split_off(path.to_str()?)?.0.into());
     let mut files: Vec<_> = std::iter::successors(Some(path.to_owned()), unindexed).take(1 + MOST_INDICES).collect();
     // An array may be named by its own folder within a store.

@@ -14,7 +14,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use self::generator::Generator;
 pub use self::locate::files_sought;
-pub use self::open::list;
+pub use self::open::{Sampler, list};
 use self::pieces::{Chunking, Pieces};
 use self::stack::Stack;
 use self::stored::Wanted;
@@ -35,7 +35,8 @@ use crate::store::{ArrayName, AttributeMap, Dtype, Identity, Metadata, Order};
 const MOST_VALUES_SEARCHED: usize = 1 << 27;
 
 enum Values {
-    Generated(Generator),
+    /// With the whole array's shape. What is read of it is a [window](Selection::is_window).
+    Generated(Generator, Dims),
     /// One array, or the real and the imaginary part.
     Stored(Vec<StoredArray>),
     Stack(Box<Stack>),
@@ -66,6 +67,8 @@ pub struct Source {
     chunking: Chunking,
     selection: Selection,
     is_selected: bool,
+    /// What is read of the array that the name stands for, which a job may narrow.
+    of_named: Selection,
     metadata: Metadata,
     notes: Vec<String>,
     files: Vec<PathBuf>,
@@ -179,7 +182,7 @@ impl Source {
     /// Keeps staging within `bytes`, by decoding on fewer threads. One thread's needs are always met.
     pub fn limit_staging(&mut self, bytes: usize) {
         match &mut self.values {
-            Values::Generated(_) => {}
+            Values::Generated(..) => {}
             Values::Stored(arrays) => {
                 let share = bytes / arrays.len();
                 arrays.iter_mut().for_each(|array| array.limit = share);
@@ -193,6 +196,7 @@ impl Source {
         let reordered = if self.places.is_empty() { 0 } else { threads * TILE_BYTES };
         match &self.values {
             Values::Stack(stack) => reordered + stack.working_bytes(threads),
+            Values::Generated(generator, _) => reordered + threads * generator.working_bytes(),
             _ => reordered + stored::working_bytes(self.arrays(), self.is_selected, threads),
         }
     }
@@ -321,7 +325,7 @@ impl Source {
 
     fn read_as_stored<T: Real>(&self, wanted: Wanted, piece: &mut Block<'_, T>) -> Result<()> {
         match &self.values {
-            Values::Generated(generator) => generator.fill(piece),
+            Values::Generated(generator, _) => generator.fill_window(&self.selection, piece),
             Values::Stored(arrays) => stored::fill(arrays, self.is_selected.then_some(&self.selection), wanted, piece)?,
             Values::Stack(stack) => stack.fill(&self.selection, wanted, piece)?,
         }
@@ -331,7 +335,10 @@ impl Source {
     /// Fills the cells that are not finite, and returns the first that is left so.
     fn mend<T: Real>(&self, piece: &mut Block<'_, T>) -> Option<Flaw> {
         let is_narrowed = match &self.values {
-            Values::Generated(_) => return None,
+            Values::Generated(formula @ Generator::Formula(_), _) => {
+                return formula.mend(&self.selection, piece, self.fill);
+            }
+            Values::Generated(..) => return None,
             Values::Stored(arrays) => arrays.iter().all(|array| array.decoding.narrows_to::<T>()),
             Values::Stack(stack) => T::PRECISION == Precision::Single && stack.narrows_to_single(),
         };
@@ -368,8 +375,8 @@ impl Source {
             Some(first) => (first, "the first"),
             None => (known, "the first in this rank's part"),
         };
-        let found =
-            |cells: &str| Error::invalid(format!("{} has {cells}, {which} at index {:?}", self.name, flaw.index));
+        let index = self.of_named.index(&flaw.index);
+        let found = |cells: &str| Error::invalid(format!("{} has {cells}, {which} at index {index:?}", self.name));
         if flaw.too_large {
             return found("values too large for single precision").with_remedy("precision", "double", "");
         }

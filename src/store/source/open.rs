@@ -3,19 +3,24 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use super::generator::{Formula, Generator};
+use super::generator::{Generator, ValueAt};
 use super::locate::{self, Located};
 use super::pieces::Chunking;
 use super::stack::Stack;
 use super::survey::{FrameFacts, Surveys};
 use super::{Source, Values};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
+use crate::formula::{Evaluator, Formula};
 use crate::geometry::{Dims, Domain, Precision, checked_shape};
 use crate::store::describe::index::Index;
-use crate::store::describe::selection::Selection;
+use crate::store::describe::selection::{Pick, Selection};
 use crate::store::formats::interface::Found;
 use crate::store::formats::noise::Noise;
-use crate::store::{ArrayName, Dtype, Identity, Listing, Metadata};
+use crate::store::formats::normal::Normal;
+use crate::store::{ArrayName, Dtype, Identity, Listing, Metadata, Order, Sampling};
+
+/// Says where the points of a formula lie, from its shape and the indices that follow it.
+pub type Sampler<'a> = dyn Fn(Dims, &[Index]) -> Result<Sampling> + 'a;
 
 impl Source {
     /// Local to a rank. Missing and non-finite cells will read as `fill`, or be an error.
@@ -25,6 +30,11 @@ impl Source {
 
     /// As [`open`](Self::open), without looking again at the frames that the ranks have.
     pub fn open_surveyed(name: &ArrayName, fill: Option<f64>, surveys: &Surveys) -> Result<Self> {
+        Self::open_sampled(name, fill, surveys, &|shape, _| Ok(Sampling::plain(shape)))
+    }
+
+    /// The same, where the coordinates of a formula are the caller's to choose.
+    pub fn open_sampled(name: &ArrayName, fill: Option<f64>, surveys: &Surveys, sampler: &Sampler<'_>) -> Result<Self> {
         if let Some(fill) = fill.filter(|fill| !fill.is_finite()) {
             return Err(Error::invalid(format!("cells can be filled with a finite number only, not {fill}")));
         }
@@ -35,6 +45,15 @@ impl Source {
                 let noise = Generator::Noise(Box::new(Noise::new(&shape, dtype, seed)));
                 Self::generated(located.whole, shape, dtype, noise)
             }
+            ArrayName::Normal { shape, dtype, seed } => {
+                let normal = Generator::Normal(Box::new(Normal::new(&shape, dtype, seed)));
+                Self::generated(located.whole, shape, dtype, normal)
+            }
+            ArrayName::Formula { shape, dtype, ref text } => {
+                let must_be_finite = fill.is_none() && indices.is_empty();
+                let sampling = sampler(shape, &indices)?;
+                Self::of_formula(located.whole.clone(), &text.parse()?, dtype, sampling, must_be_finite)?
+            }
             _ if located.frames.is_empty() => Self::of_file(located.whole)?,
             _ => Self::of_stack(located, facts)?,
         };
@@ -43,14 +62,53 @@ impl Source {
     }
 
     /// An array that a step computes from each index. `title` stands for it in messages.
-    pub fn computed(title: &str, shape: Dims, value: Formula) -> Self {
+    pub fn computed(title: &str, shape: Dims, value: ValueAt) -> Self {
         let name = ArrayName::File { path: title.into(), dataset: None };
-        Self::generated(name, shape, Dtype::Complex128, Generator::Formula(value))
+        Self::generated(name, shape, Dtype::Complex128, Generator::Computed(value))
+    }
+
+    /// Reads a formula's tables. They come back as an input that has their files, and no values to be read.
+    pub fn bind(formula: &Formula, sampling: &Sampling) -> Result<(Evaluator, Option<Self>)> {
+        let files = formula.files();
+        // Before they are read, so that a change shows. A file that cannot be read fails with its place in the formula.
+        let identity = files.iter().all(|file| file.is_file()).then(|| Identity::new(String::new(), &files));
+        let evaluator = formula.bind(sampling)?;
+        let (Some(first), Some(identity)) = (files.first(), identity) else { return Ok((evaluator, None)) };
+        let tables = Self::computed(&first.to_string_lossy(), Dims::filled(1, 1), Box::new(|_| 0.0.into()));
+        Ok((evaluator, Some(Self { identity: identity?, files, ..tables })))
+    }
+
+    fn of_formula(
+        name: ArrayName,
+        formula: &Formula,
+        dtype: Dtype,
+        sampling: Sampling,
+        must_be_finite: bool,
+    ) -> Result<Self> {
+        let ((evaluator, tables), Sampling { shape, metadata, .. }) = (Self::bind(formula, &sampling)?, sampling);
+        if evaluator.domain() == Domain::Complex && dtype.domain() == Domain::Real {
+            return Err(Error::invalid(format!("the formula is complex, so its values cannot be {dtype}"))
+                .with_help(format!("make them {}", Dtype::of(Domain::Complex, dtype.precision()))));
+        }
+        if must_be_finite && let Some(error) = evaluator.screen(&shape) {
+            return Err(error.with_cause(Cause::NonFiniteInput).with_remedy(
+                "fill",
+                0,
+                "or another value to take there",
+            ));
+        }
+        let mut source =
+            Self { metadata, ..Self::generated(name, shape, dtype, Generator::Formula(Box::new(evaluator))) };
+        if let Some(tables) = tables {
+            (source.files, source.identity) = (tables.files, tables.identity);
+            source.identity.array = source.name.to_string();
+        }
+        Ok(source)
     }
 
     /// Stands for reals that a job derives from this array, under its name and with its attributes. It is never read.
     pub fn stand_in(&self, shape: Dims, chunk_shape: Dims) -> Self {
-        let unread = Generator::Formula(Box::new(|_| unreachable!("derived values are computed")));
+        let unread = Generator::Computed(Box::new(|_| unreachable!("derived values are computed")));
         let mut source = Self::generated(self.name.clone(), shape, Dtype::Float64, unread);
         source.chunking.chunk_shape = chunk_shape;
         Self { origin: self.origin.clone(), identity: Identity::without_files(shape.to_string()), ..source }
@@ -67,6 +125,7 @@ impl Source {
             values,
             chunking,
             selection: Selection::all(&shape),
+            of_named: Selection::all(&shape),
             is_selected: false,
             metadata: Metadata::default(),
             notes: Vec::new(),
@@ -78,7 +137,7 @@ impl Source {
     }
 
     fn generated(name: ArrayName, shape: Dims, dtype: Dtype, generator: Generator) -> Self {
-        Self::new(name, shape, dtype, Values::Generated(generator), Chunking::plain(shape.len()))
+        Self::new(name, shape, dtype, Values::Generated(generator, shape), Chunking::plain(shape.len()))
     }
 
     fn of_file(name: ArrayName) -> Result<Self> {
@@ -123,24 +182,46 @@ impl Source {
 
     fn select(mut self, index: &Index) -> Result<Self> {
         let selection = index.resolve(&self.shape).map_err(|error| error.about(&self.name))?;
+        self.see_through(&selection)?;
         self.identity.array += &index.to_string();
-        self.name = self.name.part(index.clone());
-        self.seen_through(&selection)
+        Ok(Self { name: self.name.part(index.clone()), of_named: Selection::all(&self.shape), ..self })
     }
 
     /// The same values in an array of `ndim` axes, of which its own are the listed ones, in their order.
-    pub fn placed_along(self, axes: &[usize], ndim: usize) -> Result<Self> {
+    pub fn placed_along(mut self, axes: &[usize], ndim: usize) -> Result<Self> {
         let sources = (0..ndim).map(|axis| axes.iter().position(|&listed| listed == axis)).collect();
-        let selection = Selection { sources, ..Selection::all(&self.shape) };
-        self.seen_through(&selection)
+        self.see_through(&Selection { sources, ..Selection::all(&self.shape) })?;
+        Ok(self)
     }
 
-    fn seen_through(mut self, selection: &Selection) -> Result<Self> {
-        self.metadata.select(selection, &self.shape)?;
-        if let Values::Generated(generator) = self.values {
-            self.values = Values::Stored(vec![generator.into_array(self.shape, self.dtype.domain())]);
+    /// From now on, has one more axis, of length 1.
+    pub fn insert_axis(&mut self, at: usize) -> Result<()> {
+        let mut selection = Selection::all(&self.shape);
+        selection.sources.insert(at, None);
+        if !self.places.is_empty() {
+            self.places.insert(at, Order::default());
         }
-        Ok(Self { shape: selection.shape(), selection: self.selection.then(selection), is_selected: true, ..self })
+        self.see_through(&selection)
+    }
+
+    /// From now on, has only these entries of an axis that is not [reordered](Self::is_reordered).
+    pub fn narrow(&mut self, axis: usize, pick: Pick) -> Result<()> {
+        let mut selection = Selection::all(&self.shape);
+        selection.picks[axis] = pick;
+        self.see_through(&selection)
+    }
+
+    fn see_through(&mut self, selection: &Selection) -> Result<()> {
+        self.metadata.select(selection, &self.shape)?;
+        (self.selection, self.of_named) = (self.selection.then(selection), self.of_named.then(selection));
+        (self.shape, self.is_selected) = (selection.shape(), true);
+        self.values = match std::mem::replace(&mut self.values, Values::Stored(Vec::new())) {
+            Values::Generated(generator, shape) if !self.selection.is_window() => {
+                Values::Stored(vec![generator.into_array(shape, self.dtype.domain())])
+            }
+            values => values,
+        };
+        Ok(())
     }
 }
 
@@ -148,6 +229,7 @@ impl Source {
 pub fn list(name: &ArrayName) -> Result<Listing> {
     let located = Located::new(name)?;
     let format = match locate::reader_of(&located.first()) {
+        _ if name.formula().is_some() => "formula".to_owned(),
         _ if name.path().is_none() => "noise".to_owned(),
         Ok((reader, path, dataset)) if located.whole == *name && located.frames.is_empty() => {
             return reader.list(path, dataset);

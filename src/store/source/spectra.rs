@@ -15,6 +15,10 @@ impl Source {
         }
     }
 
+    pub fn is_reordered(&self, axis: usize) -> bool {
+        self.places.get(axis).is_some_and(|&order| order != Order::default())
+    }
+
     /// From now on, reads the spectrum along an axis as the one that is wanted, where that is exact.
     pub fn convert_spectrum(&mut self, axis: usize, stored: Spectrum, wanted: Spectrum) -> Result<()> {
         let is_same = (stored.family, stored.length) == (wanted.family, wanted.length);

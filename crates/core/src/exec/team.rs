@@ -4,7 +4,7 @@ use super::hooks::Hooks;
 use crate::geometry::{Region, Tiling, View};
 use crate::kernel::LineKernel;
 use crate::memory::{Arena, Block, Buffer, PerThread, Pool, Real, Stores, Strided};
-use crate::plan::Chain;
+use crate::plan::{Chain, Link};
 use crate::program::Op;
 use crate::stopwatch;
 
@@ -40,6 +40,14 @@ pub struct ThreadTeam<'a, T: Real> {
     pub scratch_len: usize,
     pub kernels: &'a [LineKernel<T>],
     pub hooks: &'a dyn Hooks<T>,
+}
+
+/// What a thread has for one tile.
+struct TileTask<'a, 'b, T> {
+    target: &'a Block<'b, T>,
+    thread: usize,
+    scratch: &'a mut [T],
+    buffer: &'a Arena<'b, T>,
 }
 
 impl<T: Real> ThreadTeam<'_, T> {
@@ -78,7 +86,7 @@ impl<T: Real> ThreadTeam<'_, T> {
                         values
                     }
                 };
-                self.run_tile(chain, values, target, thread, scratch, &Arena::new(buffer));
+                self.run_tile(chain, values, &mut TileTask { target, thread, scratch, buffer: &Arena::new(buffer) });
             }
         };
         let (step, mut done) = (self.pool.threads() as f64 / tiling.count() as f64, 0.0);
@@ -92,21 +100,45 @@ impl<T: Real> ThreadTeam<'_, T> {
 
     /// # Safety
     /// As [`run_chain`](Self::run_chain), for the tile that `values` holds.
-    unsafe fn run_tile<'b>(
+    unsafe fn run_tile<'b>(&self, chain: &Chain, values: Block<'b, T>, task: &mut TileTask<'_, 'b, T>) {
+        let (links, fanned) = chain.links.split_at(chain.fan_out().unwrap_or(chain.links.len()));
+        // SAFETY: the caller's promise.
+        let spectrum = unsafe { self.run_links(links, self.kernels, values, task) };
+        let Some((axis, repeat)) = fanned.first().and_then(|link| link.op.as_line()) else { return };
+        // One transform comes before the repeat, and one after it.
+        let (view, kernels) = (*spectrum.view(), &self.kernels[2..]);
+        for index in 0..repeat.output.len {
+            // The last copy is the spectrum itself.
+            let (is_last, region) = (index + 1 == repeat.output.len, view.region.with(axis, index..index + 1));
+            // SAFETY: the spectrum has the first half of this thread's buffer, and a copy the second.
+            unsafe {
+                let offset = if is_last { 0 } else { chain.buffer_len / 2 };
+                let mut copy = task.buffer.block(offset, View { region, ..view });
+                if !is_last {
+                    copy.moved(axis, 0).copy_from(&spectrum);
+                }
+                self.run_links(&fanned[1..], kernels, copy, task);
+            }
+        }
+    }
+
+    /// Returns where the values then lie.
+    ///
+    /// # Safety
+    /// As [`run_tile`](Self::run_tile).
+    unsafe fn run_links<'b>(
         &self,
-        chain: &Chain,
+        links: &[Link],
+        kernels: &[LineKernel<T>],
         mut values: Block<'b, T>,
-        target: &Block<'b, T>,
-        thread: usize,
-        scratch: &mut [T],
-        buffer: &Arena<'b, T>,
-    ) {
+        TileTask { target, thread, scratch, buffer }: &mut TileTask<'_, 'b, T>,
+    ) -> Block<'b, T> {
         let Region { start, .. } = *values.region();
-        let mut kernels = self.kernels.iter();
-        for link in &chain.links {
+        let mut kernels = kernels.iter();
+        for link in links {
             let (axis, line) = match &link.op {
                 Op::Hook(hook) => {
-                    self.hooks.apply(*hook, thread, &mut values);
+                    self.hooks.apply(*hook, *thread, &mut values);
                     continue;
                 }
                 Op::Line(axis, line) => (*axis, line),
@@ -124,6 +156,7 @@ impl<T: Real> ThreadTeam<'_, T> {
             kernels.next().expect("each transform has a kernel").run(axis, &values, &mut next, scratch);
             values = next;
         }
+        values
     }
 
     /// Makes `count` copies of up to `reals` each. `pair` gives a copy's target and source, unless it has none.

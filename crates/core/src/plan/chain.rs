@@ -17,13 +17,28 @@ pub struct Chain {
     pub links: Vec<Link>,
     /// The shape of a thread's task. Along a transformed axis it is longer than any array.
     pub tile: Dims,
-    /// Reals in each thread's tile buffer.
+    /// Reals in each thread's tile buffer. In a chain that fans out, the second half holds the present copy.
     pub buffer_len: usize,
 }
 
 impl Chain {
     pub fn lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
         self.links.iter().filter_map(|link| link.op.as_line())
+    }
+
+    /// Where the chain *fans out*: the number of the link that repeats a buffered spectrum along another axis. The
+    /// links after it are run on one copy at a time, so the copies are never stored side by side.
+    pub fn fan_out(&self) -> Option<usize> {
+        let lines = || self.links.iter().enumerate().filter(|(_, link)| link.op.as_line().is_some());
+        let mut pairs = lines().zip(lines().skip(1));
+        pairs.find(|((_, first), (_, second))| first.to_buffer && second.to_buffer).map(|(_, (number, _))| number)
+    }
+
+    /// The transforms that a kernel runs: all but a fan-out.
+    fn computed_lines(&self) -> impl Iterator<Item = (usize, &LineOp)> {
+        let fan_out = self.fan_out();
+        let links = self.links.iter().enumerate().filter(move |(number, _)| Some(*number) != fan_out);
+        links.filter_map(|(_, link)| link.op.as_line())
     }
 
     pub fn transforms(&self, axis: usize) -> bool {
@@ -35,7 +50,7 @@ impl Chain {
         let first = |axis: usize| self.lines().find(|line| line.0 == axis).map_or(1, |line| line.1.input.slots());
         let mut shape: Dims = (0..ndim).map(first).collect();
         let start = shape.product() * domain.width();
-        self.lines().fold(start, |most, (axis, line)| {
+        self.computed_lines().fold(start, |most, (axis, line)| {
             shape[axis] = line.output.slots();
             most.max(shape.product() * line.output.domain.width())
         })
@@ -44,7 +59,8 @@ impl Chain {
     /// The lines that fill the widest vector, if the chain keeps to one axis and gives each line a lane; else 1.
     /// Fewer lines would take as long.
     pub fn lanes(&self, dense: usize, sizes: &Sizes) -> usize {
-        let is_in_lanes = |first| self.lines().all(|(axis, line)| axis == first && takes_a_lane(line, axis == dense));
+        let is_in_lanes =
+            |first| self.computed_lines().all(|(axis, line)| axis == first && takes_a_lane(line, axis == dense));
         if self.lines().next().is_some_and(|first| is_in_lanes(first.0)) { sizes.cache_line } else { 1 }
     }
 
@@ -66,7 +82,7 @@ impl Chain {
         let tile = fill(shape, order, lines, |axis| self.transforms(axis));
         let tile_lines: usize = (0..shape.len()).filter(batch).map(|axis| tile[axis]).product();
         self.tile = tile;
-        self.buffer_len = if is_buffered { core * tile_lines } else { 0 };
+        self.buffer_len = (usize::from(is_buffered) + usize::from(self.fan_out().is_some())) * core * tile_lines;
     }
 }
 

@@ -52,7 +52,13 @@ impl StageWork {
     /// A vector has a lane for each of this many strided lines.
     fn of(stage: &Stage, lanes: usize) -> Self {
         let reals = stage.before.local_reals().max(stage.after.local_reals());
-        let chain_levels = stage.chain.lines().map(|(_, line)| levels(line.length)).sum();
+        let chain_levels = match stage.chain.lines().map(|line| line.1).collect::<Vec<_>>()[..] {
+            [forward, repeat, backward] if stage.chain.fan_out().is_some() => {
+                let all = levels(forward.length) + repeat.output.len as f64 * levels(backward.length);
+                all * stage.before.local_reals() as f64 / reals as f64
+            }
+            ref lines => lines.iter().map(|line| levels(line.length)).sum(),
+        };
         let sweeps = if stage.chain.links.is_empty() { 0.5 } else { 1.0 };
         let local = Self { reals, levels: chain_levels, sweeps, messages: 0, message_len: 0, parts: 1, relay: 1 };
         match &stage.kind {

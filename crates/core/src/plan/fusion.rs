@@ -10,11 +10,13 @@ const MOST_LINKS: usize = 64;
 /// A transpose of huge lines may leave room for one more in this many.
 const MOST_UNEVEN_HUGE_LINES: usize = 8;
 
-/// One transform, or two along one axis whose middle is never stored, with the hooks around them.
+/// One transform, or two along one axis whose middle is never stored, with the hooks around them. That middle may be
+/// repeated along another axis: the work then fans out.
 #[derive(Default)]
 struct AxisWork {
     axis: Option<usize>,
     is_huge: bool,
+    fan_axis: Option<usize>,
     links: Vec<Link>,
 }
 
@@ -32,14 +34,19 @@ impl AxisWork {
         self.links.iter().rev().filter(|link| !link.to_buffer).find_map(|link| Some(link.op.as_line()?.1))
     }
 
+    fn has_room_for_a_line(&self) -> bool {
+        self.lines().count() < 2 + usize::from(self.fan_axis.is_some())
+    }
+
     fn changes_domain(&self) -> bool {
         self.lines().next().zip(self.stored()).is_some_and(|(first, last)| first.input.domain != last.output.domain)
     }
 }
 
-fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> {
+/// At most one of the works fans out, and only if it `may_fan_out`.
+fn by_axis(program: &Program, splits: &[Split], mut may_fan_out: bool, sizes: &Sizes) -> Vec<AxisWork> {
     let mut works: Vec<AxisWork> = Vec::new();
-    for (op, (shape, _)) in program.ops.iter().zip(program.states()) {
+    for (place, (op, (shape, _))) in program.ops.iter().zip(program.states()).enumerate() {
         let link = Link { op: op.clone(), to_buffer: false };
         let open = works.last_mut().filter(|work| !work.is_huge);
         let Some((axis, line)) = op.as_line() else {
@@ -53,13 +60,23 @@ fn by_axis(program: &Program, splits: &[Split], sizes: &Sizes) -> Vec<AxisWork> 
         let lines = shape.with(axis, 1).product();
         let longest = if ways > 1 { line.length.max(line.input.len).max(line.output.len) } else { line.length };
         let is_huge = longest > sizes.longest_line || (lines < ways && longest >= sizes.shortest_spread_line);
-        match open.filter(|work| !is_huge && work.axis.is_none_or(|same| same == axis) && work.lines().count() < 2) {
-            Some(work) => {
+        let next_axis = || program.ops[place + 1..].iter().find_map(Op::as_line).map(|next| next.0);
+        let fans_out = |work: &AxisWork| {
+            let lies_between = work.lines().count() == 1 && work.axis != Some(axis) && work.axis == next_axis();
+            may_fan_out && ways == 1 && line.is_repeat() && lies_between
+        };
+        match open {
+            Some(work) if fans_out(work) => {
+                work.last_line().into_iter().for_each(|first| first.to_buffer = true);
+                (work.fan_axis, may_fan_out) = (Some(axis), false);
+                work.links.push(link);
+            }
+            Some(work) if !is_huge && work.axis.is_none_or(|same| same == axis) && work.has_room_for_a_line() => {
                 work.last_line().into_iter().for_each(|first| first.to_buffer = true);
                 work.axis = Some(axis);
                 work.links.push(link);
             }
-            None => works.push(AxisWork { axis: Some(axis), is_huge, links: vec![link] }),
+            _ => works.push(AxisWork { axis: Some(axis), is_huge, fan_axis: None, links: vec![link] }),
         }
     }
     if let Some(work) =
@@ -90,14 +107,25 @@ fn first_state(program: &Program, splits: &[Split], works: &mut [AxisWork], stra
     let last_long = (0..ndim).rfind(|&axis| program.shape[axis].max(output[axis]) > 1).unwrap_or(ndim - 1);
     let wanted = strategy.dense.unwrap_or(last_long);
     let dense = if is_mixed { wanted } else { changing.first().copied().unwrap_or(wanted) };
+    let mut order: Vec<usize> = (0..ndim).filter(|&axis| axis != dense).chain([dense]).collect();
+    if let Some((fan_axis, axis)) = fanned_axes(works).filter(|axes| axes.0 != dense) {
+        // The copies can then take the place of the lines that they are made from.
+        order.retain(|&other| other != fan_axis);
+        order.insert(order.iter().take_while(|&&outer| outer != axis).count(), fan_axis);
+    }
     Distribution {
         shape: program.shape,
         domain: if is_mixed { Domain::Complex } else { program.domain },
         splits: splits.to_vec(),
         cuts: Vec::new(),
         strides: Dims::filled(ndim, 0),
-        order: (0..ndim).filter(|&axis| axis != dense).chain([dense]).collect(),
+        order: Dims::new(&order),
     }
+}
+
+/// Of the work that fans out: the axis of its copies, and that of its lines.
+fn fanned_axes(works: &[AxisWork]) -> Option<(usize, usize)> {
+    works.iter().find_map(|work| work.fan_axis.zip(work.axis))
 }
 
 /// How the lines along a split axis come together.
@@ -134,14 +162,22 @@ struct StageList<'a> {
 }
 
 /// The stages, of which there is at least one, and the reals in each rank's array.
-pub fn stages(program: &Program, splits: &[Split], strategy: Strategy<'_>, sizes: &Sizes) -> (Vec<Stage>, usize) {
-    let mut works = by_axis(program, splits, sizes);
+pub fn stages(program: &Program, splits: &[Split], mut strategy: Strategy<'_>, sizes: &Sizes) -> (Vec<Stage>, usize) {
+    // Huge lines and transposes need strides of their own, which the copies of a fan-out do not keep to.
+    let mut works = by_axis(program, splits, strategy.in_place, sizes);
+    if fanned_axes(&works).is_some() && works.iter().any(|work| work.is_huge) {
+        works = by_axis(program, splits, false, sizes);
+    }
+    let fanned = fanned_axes(&works);
+    if fanned.is_some() {
+        strategy.exchanges = Exchanges::RoundTrips;
+    }
     // A huge line is spread in even parts.
     let is_free = |cuts: &&Cuts| !works.iter().any(|work| work.is_huge && work.axis == Some(cuts.axis));
     let [cuts, last_cuts] = strategy.cuts.each_ref().map(|cuts| cuts.iter().filter(is_free).cloned().collect());
     let now = Distribution { cuts, ..first_state(program, splits, &mut works, strategy) };
     let mut list =
-        StageList { stages: Vec::new(), extents: LargestExtents::new(&now), now, strategy, last_cuts, sizes };
+        StageList { stages: Vec::new(), extents: LargestExtents::new(&now, fanned), now, strategy, last_cuts, sizes };
     if works.is_empty() {
         works.push(AxisWork::default());
     }
@@ -249,6 +285,9 @@ impl StageList<'_> {
             );
             self.now.cuts.sort_by_key(|cuts| cuts.axis);
         }
+        if let Some((axis, repeat)) = work.fan_axis.zip(work.lines().nth(1)) {
+            self.now.shape[axis] = repeat.output.len;
+        }
         // Out of place, real values lie in the input or the output.
         if self.strategy.in_place || self.now.domain == Domain::Complex {
             self.extents.hold(&self.now);
@@ -281,6 +320,9 @@ impl StageList<'_> {
 /// Two local stages as one, if a tile with all their axes whole stays in cache.
 fn joined(first: &Stage, second: &Stage, sizes: &Sizes) -> Option<Stage> {
     if first.kind != StageKind::Local || second.kind != StageKind::Local || first.chain.links.len() >= MOST_LINKS {
+        return None;
+    }
+    if first.chain.fan_out().is_some() || second.chain.fan_out().is_some() {
         return None;
     }
     let both = Stage::local(

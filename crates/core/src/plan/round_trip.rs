@@ -23,6 +23,8 @@ pub struct RoundTrip {
     across: Option<usize>,
     /// The lines that an owner gets in one round.
     tile: Dims,
+    /// The axis along which each line comes back as several. A round takes it whole.
+    fan_axis: Option<usize>,
     /// False if only hooks want the result.
     pub returns: bool,
 }
@@ -30,13 +32,15 @@ pub struct RoundTrip {
 impl RoundTrip {
     pub fn new(axis: usize, before: &Distribution, after: &Distribution, returns: bool, sizes: &Sizes) -> Self {
         let (ways, local) = (before.parts(axis), before.fullest());
+        let fan_axis = (0..local.len()).find(|&other| other != axis && before.shape[other] != after.shape[other]);
         // The outermost axis that shares the lines out about as evenly as any.
         let load = |axis: usize| local[axis].div_ceil(ways) as f64 / local[axis] as f64;
-        let others = || before.order.iter().copied().filter(|&other| other != axis);
+        let others = || before.order.iter().copied().filter(|&other| other != axis && Some(other) != fan_axis);
         let lightest = others().map(load).fold(f64::INFINITY, f64::min);
         let across = others().find(|&other| load(other) <= 1.05 * lightest);
 
-        let reals = |layout: &Distribution| layout.shape[axis] * layout.domain.width();
+        let copies = |layout: &Distribution| fan_axis.map_or(1, |fan_axis| layout.shape[fan_axis]);
+        let reals = |layout: &Distribution| copies(layout) * layout.shape[axis] * layout.domain.width();
         let line = reals(before).max(reals(after));
         let wanted = (ways * sizes.smallest_message).max(sizes.threads * sizes.band) / line;
         let share = before.local_reals().max(after.local_reals());
@@ -46,7 +50,7 @@ impl RoundTrip {
             wanted.max(sizes.buffered_row / before.domain.width()).min(sizes.strided_lines_for(share, line))
         };
 
-        let mut trip = Self { axis, across, tile: local, returns };
+        let mut trip = Self { axis, across, tile: local, fan_axis, returns };
         let (owned, is_line) = (trip.most_owned(before).shape, |other: usize| other == axis);
         trip.tile = fill(&owned, &before.order, lines, is_line);
         if sizes.nodes.run_of_neighbours(ways, before.group(axis, 0).step) < ways {
@@ -64,6 +68,10 @@ impl RoundTrip {
             }
         }
         trip
+    }
+
+    fn tile_in(&self, layout: &Distribution) -> Dims {
+        self.fan_axis.map_or(self.tile, |axis| self.tile.with(axis, layout.shape[axis]))
     }
 
     /// The whole lines that a rank transforms.
@@ -84,17 +92,17 @@ impl RoundTrip {
     }
 
     pub fn most_rounds(&self, layout: &Distribution) -> usize {
-        Tiling::new(&self.most_owned(layout), &self.tile).count()
+        Tiling::new(&self.most_owned(layout), &self.tile_in(layout)).count()
     }
 
     /// The rounds that the group of `rank` makes.
     pub fn rounds(&self, layout: &Distribution, rank: usize) -> usize {
-        Tiling::new(&self.owned(layout, layout.group(self.axis, rank).rank(0)), &self.tile).count()
+        Tiling::new(&self.owned(layout, layout.group(self.axis, rank).rank(0)), &self.tile_in(layout)).count()
     }
 
     /// The lines that `owner` transforms in a round, unless it has none left.
     pub fn lines(&self, layout: &Distribution, owner: usize, round: usize) -> Option<Region> {
-        let tiling = Tiling::new(&self.owned(layout, owner), &self.tile);
+        let tiling = Tiling::new(&self.owned(layout, owner), &self.tile_in(layout));
         (round < tiling.count()).then(|| tiling.tile(round))
     }
 
@@ -110,21 +118,21 @@ impl RoundTrip {
 
     /// Whether each holder gets back as many values as it gave, so that its place in the owner's buffer is its alone.
     pub fn keeps_rows(&self, before: &Distribution, after: &Distribution) -> bool {
-        (before.shape[self.axis], before.domain, &before.cuts) == (after.shape[self.axis], after.domain, &after.cuts)
+        (before.shape, before.domain, &before.cuts) == (after.shape, after.domain, &after.cuts)
     }
 
     /// The shape of the largest round.
     pub fn round_shape(&self, layout: &Distribution) -> Dims {
-        self.tile.with(self.axis, layout.shape[self.axis])
+        self.tile_in(layout).with(self.axis, layout.shape[self.axis])
     }
 
     /// Reals in one slot: the lines; where their results start; and the rows on their way to or from the owners.
     pub fn slot(&self, before: &Distribution, after: &Distribution) -> TripSlot {
         let ways = before.parts(self.axis);
-        let row = |layout: &Distribution| self.tile.with(self.axis, 1).product() * layout.domain.width();
+        let row = |layout: &Distribution| self.tile_in(layout).with(self.axis, 1).product() * layout.domain.width();
         let lines = |layout: &Distribution| (layout.shape[self.axis] * row(layout)).next_multiple_of(16);
         let message = |layout: &Distribution| (layout.fullest()[self.axis] * row(layout)).next_multiple_of(16);
-        let results = if before.domain == after.domain { 0 } else { lines(before) };
+        let results = if before.domain == after.domain && self.fan_axis.is_none() { 0 } else { lines(before) };
         let messages = lines(before).max(results + lines(after));
         let message = message(before).max(message(after));
         TripSlot { results, messages, message, len: messages + (ways - 1) * message }

@@ -246,7 +246,10 @@ impl fmt::Display for Stage {
         let lines: Vec<_> = self
             .chain
             .lines()
-            .map(|(axis, line)| format!("{} of length {} along axis {axis}", name(line.core), line.length))
+            .map(|(axis, line)| match line.is_repeat() {
+                true => format!("{} copies along axis {axis}", line.output.len),
+                false => format!("{} of length {} along axis {axis}", name(line.core), line.length),
+            })
             .collect();
         let work = if lines.is_empty() { "a sweep over the values".into() } else { lines.join(", ") };
         let ways = self.ways();

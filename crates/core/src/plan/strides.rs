@@ -7,6 +7,9 @@
 //! early stride and a late one, and the early is w times the late. A slot must hold ⌈n / w⌉ columns of the next axis
 //! b, and w slots must hold a whole row as it was: late = max(⌈n / w⌉ × stride of b, ⌈span / w⌉). The axis then spans
 //! as many slots as it ever has rows, or as w times its rows at the early stride, whichever is more.
+//!
+//! The axis along which a stage fans out lies just outside that of its lines. Its stride spans only as many rows as
+//! there are while it is longer than 1, so short copies take the place of the long lines that they are made from.
 
 use super::{Distribution, Sizes, Stage, StageKind};
 use crate::geometry::{Dims, Domain, MAX_DIMS};
@@ -21,6 +24,15 @@ struct Slots {
     columns: usize,
 }
 
+/// A fan-out, as far as it bears on strides.
+#[derive(Clone, Copy)]
+struct Copies {
+    axis: usize,
+    line_axis: usize,
+    /// The largest extent of the lines' axis, in the states that have several copies.
+    rows: usize,
+}
+
 /// The largest local extent of each axis; of the dense axis in reals.
 pub struct LargestExtents {
     extents: Dims,
@@ -28,14 +40,17 @@ pub struct LargestExtents {
     early_extents: Dims,
     is_late: [bool; MAX_DIMS],
     transposes: Vec<Slots>,
+    copies: Option<Copies>,
     is_ever_complex: bool,
 }
 
 impl LargestExtents {
-    pub fn new(first: &Distribution) -> Self {
+    /// `fanned` are the axes of a fan-out's copies and of its lines.
+    pub fn new(first: &Distribution, fanned: Option<(usize, usize)>) -> Self {
         let (extents, is_late) = (Dims::filled(first.shape.len(), 1), [false; MAX_DIMS]);
+        let copies = fanned.map(|(axis, line_axis)| Copies { axis, line_axis, rows: 1 });
         let mut largest =
-            Self { extents, early_extents: extents, is_late, transposes: Vec::new(), is_ever_complex: false };
+            Self { extents, early_extents: extents, is_late, transposes: Vec::new(), copies, is_ever_complex: false };
         largest.hold(first);
         largest
     }
@@ -46,6 +61,9 @@ impl LargestExtents {
         self.extents.iter_mut().zip(&*local).for_each(|(most, now)| *most = (*most).max(*now));
         for axis in (0..local.len()).filter(|&axis| !self.is_late[axis]) {
             self.early_extents[axis] = self.early_extents[axis].max(local[axis]);
+        }
+        if let Some(copies) = self.copies.as_mut().filter(|copies| state.shape[copies.axis] > 1) {
+            copies.rows = copies.rows.max(local[copies.line_axis]);
         }
         self.is_ever_complex |= state.domain == Domain::Complex;
     }
@@ -74,6 +92,12 @@ impl LargestExtents {
                 late[axis] = sizes.pitch(slot.next_multiple_of(2), is_transformed);
                 early[axis] = slots.ways * late[axis];
                 span = late[axis] * self.extents[axis].max(slots.ways * self.early_extents[axis]);
+            } else if let Some(copies) = self.copies.filter(|copies| copies.axis == axis) {
+                let is_dense = copies.line_axis == dense;
+                late[axis] =
+                    if is_dense { copies.rows.next_multiple_of(2) } else { copies.rows * late[copies.line_axis] };
+                early[axis] = late[axis];
+                span = span.max(late[axis] * self.extents[axis]);
             } else {
                 late[axis] = if self.extents[axis] > 1 { sizes.pitch(span, is_transformed) } else { span };
                 early[axis] = late[axis];

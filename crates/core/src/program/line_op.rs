@@ -196,6 +196,19 @@ impl LineOp {
         }
     }
 
+    /// Makes `len` copies of a single value: the DCT-III of a line that is zero after its first is that one throughout.
+    pub fn repeat(len: usize, domain: Domain) -> Self {
+        Self { input: Side::plain(1, len, domain), ..Self::plain(Core::Cosine(3), len, domain) }
+    }
+
+    /// Whether it is a [`repeat`](Self::repeat), of which perhaps only some copies are stored.
+    pub fn is_repeat(&self) -> bool {
+        let Side { len, domain, ref runs, .. } = self.output;
+        let copies = runs.iter().try_fold(0, |at, run| (run.stored == at && run.weight == 1.0).then_some(at + run.len));
+        let takes_one = self.core == Core::Cosine(3) && self.input == Side::plain(1, self.length, domain);
+        takes_one && self.scale == 1.0 && copies == Some(len)
+    }
+
     /// The forward op with only its lowest frequencies, stored as those of a line of length `modes` would be. Where
     /// an even `modes` cuts the spectrum, its Nyquist entry is zero.
     pub fn truncated(self, modes: usize, is_centred: bool) -> Self {

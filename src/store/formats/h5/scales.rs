@@ -162,7 +162,7 @@ pub struct Labels {
 
 impl Labels {
     pub fn of(listed: &Listed) -> Result<Option<Self>> {
-        if listed.file.is_dir() {
+        if listed.given.is_some() || listed.file.is_dir() {
             return Ok(None);
         }
         let variable = Variable::find(&Node::root(&listed.file)?, &listed.path)?.ok_or_else(|| listed.gone())?;

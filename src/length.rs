@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// A length, written as a number of metres or with a unit: `633nm`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -26,6 +26,21 @@ pub enum Unit {
 /// The steps of the axes: one for all, or one for each.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Spacing(pub Vec<Length>);
+
+/// Of a field's two axes: one length for both, or one for each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pitches {
+    pub metres: [f64; 2],
+}
+
+/// One length, or a list. That of one length ends in a comma.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Distances {
+    pub metres: Vec<f64>,
+    pub is_list: bool,
+}
+
+const MOST_DISTANCES: usize = 4096;
 
 /// With their powers of ten.
 const UNITS: [(&str, i32); 9] =
@@ -94,12 +109,67 @@ impl FromStr for Spacing {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let steps: Vec<Length> = text.split([',', 'x', 'X']).map(str::parse).collect::<Result<_, _>>()?;
+        let steps = list(text, &[',', 'x', 'X'])?;
         if steps.iter().all(|step| step.value > 0.0 && step.value.is_normal()) {
             Ok(Self(steps))
         } else {
             Err("expected steps above zero, such as \"0.5\" or \"2um,1um\"")
         }
+    }
+}
+
+/// In `1,5um` the comma may be a decimal one, or the unit meant for both. A last comma says that it is a list.
+fn list(text: &str, separators: &[char]) -> Result<Vec<Length>, &'static str> {
+    let items = text.trim_end().strip_suffix(',').unwrap_or(text).split(separators);
+    let lengths: Vec<Length> = items.map(str::parse).collect::<Result<_, _>>()?;
+    if let [whole, fraction] = text.split(',').collect::<Vec<_>>()[..]
+        && whole.parse::<i64>().is_ok()
+        && fraction.starts_with(|letter: char| letter.is_ascii_digit())
+        && lengths[1].has_unit
+    {
+        return Err("expected decimals after a point, or a unit for each length, as in \"1um,5um\"");
+    }
+    Ok(lengths)
+}
+
+fn list_of_metres(text: &str) -> Result<Vec<f64>, &'static str> {
+    Ok(list(text, &[','])?.into_iter().map(|length| length.value).collect())
+}
+
+impl FromStr for Pitches {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match list_of_metres(text)?[..] {
+            [both] => Ok(Self { metres: [both; 2] }),
+            [down, across] => Ok(Self { metres: [down, across] }),
+            _ => Err("expected one length, or one for each of the last two axes"),
+        }
+    }
+}
+
+impl Serialize for Pitches {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let [down, across] = self.metres;
+        if down == across { down.serialize(serializer) } else { self.metres.serialize(serializer) }
+    }
+}
+
+impl FromStr for Distances {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let metres = list_of_metres(text)?;
+        if metres.len() > MOST_DISTANCES {
+            return Err("expected at most 4096 distances");
+        }
+        Ok(Self { metres, is_list: text.contains(',') })
+    }
+}
+
+impl Serialize for Distances {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.is_list { self.metres.serialize(serializer) } else { self.metres[0].serialize(serializer) }
     }
 }
 
