@@ -1,6 +1,7 @@
-"""The example solvers, on real ranks."""
+"""The example programs; the solvers on real ranks."""
 
 import re
+import runpy
 from pathlib import Path
 
 import h5py
@@ -43,3 +44,16 @@ def test_the_channels_solution_converges_at_second_order(python, ranks):
     found = [re.findall(r"\d\.\d+e.\d+", python(EXAMPLES / "channel.py", n, ranks=ranks).stdout) for n in (18, 36)]
     (coarse, _), (fine, residual) = np.array(found, float)
     assert coarse / fine == pytest.approx(4, rel=0.03) and residual < 1e-10
+
+
+@pytest.mark.parametrize("samples", [20, 21])
+def test_the_recipe_for_spectral_spatial_imaging_equals_the_direct_way_and_the_definition(samples):
+    example, random = runpy.run_path(str(EXAMPLES / "spectral_spatial.py")), np.random.default_rng(0)
+    image, gradients = random.standard_normal((samples, 4, 5, 6)), random.integers(-3, 4, (7, 3))
+    middle = np.array(image.shape[1:]) // 2
+    shifted = [sum(np.roll(image[(slice(None), *r)], g @ (r - middle)) for r in np.ndindex(4, 5, 6)) for g in gradients]
+    np.testing.assert_allclose(example["project"](image, gradients).T, shifted, atol=1e-6)
+
+    gradients = random.uniform(-2, 2, (7, 3))
+    fast, direct = (example[way](image, gradients) for way in ("project", "project_directly"))
+    np.testing.assert_allclose(fast, direct, atol=1e-6)
