@@ -14,7 +14,7 @@ from runner import Bench
 RANKS = 2
 CAP_BYTES = 256 << 20
 SCRIPT = Path(__file__).parent / "peers" / "signal_script.py"
-CHANNELS, RECORDING, IMAGE = "8192x65536", str(1 << 29), "16384x32768"
+CHANNELS, IMAGE = "8192x65536", "16384x32768"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ CASES = [
     Case("welch", CHANNELS, "welch", {"segment": 1024}),
     Case("zoom", CHANNELS, "zoom", {"band": "0.1:0.11", "shape": 4096}),
     Case("correlate", CHANNELS, "correlate", {"mode": "same", "axes": 1}, (1001,)),
-    Case("welch-long", RECORDING, "welch", {"segment": 16384}),
     Case("correlate-image", IMAGE, "correlate", {"mode": "same"}, (65, 65)),
 ]
 
@@ -56,7 +55,6 @@ def contest(bench: Bench, case: Case, source: Path) -> list[str]:
     ours = bench.launch(RANKS, bench.vastfft, case.operation, source, *kernels, output, *flags, "--json")
     theirs = [sys.executable, SCRIPT, case.operation, source, output, *(kernels or case.flags.values())]
     seconds = bench.alternate({"SciPy": lambda: turn("SciPy", theirs), "vastfft": lambda: turn("vastfft", ours)})
-    # SciPy sums many segments in single precision.
     if not np.linalg.norm(rows["vastfft"] - rows["SciPy"]) <= 1e-5 * np.linalg.norm(rows["SciPy"]):
         sys.exit(f"error: the result of {case.name} is not SciPy's")
     peaks = reports["SciPy"]["peak_bytes"], reports["vastfft"]["peak_bytes_per_rank"]

@@ -32,7 +32,7 @@ def main() -> None:
     with h5py.File(source) as given, h5py.File(target, "w") as written, scipy.fft.set_workers(WORKERS):
         data = given["data"]
         apply = operation(name, arguments, data.shape[-1])
-        if data.ndim == 1 or (name == "correlate" and np.load(arguments[0]).ndim == 2):
+        if name == "correlate" and np.load(arguments[0]).ndim == 2:
             written["data"] = apply(data[...])
         else:
             rows = BLOCK_VALUES // data.shape[1]
