@@ -42,6 +42,10 @@ def test_the_examples_run_as_they_are(vastfft):
     power = np.genfromtxt("configs/power.csv", delimiter=",", names=True)
     assert np.average(power["power"], weights=power["modes"]) == pytest.approx((1000 / 96) ** 3 / 3, rel=0.02)
 
+    densities = load("configs/welch.h5")
+    assert abs(densities[:, 100:].argmax(1) + 100 - 1.024 * (250 + 4 * (np.arange(64) - 32))).max() < 5
+    assert densities[:, 450:500].mean() == pytest.approx(0.002, rel=0.05)
+
     for path in Path("configs/full-size").iterdir():
         plan = vastfft.report("run", path, "--dry-run", "--ranks", 64)
         assert plan["mode"] == "in-memory" and plan["planned_bytes_per_rank"] < 4e9

@@ -186,6 +186,38 @@ def test_a_zoom_on_a_long_line_has_the_bins_of_its_fft(vastfft, spills):
     assert relative_error(load("out.npy"), np.roll(scipy.fft.fft(line), 75_000)) < 5e-15
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_long_lines_are_correlated_and_zoomed_in_segments(vastfft, ranks):
+    random, truths = np.random.default_rng(ranks), []
+    for number in range(8):
+        shape = pick(random, [[150_001], [2, 140_000], [280_000, 2]])
+        axis, dtype = int(np.argmax(shape)), DTYPES[(number + number // 4) % 4]
+        array = random_array(shape, dtype, number)
+        with h5py.File(f"in{number}.h5", "w") as file:
+            file.create_dataset("u", data=array, chunks=pick(random, [None, tuple(min(n, 9999) for n in shape)]))
+        if number < 4:
+            kernel = random_array([pick(random, [2, 77, 1000])], pick(random, ["float32", "complex64"]), number)
+            steps = [{"op": "correlate", "with": save(f"kernel{number}.npy", kernel), "mode": MODES[number], "axes": axis}]
+            truth = references.correlate(array, references.placed(kernel, [axis], len(shape)), MODES[number], [axis])
+        else:
+            count = int(pick(random, [1, 50, 1001]))
+            steps = [{"op": "zoom", "band": "-0.013:0.21", "shape": count, "axes": axis}]
+            phases = np.outer(-0.013 + 0.223 * np.arange(count)[::50] / count, np.arange(shape[axis]))
+            truth = np.moveaxis(np.tensordot(np.exp(-2j * np.pi * phases), array, (1, axis)), 0, axis)
+            steps.append({"op": "select", "index": f"[{':, ' * axis}::50]"})
+        write_job(f"{number}.toml", f"in{number}.h5", f"{number}.npy", *steps, grid=[ranks])
+        truths.append((truth, 2e-7 if np.finfo(dtype).bits == 32 else 1e-14 if number < 4 else 1e-10))
+    jobs = vastfft.report("run", *(f"{number}.toml" for number in range(8)), ranks=ranks)["jobs"]
+    for number, (truth, bound) in enumerate(truths):
+        assert jobs[number]["scratch_bytes"] < 100_000 and relative_error(load(f"{number}.npy"), truth) < bound, number
+
+
+def test_a_zoom_in_segments_is_exact_far_along_the_line(vastfft):
+    line = random_array((1 << 20,), "float64")
+    vastfft("zoom", save("in.npy", line), "out.npy", "--band", "0.375:0.37548828125", "--shape", 512, ranks=2)
+    assert relative_error(load("out.npy"), scipy.fft.fft(line)[3 << 17 :][:512]) < 5e-15
+
+
 def recording(array, axis, start, step):
     with h5py.File("in.h5", "w") as file:
         file["u"], file["t"] = array, start + step * np.arange(array.shape[axis])
@@ -266,6 +298,21 @@ def test_ranks_share_one_reading_of_a_recording_under_their_cap(vastfft, fault, 
     shares = [np.loadtxt(log, usecols=-1).sum() / (4 << 24) for log in Path().glob("calls-*")]
     assert shares == pytest.approx([0.5, 0.5], abs=0.05) and sum(shares) < 1.01
     assert load("out.npy").mean() == pytest.approx(2 / 3, rel=0.01)
+
+
+def test_steps_before_and_after_welch_ride_in_its_pass(vastfft):
+    array = random_array((3, 2, 400), "float64")
+    steps = [
+        {"op": "select", "index": "[1, :, 10:]"},
+        {"op": "multiply", "formula": "1 + x1 / 1000"},
+        {"op": "welch", "segment": 32, "keep_segments": True},
+        {"op": "select", "index": "[None, ::-1, 2:9]"},
+        {"op": "multiply", "formula": "k2"},
+    ]
+    job = write_job("job.toml", save("in.npy", array), "out.npy", *steps, spacing=1)
+    assert vastfft.report("run", job)["scratch_bytes"] == 0
+    frequencies, _, truth = references.welch(array[1, :, 10:] * (1 + np.arange(-190, 200) / 1000), 32, keep_segments=True)
+    assert relative_error(load("out.npy"), (truth * 2 * np.pi * frequencies[:, None])[None, ::-1, 2:9]) < 1e-14
 
 
 def test_weak_frequencies_survive_a_strong_tone_and_a_filter(vastfft):

@@ -35,7 +35,7 @@ pub struct Convolved {
     /// The input's index on which the kernel's middle lies for the first of these.
     pub shift: isize,
     /// A correlation's negative lags, which come first in its full result and last in the inverse transform.
-    lags: usize,
+    pub(super) lags: usize,
     /// Else the array has one value along it, which is repeated.
     pub is_listed: bool,
 }

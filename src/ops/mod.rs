@@ -11,11 +11,11 @@ mod profile;
 mod propagate;
 mod ranges;
 mod resample;
+mod segments;
 mod taper;
-mod welch;
 mod zoom;
 
-pub use convolve::{Pairing, broadcasting, convolution};
+pub use convolve::{Convolved, Pairing, broadcasting, convolution};
 use frequencies::Frequencies;
 pub use last_transform::LastTransform;
 pub use options::{
@@ -28,8 +28,8 @@ pub use preview::Reduction;
 pub use profile::Profile;
 pub use propagate::{Planes, Propagation, SampledKernel, TransferFunction};
 pub use resample::resampling;
+pub use segments::{Derivation, Recording, Segments};
 use taper::Taper;
-pub use welch::{Derivation, Recording, Welch};
-pub use zoom::Zoom;
+pub use zoom::{Band, Zoom};
 
 pub use crate::length::{Metres, Spacing, Unit};

@@ -59,9 +59,10 @@ impl ZoomOptions {
     }
 }
 
-/// e(aj + bj²). Its phases are fractions of a turn in 128 bits, which wrap as turns do, so no line is too long.
-#[derive(Clone, Copy)]
-struct Chirp {
+/// e(a + bj + cj²). Its phases are fractions of a turn in 128 bits, which wrap as turns do, so no line is too long.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Chirp {
+    constant: u128,
     linear: u128,
     quadratic: u128,
 }
@@ -78,10 +79,10 @@ fn turns(phase: u128) -> f64 {
 impl Chirp {
     fn phase(&self, index: usize) -> u128 {
         let index = index as u128;
-        self.quadratic.wrapping_mul(index).wrapping_add(self.linear).wrapping_mul(index)
+        self.quadratic.wrapping_mul(index).wrapping_add(self.linear).wrapping_mul(index).wrapping_add(self.constant)
     }
 
-    fn fill(&self, first: usize, values: &mut [Complex64]) {
+    pub(super) fn fill(&self, first: usize, values: &mut [Complex64]) {
         let (mut phase, bend) = (self.phase(first), self.quadratic.wrapping_mul(2));
         let mut slope = self.phase(first + 1).wrapping_sub(phase);
         for value in values.iter_mut() {
@@ -98,18 +99,18 @@ impl Chirp {
         );
     }
 
-    fn along(self, axis: usize, len: usize) -> Profile {
+    pub fn along(self, axis: usize, len: usize) -> Profile {
         Profile::new("a chirp", axis, len, Domain::Complex, Arc::new(move |first, values| self.fill(first, values)))
     }
 }
 
 /// The parts of the method, along one axis.
+#[derive(Clone, Copy, Debug)]
 pub struct Zoom {
-    pub before: Profile,
-    pub frequencies: Frequencies,
-    /// The part of the convolution that holds the band. The kernel is as long as that reaches.
-    pub kept: Range<usize>,
-    pub after: Profile,
+    len: usize,
+    count: usize,
+    /// f and s.
+    low: u128,
     half_step: u128,
 }
 
@@ -127,24 +128,34 @@ impl Zoom {
         let (width, halves) = ((high - low) * spacing, 2.0 * count as f64);
         let rounded = width / halves;
         let half_step = fixed(rounded).wrapping_add(fixed((-rounded).mul_add(halves, width) / halves));
-        let falling = |linear: u128| Chirp { linear, quadratic: half_step.wrapping_neg() };
-        let kept = len - 1..len - 1 + count;
-        Ok(Self {
-            before: falling(fixed(-low * spacing)).along(axis, len),
-            frequencies: Frequencies::all(next_fast_length(kept.end), false),
-            kept,
-            after: falling(0).along(axis, count),
-            half_step,
-        })
+        Ok(Self { len, count, low: fixed(low * spacing), half_step })
     }
 
-    /// The kernel's value at each index.
-    pub fn kernel(&self) -> impl Fn(usize) -> Complex64 + Send + Sync + use<> {
-        let (chirp, middle) = (Chirp { linear: 0, quadratic: self.half_step }, self.kept.start);
-        move |index| {
-            let (re, im) = phasor(turns(chirp.phase(index.abs_diff(middle))));
-            Complex64::new(re, im)
-        }
+    /// What multiplies the samples.
+    pub fn before(&self) -> Chirp {
+        Chirp { constant: 0, linear: self.low.wrapping_neg(), quadratic: self.half_step.wrapping_neg() }
+    }
+
+    /// Of the convolution.
+    pub fn frequencies(&self) -> Frequencies {
+        Frequencies::all(next_fast_length(self.kept().end), false)
+    }
+
+    /// The part of the convolution that holds the band. The kernel is as long as that reaches.
+    pub fn kept(&self) -> Range<usize> {
+        self.len - 1..self.len - 1 + self.count
+    }
+
+    pub fn kernel(&self, index: usize) -> Complex64 {
+        let chirp = Chirp { quadratic: self.half_step, ..Chirp::default() };
+        let (re, im) = phasor(turns(chirp.phase(index.abs_diff(self.len - 1))));
+        Complex64::new(re, im)
+    }
+
+    /// What multiplies the band, if the samples are those of a longer line from `offset` on.
+    pub fn after(&self, offset: usize) -> Chirp {
+        let delayed = |phase: u128| phase.wrapping_mul(offset as u128).wrapping_neg();
+        Chirp { constant: delayed(self.low), linear: delayed(self.half_step << 1), ..self.before() }
     }
 }
 
@@ -158,10 +169,10 @@ mod tests {
         let count = 1_000_000_007;
         let zoom = Zoom::new(Band { axis: 0, low: 0.0, high: 1.0, count }, 1, 1.0).unwrap();
         let (first, mut values) = (count - 100, [Complex64::ZERO; 100]);
-        Chirp { linear: 0, quadratic: zoom.half_step }.fill(first, &mut values);
+        zoom.before().fill(first, &mut values);
         for (value, index) in values.into_iter().zip(first..) {
-            let truth = root_of_unity(index * index, 2 * count).conj();
-            assert!((value - truth).norm() < 1e-14 && (zoom.kernel()(index) - truth).norm() < 1e-14, "{index}");
+            let truth = root_of_unity(index * index, 2 * count);
+            assert!((value - truth).norm() < 1e-14 && (zoom.kernel(index).conj() - truth).norm() < 1e-14, "{index}");
         }
     }
 }

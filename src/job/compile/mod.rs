@@ -4,6 +4,7 @@
 
 mod batch;
 mod coordinates;
+mod derived;
 mod factor;
 pub mod hook;
 pub mod nufft;
@@ -22,7 +23,7 @@ use std::path::PathBuf;
 
 use self::hook::{AnyHook, Hook, Summary};
 use self::nufft::NonUniform;
-pub use self::sequence::StepSequence;
+pub use self::sequence::{Derived, StepSequence};
 use self::viewpoint::Viewpoint;
 use super::{Emit, Job, Step};
 use crate::check::rounding::MOST_ROUNDING;

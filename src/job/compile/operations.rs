@@ -7,7 +7,10 @@ use crate::error::{Error, Result};
 use crate::geometry::{Domain, Precision};
 use crate::kernel;
 use crate::memory::{Block, Real};
-use crate::ops::{ConvolveOptions, LastTransform, Pairing, ResampleOptions, broadcasting, convolution, resampling};
+use crate::ops::{
+    ConvolveOptions, Convolved, LastTransform, Pairing, Recording, ResampleOptions, Segments, broadcasting,
+    convolution, resampling,
+};
 use crate::program::{Norm, resolve_axes};
 use crate::store::{DROP_RECORD, Order, Source, Spectrum, label};
 
@@ -114,11 +117,31 @@ pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &Convolve
             kernel.source().metadata().require_samples(axis, operation).map_err(|error| error.about(&name))?;
         }
     }
-    if axes.is_empty() && domain == Domain::Complex {
+    for along in axes.iter().filter(|along| along.kept.len() != shape[along.axis]) {
+        compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);
+    }
+    let segments = match &axes[..] {
+        [along] if pairing == Pairing::Correlate && compiled.is_as_read() => {
+            Segments::of_correlation(along, &kernel.shape(), Recording { domain, ..compiled.recording() })
+        }
+        _ => None,
+    };
+    if domain == Domain::Complex && (axes.is_empty() || segments.is_some()) {
         compiled.array.make_complex();
     }
+    let Some(segments) = segments else { return convolve_whole_lines(compiled, pairing, &axes, kernel) };
+    compiled.derive(segments, Some(kernel));
+    Ok(())
+}
+
+fn convolve_whole_lines(
+    compiled: &mut CompiledJob,
+    pairing: Pairing,
+    axes: &[Convolved],
+    mut kernel: StepSequence,
+) -> Result<()> {
     let (mut last, mut gain) = (None, 1.0);
-    for (number, along) in (1..).zip(&axes) {
+    for (number, along) in (1..).zip(axes) {
         let forward =
             |sequence: &StepSequence| along.frequencies.forward(sequence.shape()[along.axis], sequence.domain());
         compiled.array.line(along.axis, forward(&compiled.array))?;
@@ -138,15 +161,9 @@ pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &Convolve
         }
     }
     let is_conjugated = pairing == Pairing::Correlate;
-    let what = format!("the {}spectrum of {name}", if is_conjugated { "conjugate " } else { "" });
+    let what = format!("the {}spectrum of {}", if is_conjugated { "conjugate " } else { "" }, kernel.source().name());
     compiled.hook(Product { what, last, gain, is_conjugated }, Some(kernel))?;
-    for along in axes.into_iter().rev() {
-        if along.kept.len() != shape[along.axis] {
-            compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);
-        }
-        compiled.array.line(along.axis, along.backward())?;
-    }
-    Ok(())
+    axes.iter().rev().try_for_each(|along| compiled.array.line(along.axis, along.backward()))
 }
 
 /// Multiplies by the operand, or by its transform along one more axis.

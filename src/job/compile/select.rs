@@ -78,9 +78,6 @@ impl CompiledJob {
     /// Gives the array a new axis of length 1. Its metadata is the caller's affair.
     pub(super) fn insert_axis(&mut self, axis: usize) -> Result<()> {
         let ndim = self.array.program.shape.len();
-        if self.array.derived.is_some() {
-            return Err(Error::invalid("after welch, only a last step select can add an axis"));
-        }
         if ndim == MAX_DIMS {
             return Err(Error::invalid(format!("with those that it has dropped, the job has over {MAX_DIMS} axes")));
         }
@@ -103,6 +100,7 @@ impl CompiledJob {
         }
         let sequence = self.sequence_mut(number);
         sequence.source.insert_axis(at)?;
+        sequence.derived.iter_mut().for_each(|derived| derived.insert_axis(at));
         sequence.program.shape = sequence.program.shape.inserted(at, 1);
         let lines = sequence.program.ops.iter_mut().filter_map(|op| match op {
             Op::Line(axis, _) => Some(axis),

@@ -22,9 +22,31 @@ pub struct StepSequence {
 #[derive(Clone, Debug)]
 pub struct Derived {
     pub from: usize,
+    /// The sequence of a kernel, which has no ops.
+    pub kernel: Option<usize>,
     /// The earlier sequence's hooks, if it had no other ops. They work on its input as that is read.
     pub hooks: Vec<usize>,
     pub derivation: Derivation,
+    /// The program's axes that later steps have added, in rising order. The derivation knows nothing of them.
+    pub added_axes: Vec<usize>,
+}
+
+impl Derived {
+    /// Follows a new axis of the program.
+    pub(super) fn insert_axis(&mut self, at: usize) {
+        self.added_axes.iter_mut().filter(|axis| **axis >= at).for_each(|axis| *axis += 1);
+        self.added_axes.insert(self.added_axes.partition_point(|&axis| axis < at), at);
+    }
+
+    /// One of the program's shapes, as the derivation has it.
+    pub fn own(&self, shape: &Dims) -> Dims {
+        self.added_axes.iter().rev().fold(*shape, |shape, &axis| shape.without(axis))
+    }
+
+    /// The derivation's [`least`](Derivation::least) box, as the program has it.
+    pub fn least(&self) -> Dims {
+        self.added_axes.iter().fold(self.derivation.least(), |least, &axis| least.inserted(axis, 1))
+    }
 }
 
 impl StepSequence {

@@ -72,6 +72,13 @@ impl<'a> Monitor<'a> {
         self.seconds.write = (self.seconds.write - read).max(0.0);
     }
 
+    /// Books the time since the last call, of which `computing` seconds went on transforms and the rest on reading.
+    pub fn book_deriving(&mut self, computing: f64) {
+        self.book(Account::Read);
+        self.seconds.transform += computing;
+        self.seconds.read = (self.seconds.read - computing).max(0.0);
+    }
+
     /// Starts the clocks of the accounts, once the job is planned.
     pub fn start(&mut self) {
         self.lap = Instant::now();

@@ -1,5 +1,8 @@
 //! Reading the units of a pass, as their feed describes them.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
 use crate::error::Result;
 use crate::exec::Hooks;
 use crate::geometry::{Region, Tiling, View};
@@ -16,6 +19,8 @@ pub struct FeedReader<'a, T> {
     pub callbacks: &'a Callbacks<T>,
     pub scratch: &'a [Scratch],
     pub staging: &'a Staging,
+    /// The time that reads have spent on computing derived values.
+    pub deriving: Cell<Duration>,
 }
 
 impl<T: Real> FeedReader<'_, T> {
@@ -34,21 +39,31 @@ impl<T: Real> FeedReader<'_, T> {
     fn derive(&self, sequence: usize, block: &mut Block<'_, T>, read: &Read<'_, T>) -> Result<()> {
         let derived = self.compiled.sequence(sequence).derived.as_ref().expect("only such a sequence has this map");
         let (hooks, pool) = (self.callbacks.hooks(derived.from, &[]), &self.callbacks.pool);
+        let (began, reading) = (Instant::now(), Cell::new(Duration::ZERO));
         let read_with_hooks = |earlier: &mut Block<'_, T>| {
+            let began = Instant::now();
             read(earlier)?;
+            reading.set(reading.get() + began.elapsed());
             if !derived.hooks.is_empty() {
                 let tiling = Tiling::in_order(earlier.region(), &earlier.view().order, TEMPORARY_VALUES);
                 earlier.for_each_tile(&tiling, pool, &|thread, tile| {
                     derived.hooks.iter().for_each(|&hook| hooks.apply(hook, thread, tile))
                 });
             }
-            Ok(())
+            self.compiled.check_hooks()
         };
         let hidden = self.compiled.sequence(derived.from).hidden_axes();
         let read_as_seen = |earlier: &mut Block<'_, T>| with_axes(earlier, &hidden, &read_with_hooks);
-        derived.derivation.fill(block, &read_as_seen, pool, self.compiled.is_checked)?;
+        let read_kernel = |kernel: &mut Block<'_, T>| {
+            self.read(&Feed::of(FeedStart::Input(derived.kernel.expect("the derivation has a kernel"))), kernel)
+        };
+        let (start, mut filled) = (block.region().start, Ok(()));
+        block.visit_as(&start, &derived.added_axes, |block| {
+            filled = derived.derivation.fill(block, [&read_as_seen, &read_kernel], pool, self.compiled.is_checked);
+        });
         self.callbacks.meter(sequence).take(0, block);
-        Ok(())
+        self.deriving.set(self.deriving.get() + began.elapsed().saturating_sub(reading.get()));
+        filled
     }
 
     fn through(&self, origin: FeedStart, maps: &[Map], block: &mut Block<'_, T>) -> Result<()> {

@@ -39,7 +39,8 @@ impl Passes {
         }
         let scratch = journal.scratch_arrays(self);
         let staging = monitor.together(Staging::new(callbacks.pool.threads()))?;
-        let reader = FeedReader { compiled, callbacks, scratch: &scratch, staging: &staging };
+        let reader =
+            FeedReader { compiled, callbacks, scratch: &scratch, staging: &staging, deriving: Default::default() };
         let mut sink = output.map(|output| Sink { output, outlet: compiled.outlet() });
         if let Some(sink) = &mut sink {
             sink.output.replaces_scratch = !self.scratch.is_empty();
@@ -89,6 +90,8 @@ impl Passes {
                     })
                 });
                 monitor.gauge();
+                let kernel = compiled.sequence(pass.sequence).derived.as_ref().and_then(|derived| derived.kernel);
+                kernel.iter().try_for_each(|&kernel| compiled.sequence(kernel).source.check_unchanged(comm))?;
                 for feed in pass.feeds() {
                     if let FeedStart::Input(sequence) = feed.origin {
                         compiled.sequence(sequence).source.check_unchanged(comm)?;
@@ -179,7 +182,7 @@ impl<'a, T: Real> Worker<'a, T> {
         if let Some(next) = next {
             reader.read_ahead(&pass.feed, &next);
         }
-        monitor.book(Account::Read);
+        monitor.book_deriving(reader.deriving.take().as_secs_f64());
         self.transform();
         monitor.book(Account::Transform);
         reader.compiled.check_hooks()

@@ -106,10 +106,10 @@ impl Source {
         Ok(source)
     }
 
-    /// Stands for reals that a job derives from this array, under its name and with its attributes. It is never read.
-    pub fn stand_in(&self, shape: Dims, chunk_shape: Dims) -> Self {
+    /// Stands for values that a job derives from this array, under its name and with its attributes. It is never read.
+    pub fn stand_in(&self, shape: Dims, dtype: Dtype, chunk_shape: Dims) -> Self {
         let unread = Generator::Computed(Box::new(|_| unreachable!("derived values are computed")));
-        let mut source = Self::generated(self.name.clone(), shape, Dtype::Float64, unread);
+        let mut source = Self::generated(self.name.clone(), shape, dtype, unread);
         source.chunking.chunk_shape = chunk_shape;
         Self { origin: self.origin.clone(), identity: Identity::without_files(shape.to_string()), ..source }
     }

@@ -12,10 +12,9 @@
 use super::factor::{FIRST_FACTOR, Factor, Rule};
 use super::feed::Map;
 use crate::geometry::{Dims, Domain, MAX_DIMS, MAX_VALUES, Region};
-use crate::job::compile::CompiledJob;
+use crate::job::compile::{CompiledJob, Derived};
 use crate::job::plan::wiring;
 use crate::machine::Machine;
-use crate::ops::Derivation;
 use crate::plan::{FourStep, Method, Segment, segments};
 use crate::program::{Core, LineOp, Op, Program, Run};
 
@@ -88,7 +87,7 @@ pub struct PassCandidate {
     pub starts_from_ones: bool,
     pub reads_input: bool,
     /// What computes that input, if it is not stored.
-    pub derivation: Option<Derivation>,
+    pub derived: Option<Derived>,
     /// Of that input, if it has chunks and the pass reads it as it is.
     pub chunk_shape: Option<Dims>,
     pub maps: Vec<Map>,
@@ -108,7 +107,7 @@ pub struct Cutter<'a> {
     /// Before each op, and after the last.
     states: Vec<(Dims, Domain)>,
     chunk_shape: Dims,
-    derivation: Option<&'a Derivation>,
+    derived: Option<&'a Derived>,
     is_operand: bool,
     shortest_map: usize,
 }
@@ -206,7 +205,7 @@ impl PassCandidate {
                 tables,
                 self.least,
                 self.chunk_shape,
-                self.derivation.is_some()
+                self.derived.is_some()
             )
         )
     }
@@ -216,7 +215,7 @@ impl PassCandidate {
         Self {
             starts_from_ones: false,
             reads_input: false,
-            derivation: None,
+            derived: None,
             chunk_shape: None,
             maps: Vec::new(),
             program,
@@ -237,8 +236,8 @@ impl<'a> Cutter<'a> {
             program.ops.push(Op::Hook(compiled.hooks.len()));
         }
         let (states, chunk_shape) = (program.states().collect(), compiled.sequence(sequence).source.chunk_shape());
-        let derivation = compiled.sequence(sequence).derived.as_ref().map(|derived| &derived.derivation);
-        Self { compiled, program, states, chunk_shape, derivation, is_operand, shortest_map }
+        let derived = compiled.sequence(sequence).derived.as_ref();
+        Self { compiled, program, states, chunk_shape, derived, is_operand, shortest_map }
     }
 
     /// Whether a hook just before this op needs its lines whole. Only a test's small lines may then be cut.
@@ -296,8 +295,8 @@ impl<'a> Cutter<'a> {
         if first.reads_input && first.maps.is_empty() && self.chunk_shape.product() > 1 {
             first.chunk_shape = Some(self.chunk_shape);
         }
-        if let (true, Some(derivation)) = (first.reads_input, self.derivation) {
-            (first.least, first.derivation) = (derivation.least(), Some(derivation.clone()));
+        if let (true, Some(derived)) = (first.reads_input, self.derived) {
+            (first.least, first.derived) = (derived.least(), Some(derived.clone()));
         }
         Some(candidates)
     }

@@ -57,8 +57,8 @@ impl Cost {
             other_seconds: unit.schedule.seconds() + multiplying,
             ..Self::default()
         };
-        if let Some(derivation) = &candidate.derivation {
-            let [read, transformed] = derivation.work(&unit.schedule.input().shape);
+        if let Some(derived) = &candidate.derived {
+            let [read, transformed] = derived.derivation.work(&derived.own(&unit.schedule.input().shape));
             cost.reading_seconds = machine.read_seconds(1, read as usize * program.precision.bytes());
             cost.other_seconds +=
                 transformed * size_of::<f64>() as f64 / (machine.rates.levels * machine.threads as f64);

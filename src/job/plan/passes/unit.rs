@@ -63,7 +63,8 @@ impl Unit {
         });
         let buffers = threads * SCRATCH_STAGING_BYTES + 8 * TEMPORARY_VALUES * program.precision.bytes();
         let tables: usize = candidate.factors.iter().map(Factor::bytes).sum();
-        let deriving = candidate.derivation.as_ref().map_or(0, |it| it.bytes(&shape, program.precision, threads));
+        let deriving =
+            candidate.derived.as_ref().map_or(0, |it| it.derivation.bytes(&it.own(&shape), program.precision, threads));
         let bytes = schedule.bytes() + operands.sum::<usize>() + buffers + tables + deriving;
         Some(Self { tile: *tile, piece: *tile, width: None, schedule, bytes })
     }
@@ -91,8 +92,8 @@ impl Unit {
             tile
         };
         let (mut fits, mut too_many) = (1, counts.product().div_ceil(ranks) + 1);
-        if let Some(derivation) = &candidate.derivation {
-            let [reals, _] = derivation.work(&clipped(&step, shape));
+        if let Some(derived) = &candidate.derived {
+            let [reals, _] = derived.derivation.work(&derived.own(&clipped(&step, shape)));
             let most = room.machine.largest_array.unwrap_or(room.bytes.clamp(LEAST_READ_BYTES, LARGEST_ARRAY_BYTES));
             too_many = too_many.min(most / candidate.program.precision.bytes() / reals as usize + 1);
         }
