@@ -53,11 +53,12 @@ impl Quantity {
     }
 
     /// `is_reduced` says that a pixel covers several values.
-    fn name(self, is_reduced: bool) -> &'static str {
+    fn name(self, domain: Domain, is_reduced: bool) -> &'static str {
         let names = match self {
             Self::Magnitude => ["magnitude", "RMS magnitude"],
             Self::Intensity => ["intensity", "mean intensity"],
             Self::Phase => ["phase (rad)", "phase of the mean (rad)"],
+            Self::Real if domain == Domain::Real => ["value", "mean value"],
             Self::Real => ["real part", "mean real part"],
             Self::Imag => ["imaginary part", "mean imaginary part"],
         };
@@ -182,7 +183,7 @@ impl Reduction {
         }
         let value = |pixel: usize| self.value(sums, pixel);
         let is_reduced = self.depth > 1 || self.shown.iter().any(|bins| bins.pixels < bins.len);
-        let name = self.quantity.name(is_reduced);
+        let name = self.quantity.name(self.domain, is_reduced);
         let (scale, palette) = self.colours((0..self.pixels().iter().product()).map(value));
         let ruler = |bins: Bins| Ruler::new(metadata.axis(bins.axis), bins.axis, bins.len);
         Ok(match self.shown[..] {

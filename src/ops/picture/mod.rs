@@ -72,7 +72,7 @@ impl PlotAxis {
     }
 
     fn ticks_over(&self, height: f64) -> Vec<(f64, String)> {
-        self.ticks((height / (3.0 * LETTER_HEIGHT)) as usize)
+        self.ticks(((height / (3.0 * LETTER_HEIGHT)) as usize).max(4))
     }
 
     /// The room that its labels and name take when it stands upright.
