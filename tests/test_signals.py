@@ -197,7 +197,9 @@ def test_long_lines_are_correlated_and_zoomed_in_segments(vastfft, ranks):
             file.create_dataset("u", data=array, chunks=pick(random, [None, tuple(min(n, 9999) for n in shape)]))
         if number < 4:
             kernel = random_array([pick(random, [2, 77, 1000])], pick(random, ["float32", "complex64"]), number)
-            steps = [{"op": "correlate", "with": save(f"kernel{number}.npy", kernel), "mode": MODES[number], "axes": axis}]
+            steps = [
+                {"op": "correlate", "with": save(f"kernel{number}.npy", kernel), "mode": MODES[number], "axes": axis}
+            ]
             truth = references.correlate(array, references.placed(kernel, [axis], len(shape)), MODES[number], [axis])
         else:
             count = int(pick(random, [1, 50, 1001]))
@@ -311,7 +313,9 @@ def test_steps_before_and_after_welch_ride_in_its_pass(vastfft):
     ]
     job = write_job("job.toml", save("in.npy", array), "out.npy", *steps, spacing=1)
     assert vastfft.report("run", job)["scratch_bytes"] == 0
-    frequencies, _, truth = references.welch(array[1, :, 10:] * (1 + np.arange(-190, 200) / 1000), 32, keep_segments=True)
+    frequencies, _, truth = references.welch(
+        array[1, :, 10:] * (1 + np.arange(-190, 200) / 1000), 32, keep_segments=True
+    )
     assert relative_error(load("out.npy"), (truth * 2 * np.pi * frequencies[:, None])[None, ::-1, 2:9]) < 1e-14
 
 
