@@ -221,6 +221,9 @@ def test_a_factor_that_leaves_only_faint_modes_has_the_work_done_in_double_preci
         write_job("job.toml", "in.npy", "out.npy", "rfft", {"op": "multiply", "formula": "1e9 * (k > 0)"}, "irfft"),
     )
     assert relative_error(load("out.npy"), 1e9 * (field - field.mean(dtype=float))) < 1e-6
+    tiny = {"op": "multiply", "formula": "1e-44"}
+    vastfft("run", write_job("tiny.toml", "formula:8:float32:1e30", "tiny.npy", tiny))
+    assert relative_error(load("tiny.npy"), np.full(8, 1e-14)) < 1e-6
 
 
 CLEAN = "1,10\n2,30\n4,-5\n"
@@ -251,6 +254,10 @@ def test_a_table_as_people_save_it_gives_the_same_values(vastfft):
         ("1,5\t10,5\n2,5\t30,5\n", "decimals after a point"),
         ("1\t\t7\n2\t30\t8\n", "line 1"),
         (",k,P\n0,1,10\n1,2,30\n", "without its index"),
+        ('1,"1,200.5"\n2,30\n', "marks of thousands"),
+        ("1,1,200.5\n2,30\n", "number of columns"),
+        ("1,10\n#N/A,20\n2,30\n", "line 2"),
+        ("1,10%\n2,30%\n", "line 1"),
         ("k,P\n1,10\n", "fewer than two rows"),
         ("\0\1", "not text"),
     ],

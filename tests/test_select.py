@@ -153,6 +153,44 @@ def test_long_lines_are_thinned_and_welch_takes_and_gives_selections(vastfft):
     assert "step 2" in vastfft.error("run", write_job("a.toml", "in.npy", "a.npy", rfft, select("[2]")))
 
 
+def test_later_steps_take_a_cut_spectrum_as_it_stands_and_summaries_take_a_slice(vastfft):
+    np.save("in.npy", field := random_array((3, 12, 15), "float64"))
+    np.save("other.npy", other := random_array((3, 12), "float64", 1))
+    centred = np.fft.fftshift(scipy.fft.fft2(field, norm="ortho"), (1, 2))
+
+    def cut(forward, index, *after):
+        return [{"axes": [1, 2], **forward}, {"op": "select", "index": index}, *after]
+
+    cases = [
+        (cut({"op": "rfft"}, "[1, :, :5]", "irfft"), scipy.fft.irfft2(scipy.fft.rfft2(field)[1, :, :5])),
+        (cut({"op": "rfft"}, "[:, 0]", "irfft"), scipy.fft.irfft(scipy.fft.rfft2(field)[:, 0], 15)),
+        (cut({"op": "fft"}, "[:, ::2]", "ifft"), scipy.fft.ifft2(scipy.fft.fft2(field)[:, ::2])),
+        (
+            cut({"op": "fft", "shift": True, "norm": "ortho"}, "[:, 3:9, 5:10]", "ifft"),
+            scipy.fft.ifft2(np.fft.ifftshift(centred[:, 3:9, 5:10], (1, 2)), norm="ortho"),
+        ),
+    ]
+    vastfft("run", *(write_job(f"{n}.toml", "in.npy", f"{n}.npy", *case[0]) for n, case in enumerate(cases)))
+    for number, (_, truth) in enumerate(cases):
+        assert relative_error(load(f"{number}.npy"), truth) < 1e-14, number
+    jumping = cut({"op": "fft"}, "[:, ::2]", {"op": "multiply", "formula": "k1"})
+    assert "jump" in vastfft.error("run", write_job("a.toml", "in.npy", "a.npy", *jumping))
+
+    power = {"op": "power", "box": 1, "taper": "hann", "cross": "other.npy", "bins": "lin:0:40:4"}
+    vastfft(
+        "run",
+        write_job(
+            "p.toml",
+            "in.npy",
+            "p.csv",
+            *cut({"op": "dct"}, "[...]", "idct", {"op": "select", "index": "[..., 4]"}, power),
+        ),
+        ranks=2,
+    )
+    truth = references.power(field[..., 4], 1, taper="hann", cross=other, bins=np.linspace(0, 40, 5))
+    assert np.allclose(references.table("p.csv"), truth)
+
+
 def test_a_bad_cell_keeps_its_index_when_the_input_is_cut(vastfft):
     values = np.ones((6, 9))
     values[0, 0] = values[4, 7] = np.nan

@@ -10,7 +10,13 @@ use crate::settings::plain_words;
 
 /// Every rank reads the whole file.
 const LARGEST_BYTES: usize = 16 << 20;
+/// Each makes a comment of the line that it begins, and the first also of the rest of a line.
 const COMMENT_MARKS: [&str; 4] = ["#", "%", "!", "//"];
+/// What a spreadsheet writes where it has no number. They are no comments.
+const CELL_ERRORS: [&str; 7] = ["#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
+
+const SPELLING: &str =
+    "write decimals after a point, no marks of thousands, and one kind of separator; a comment begins with #";
 
 /// At least two points, whose abscissae rise.
 #[derive(Debug, PartialEq)]
@@ -85,14 +91,30 @@ fn text_of(path: &Path) -> Result<String> {
     Ok(text.into_owned())
 }
 
+fn without_comment(line: &str) -> &str {
+    let line = line.trim_matches(['\u{feff}', '\u{1a}']);
+    if CELL_ERRORS.iter().any(|error| line.trim_start().starts_with(error)) {
+        line
+    } else if COMMENT_MARKS.iter().any(|mark| line.trim_start().starts_with(mark)) {
+        ""
+    } else {
+        line.split('#').next().unwrap_or(line)
+    }
+}
+
 /// The fields of a line. Between semicolons a comma is a decimal point, as in much of the world's spreadsheets.
 fn fields(line: &str) -> Vec<String> {
     let bare = |field: &str| field.trim().trim_matches(['"', '\'']).trim().to_owned();
     if line.contains(';') {
         line.split(';').map(|field| bare(field).replace(',', ".")).collect()
     } else if line.contains(',') {
-        line.split(',').map(bare).collect()
-    } else if line.trim().contains('\t') && !line.contains(' ') && line.contains("\t\t") {
+        let mut is_quoted = false;
+        let separates = |letter: char| {
+            is_quoted ^= letter == '"';
+            letter == ',' && !is_quoted
+        };
+        line.split(separates).map(bare).collect()
+    } else if line.trim().contains("\t\t") && !line.contains(' ') {
         // An empty cell would otherwise let the next column take its place.
         line.trim().split('\t').map(bare).collect()
     } else {
@@ -107,16 +129,19 @@ fn number(field: &str) -> Option<f64> {
 
 /// Lines before the first row are a header, unless they hold a number in either column.
 fn rows(text: &str) -> Result<Vec<TableRow>> {
-    let mut rows = Vec::new();
+    let (mut rows, mut columns) = (Vec::new(), None);
     for (whole, line) in zip(text.split(['\n', '\r']), 1..) {
-        let uncommented = COMMENT_MARKS.iter().fold(whole, |rest, mark| rest.split(mark).next().unwrap_or(rest));
-        let fields = fields(uncommented.trim_matches(['\u{feff}', '\u{1a}']));
+        let fields = fields(without_comment(whole));
         if fields.iter().all(String::is_empty) {
             continue;
         }
         let refusal = |why: &str| Error::invalid(format!("line {line}, `{}`, {why}", Shown(whole.trim())));
         let begins_as_number = fields[0].starts_with(|letter: char| letter.is_ascii_digit());
-        match [0, 1].map(|column| fields.get(column).and_then(|field| number(field))) {
+        match [0, 1].map(|column| number(fields.get(column)?)) {
+            // A number that has fallen in two, or one that is missing, would shift the others.
+            [Some(_), Some(_)] if *columns.get_or_insert(fields.len()) != fields.len() => {
+                return Err(refusal("has another number of columns than the rows before it").with_help(SPELLING));
+            }
             [Some(x), Some(y)] if x.is_finite() && y.is_finite() => rows.push(TableRow { x, y, line }),
             [Some(_), Some(_)] => return Err(refusal("has a number that is not finite")),
             _ if rows.is_empty() && fields[0].is_empty() && fields.len() > 2 => {
@@ -124,11 +149,7 @@ fn rows(text: &str) -> Result<Vec<TableRow>> {
                     .with_help("save the table without its index"));
             }
             [None, None] if rows.is_empty() && !begins_as_number => {}
-            _ => {
-                return Err(refusal("does not begin with two numbers").with_help(
-                    "write decimals after a point, and one kind of separator between columns; a comment begins with #",
-                ));
-            }
+            _ => return Err(refusal("does not begin with two numbers").with_help(SPELLING)),
         }
     }
     Ok(rows)

@@ -80,9 +80,13 @@ impl MultiplyOptions {
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
 pub struct SelectOptions {
     /// NumPy's basic index, such as [3, 0:256, ::2]
-    #[arg(long, allow_hyphen_values = true)]
+    #[arg(long, value_parser = index, allow_hyphen_values = true)]
     #[serde(serialize_with = "as_typed")]
     pub index: Index,
+}
+
+fn index(text: &str) -> Result<Index, String> {
+    text.parse().map_err(|error: Error| error.help().unwrap_or(error.message()).to_owned())
 }
 
 fn as_typed<S: Serializer>(index: &Index, serializer: S) -> Result<S::Ok, S::Error> {

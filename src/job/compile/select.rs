@@ -19,7 +19,15 @@ const MOST_RUNS: usize = 1 << 15;
 pub fn add(compiled: &mut CompiledJob, index: &Index, is_last: bool) -> Result<()> {
     let (shape, array) = (compiled.array.shape(), compiled.operands.len());
     let mut selection = index.resolve(&shape)?;
+    let spectra: Vec<_> = (0..shape.len()).map(|axis| compiled.metadata.axis(axis).spectrum().copied()).collect();
     compiled.metadata.select(&selection, &shape)?;
+    for (axis, source) in selection.sources.iter().enumerate() {
+        if let (Some(spectrum), None) =
+            (source.and_then(|source| spectra[source]), compiled.metadata.axis(axis).spectrum())
+        {
+            compiled.metadata.axis_mut(axis).cut = Some(spectrum);
+        }
+    }
     for (axis, pick) in selection.picks.iter_mut().enumerate() {
         let stored = compiled.array.axes[axis];
         *pick = compiled.narrow(array, stored, *pick)?;

@@ -21,7 +21,9 @@ pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &
     let count = options.shape.as_ref().map(Vec::len);
     // Lengths of another count name the last axes, as they do with no record.
     let lent = compiled.metadata.axes_to_undo(family).filter(|axes| count.is_none_or(|count| count == axes.len()));
+    let is_cut = (0..shape.len()).any(|axis| compiled.metadata.axis(axis).cut.is_some());
     let axes = match lent {
+        _ if inverse && options.axes.is_none() && is_cut => axes_of_cut_spectrum(compiled)?,
         Some(axes) if inverse && options.axes.is_none() => axes,
         _ => resolve_axes(options.axes.as_deref(), count, shape.len())?,
     };
@@ -59,6 +61,32 @@ pub fn add(compiled: &mut CompiledJob, family: Family, inverse: bool, options: &
     Ok(())
 }
 
+/// Those that hold a spectrum or a part of one, with a half axis last.
+fn axes_of_cut_spectrum(compiled: &CompiledJob) -> Result<Vec<usize>> {
+    let held = |axis: usize| {
+        let known = compiled.metadata.axis(axis);
+        Some((axis, known.spectrum().copied().or(known.cut)?))
+    };
+    let mut held: Vec<_> = (0..compiled.array.shape().len()).filter_map(held).collect();
+    if held.iter().any(|(_, spectrum)| spectrum.origin != held[0].1.origin) {
+        return Err(
+            Error::invalid("select has cut a spectrum of several transforms").with_help("name this step's axes")
+        );
+    }
+    held.sort_by_key(|(_, spectrum)| spectrum.place);
+    Ok(held.into_iter().map(|(axis, _)| axis).collect())
+}
+
+/// A part of a spectrum, taken as a whole one of its length with the same norm, and centred if that was.
+fn as_whole(cut: Spectrum, len: usize) -> Spectrum {
+    let length = match cut.family {
+        _ if len == cut.len() => cut.length,
+        Family::Real => 2 * (len - 1),
+        _ => len,
+    };
+    Spectrum { length, order: if cut.is_centred() { Order::centred(len) } else { Order::default() }, ..cut }
+}
+
 /// The transform with the type, norm and shift of one axis: as given, or else as its spectrum was made.
 fn settled(transform: Transform, given: &TransformOptions, undone: Option<Spectrum>) -> Transform {
     let made_by = undone.filter(|spectrum| spectrum.norm.is_some()).map(|spectrum| spectrum.family);
@@ -79,7 +107,8 @@ fn spectrum_to_undo(
     family: Family,
     given: &TransformOptions,
 ) -> Result<Option<Spectrum>> {
-    let Some(spectrum) = compiled.metadata.spectrum(axis)? else { return Ok(None) };
+    let cut = compiled.metadata.axis(axis).cut.map(|cut| as_whole(cut, compiled.array.shape()[axis]));
+    let Some(spectrum) = compiled.metadata.spectrum(axis)?.or(cut) else { return Ok(None) };
     if discriminant(&spectrum.family) != discriminant(&family) {
         if spectrum.is_from_file() && spectrum.norm.is_some() {
             return Err(Error::invalid(format!("axis {axis} holds {spectrum}, which this transform does not undo"))

@@ -92,8 +92,10 @@ fn signal(compiled: &CompiledJob, number: usize, sums: &JobSums<'_>, operands: &
             Op::Hook(hook) => {
                 let step = &compiled.hooks[*hook];
                 let factor = step.operand.map_or(Some(Signal::exact(1.0)), |operand| operands[operand])?;
-                let gain = step.hook.measured_gain(sums.hooks[*hook]).unwrap_or(step.gain);
-                signal.times(factor, precision).times(Signal::exact(gain), precision)
+                // Measured factors are doubles, which may be rounded to subnormal numbers.
+                let rounded = |level: f64| Signal { level, noise: smallest(precision).min(level) };
+                let gain = step.hook.measured_gain(sums.hooks[*hook]).map_or(Signal::exact(step.gain), rounded);
+                signal.times(factor, precision).times(gain, precision)
             }
         };
     }

@@ -1,6 +1,7 @@
 //! The transfer function H of the angular spectrum method.
 
 use std::f64::consts::TAU;
+use std::iter::zip;
 
 use super::light::Light;
 use crate::geometry::Domain;
@@ -12,6 +13,10 @@ use crate::ops::Frequencies;
 const FAINTEST: f64 = 1e-25;
 /// Values whose phasors are computed together.
 const BATCH: usize = 64;
+/// Values that are kept for two patches of a block.
+const PATCH: usize = 1024;
+/// Shorter rows are taken down their columns.
+const SHORTEST_ROW: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TransferFunction {
@@ -47,7 +52,12 @@ impl TransferFunction {
     /// Multiplies a block of the spectrum by H.
     pub fn apply<T: Real>(&self, block: &mut Block<'_, T>) {
         debug_assert_eq!(block.view().domain, Domain::Complex);
-        let (along, first) = (block.stretch_axis(), block.region().ndim() - 2);
+        let (along, region) = (block.stretch_axis(), *block.region());
+        let first = region.ndim() - 2;
+        let has_rows = block.view().dense_axis() == first + 1 && region.shape[first + 1] >= SHORTEST_ROW;
+        if has_rows && region.shape[first] == self.frequencies[0].stored && region.shape[first] > 1 {
+            return self.apply_to_whole_columns(block);
+        }
         block.for_each_stretch_mut(|at, row| {
             let frequency = |axis: usize, ahead: usize| self.frequencies[axis].at(at[first + axis] + ahead);
             let square = |axis: usize| (frequency(axis, 0) * self.spacings[axis]).powi(2);
@@ -63,28 +73,67 @@ impl TransferFunction {
         });
     }
 
-    /// Value i has the squared frequency across + ((start + i) × spacing)², and start + i does not change sign.
+    /// H is even, so each patch of it serves the rows of the negative frequencies too.
+    fn apply_to_whole_columns<T: Real>(&self, block: &mut Block<'_, T>) {
+        let (region, stored) = (*block.region(), self.frequencies[0].stored);
+        let (down, across) = (region.ndim() - 2, region.ndim() - 1);
+        let square = |side: usize, index: usize| (self.frequencies[side].at(index) * self.spacings[side]).powi(2);
+        let (mut squares, mut factors) = ([0.0; PATCH], [[T::zero(); 2]; PATCH]);
+        for left in region.range(across).step_by(PATCH) {
+            let columns = left..region.range(across).end.min(left + PATCH);
+            let of_columns: Vec<_> = columns.clone().map(|column| square(1, column)).collect();
+            let (width, height) = (columns.len(), PATCH / columns.len());
+            for top in (0..=stored / 2).step_by(height) {
+                let rows = top..(top + height).min(stored / 2 + 1);
+                for (row, squares) in zip(rows.clone(), squares.chunks_exact_mut(width)) {
+                    let of_row = square(0, row);
+                    zip(squares, &of_columns).for_each(|(square, of_column)| *square = of_row + of_column);
+                }
+                self.fill(&squares[..rows.len() * width], &mut factors);
+                let mirrored = (stored + 1 - rows.end).max(stored / 2 + 1)..stored + 1 - top.max(1);
+                for rows in [rows, mirrored].into_iter().filter(|rows| !rows.is_empty()) {
+                    block.part(&region.with(down, rows).with(across, columns.clone())).for_each_row_mut(|at, row| {
+                        let own = at[down].min(stored - at[down]) - top;
+                        multiply_each(row.as_chunks_mut().0, &factors[own * width..]);
+                    });
+                }
+            }
+        }
+    }
+
+    /// Value i has the squared frequency across + ((start + i) × spacing)².
     fn multiply<T: Real>(&self, values: &mut [[T; 2]], across: f64, start: f64, spacing: f64) {
+        let (mut squares, mut factors) = ([0.0; BATCH], [[T::zero(); 2]; BATCH]);
+        for (number, batch) in values.chunks_mut(BATCH).enumerate() {
+            let start = start + (number * BATCH) as f64;
+            for (square, ahead) in zip(&mut squares, 0..) {
+                *square = across + ((start + f64::from(ahead)) * spacing).powi(2);
+            }
+            self.fill(&squares[..batch.len()], &mut factors);
+            multiply_each(batch, &factors);
+        }
+    }
+
+    /// H at these squared frequencies.
+    fn fill<T: Real>(&self, squares: &[f64], factors: &mut [[T; 2]]) {
         vectorised(
             #[inline(always)]
             || {
                 let [mut halves, mut cosines, mut sines] = [[T::zero(); BATCH]; 3];
-                for (number, batch) in values.chunks_mut(BATCH).enumerate() {
-                    let (start, len) = (start + (number * BATCH) as f64, batch.len().min(BATCH));
-                    let square = |ahead: usize| across + ((start + f64::from(ahead as i32)) * spacing).powi(2);
-                    if square(0).max(square(len - 1)) > 1.0 {
-                        (0..len).for_each(|ahead| batch[ahead] = times(batch[ahead], self.at(square(ahead))));
+                for (squares, factors) in zip(squares.chunks(BATCH), factors.chunks_mut(BATCH)) {
+                    if squares.iter().fold(0u64, |evanescent, &square| evanescent | u64::from(square > 1.0)) != 0 {
+                        zip(factors, squares).for_each(|(factor, &square)| *factor = self.at(square).into());
                         continue;
                     }
-                    // Three short loops, so that each has the vector width of its own precision.
-                    for (ahead, half) in halves[..len].iter_mut().enumerate() {
-                        *half = half_angle(self.turns(square(ahead)));
+                    // Short loops, so that each has the vector width of its own precision.
+                    for (half, &square) in zip(&mut halves, squares) {
+                        *half = half_angle(self.turns(square));
                     }
-                    for ahead in 0..len {
+                    for ahead in 0..squares.len().min(BATCH) {
                         (cosines[ahead], sines[ahead]) = phasor_of_half(halves[ahead]);
                     }
-                    for (ahead, [re, im]) in batch[..len].iter_mut().enumerate() {
-                        [*re, *im] = times([*re, *im], (cosines[ahead], sines[ahead]));
+                    for (factor, (&cosine, &sine)) in zip(factors, zip(&cosines, &sines)) {
+                        *factor = [cosine, sine];
                     }
                 }
             },
@@ -106,4 +155,16 @@ impl TransferFunction {
         let decay = (-TAU * self.distance.abs() * (square - 1.0).sqrt()).exp();
         (T::nearest(if decay < FAINTEST { 0.0 } else { decay }), T::zero())
     }
+}
+
+#[inline(always)]
+fn multiply_each<T: Real>(values: &mut [[T; 2]], factors: &[[T; 2]]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (value, &[re, im]) in zip(values, factors) {
+                *value = times(*value, (re, im));
+            }
+        },
+    );
 }

@@ -89,6 +89,8 @@ pub struct Axis {
     pub spectra: Vec<Spectrum>,
     /// It held a spectrum, of which another program has left what fits no transform.
     pub is_altered: bool,
+    /// That spectrum, if it was a step of the present job that cut it. Later steps take the values as they stand.
+    pub cut: Option<Spectrum>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -176,7 +178,8 @@ impl Metadata {
     }
 
     pub fn axis(&self, axis: usize) -> &Axis {
-        static UNKNOWN: Axis = Axis { name: None, grid: None, listed: None, spectra: Vec::new(), is_altered: false };
+        static UNKNOWN: Axis =
+            Axis { name: None, grid: None, listed: None, spectra: Vec::new(), is_altered: false, cut: None };
         self.axes.get(axis).unwrap_or(&UNKNOWN)
     }
 
@@ -188,7 +191,7 @@ impl Metadata {
     /// What the axis holds, for a reader that must know.
     pub fn spectrum(&self, axis: usize) -> Result<Option<Spectrum>> {
         match self.axis(axis) {
-            Axis { is_altered: true, spectra, .. } if spectra.is_empty() => Err(Error::invalid(format!(
+            Axis { is_altered: true, cut: None, spectra, .. } if spectra.is_empty() => Err(Error::invalid(format!(
                 "its vastfft_ attributes record a spectrum that the length or the coordinates of axis {axis} do not fit: \
                  another program has cut, thinned or shuffled it"
             ))

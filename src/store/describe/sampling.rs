@@ -101,7 +101,8 @@ impl Sampling {
     }
 
     fn realm(&self, axis: usize) -> Result<Realm> {
-        let is_spectrum = self.band(axis).is_some() || self.metadata.spectrum(axis)?.is_some();
+        let is_cut = self.metadata.axis(axis).cut.is_some();
+        let is_spectrum = is_cut || self.band(axis).is_some() || self.metadata.spectrum(axis)?.is_some();
         Ok(if is_spectrum { Realm::Frequency } else { Realm::Space })
     }
 
@@ -131,6 +132,10 @@ impl Scope for Sampling {
         match (self.band(axis), self.metadata.axis(axis).spectrum()) {
             (Some(band), _) if unit == Unit::Metres => Ok(band.in_metres(Realm::Frequency, axis)?.values(TAU)),
             (Some(band), _) => Ok(band.values(TAU)),
+            (None, None) if realm == Realm::Frequency => {
+                Err(Error::invalid(format!("the frequencies that select has left of axis {axis} jump in the middle"))
+                    .with_help("multiply before that step, or centre the spectrum with shift"))
+            }
             (None, None) => Ok(self.grid(axis, unit)?.values(1.0)),
             (None, Some(&spectrum)) => {
                 let step = self.grid(axis, unit)?.reciprocal(spectrum.period()).step;
