@@ -21,7 +21,7 @@ use crate::error::{Cause, Error, Result};
 use crate::geometry::{Dims, Domain, Precision, Tiling};
 use crate::kernel::weighted_sum;
 use crate::memory::{Block, PerThread, Pool, Real};
-use crate::program::{Core, LineOp, Program};
+use crate::program::{Core, LineOp, Op, Program};
 pub use level::LevelSums;
 use level::{add_squares, root_mean_square};
 use weights::{AxisWeights, Recent};
@@ -37,10 +37,21 @@ fn takes_real_part(line: &LineOp) -> bool {
     line.core == Core::HalfToReal || (makes_complex && line.output.domain == Domain::Real)
 }
 
+/// Whether the op at a place only makes the copies of a padded spectrum that hooks then multiply, each by a factor of its
+/// own. It counts as a part of that product, so the spectrum is summed once and not for each copy.
+fn begins_a_product(program: &Program, place: usize) -> bool {
+    let [Op::Line(_, line), Op::Hook(_), later @ ..] = &program.ops[place..] else { return false };
+    let crops = |(_, next): (usize, &LineOp)| next.core == Core::Backward && next.output.len < next.length;
+    line.is_repeat() && later.iter().find_map(Op::as_line).is_some_and(crops)
+}
+
 /// A chain has at most one op along each axis, and only its last may take real parts.
 fn chains(program: &Program) -> Vec<Range<usize>> {
     let mut chains: Vec<Range<usize>> = Vec::new();
     for (place, (axis, _)) in program.ops.iter().enumerate().filter_map(|(place, op)| Some((place, op.as_line()?))) {
+        if begins_a_product(program, place) {
+            continue;
+        }
         let is_open = |chain: &&mut Range<usize>| {
             let mut lines = program.ops[(*chain).clone()].iter().filter_map(|op| op.as_line());
             chain.end == place && lines.all(|(other, line)| other != axis && !takes_real_part(line))
