@@ -1,4 +1,4 @@
-"""A source and a lens by formula, to their focus: against the propagation alone, a plain script, and direct summation."""
+"""A source and a lens by formula: against the propagation alone, a plain script, and direct summation."""
 
 import json
 import shutil

@@ -14,8 +14,7 @@ from jobs import write_job
 
 IN_PASSES = {"VASTFFT_TEST_UNIT_BYTES": "4096"}
 TABLE = np.array([[-1.5, 2.0], [-0.25, -1.0], [0.5, 0.75], [2.5, 3.0]])
-NUMPY = {name: getattr(np, name) for name in "exp log sqrt sin cos tan sinc tanh abs where pi".split()}
-NUMPY |= {"atan2": np.arctan2, "min": np.minimum, "max": np.maximum}
+NUMPY = vars(np) | {"atan2": np.arctan2, "min": np.minimum, "max": np.maximum}
 NUMPY["table"] = lambda _, x: np.interp(x, *TABLE.T, left=0, right=0)
 
 # Each keeps its values moderate, and stays away from the poles and cuts of its functions.
