@@ -37,8 +37,8 @@ fn takes_real_part(line: &LineOp) -> bool {
     line.core == Core::HalfToReal || (makes_complex && line.output.domain == Domain::Real)
 }
 
-/// Whether the op at a place only makes the copies of a padded spectrum that hooks then multiply, each by a factor of its
-/// own. It counts as a part of that product, so the spectrum is summed once and not for each copy.
+/// Whether the op at a place only makes the copies of a padded spectrum that hooks then multiply, each by its own
+/// factor. It counts as a part of that product, so the spectrum is summed once and not for each copy.
 fn begins_a_product(program: &Program, place: usize) -> bool {
     let [Op::Line(_, line), Op::Hook(_), later @ ..] = &program.ops[place..] else { return false };
     let crops = |(_, next): (usize, &LineOp)| next.core == Core::Backward && next.output.len < next.length;
