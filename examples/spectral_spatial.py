@@ -17,7 +17,7 @@ STACK = 8
 
 def points_of(frequencies: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """At a frequency of f cycles per sample, a shift by g·r is the phase 2π f g·r: a mode r at the point 2π f g."""
-    return (2 * np.pi * frequencies[:, None, None] * gradients).reshape(-1, 3)
+    return np.reshape(2 * np.pi * frequencies[:, None, None] * gradients, (-1, 3))
 
 
 def project(image: np.ndarray, gradients: np.ndarray) -> np.ndarray:
@@ -50,6 +50,7 @@ def main() -> None:
     samples, side, count = map(int, sys.argv[1:])
     random = np.random.default_rng(0)
     image, gradients = random.random((samples, side, side, side), np.float32), random.uniform(-1, 1, (count, 3))
+    scipy.fft.set_global_backend(vastfft.scipy_backend)
     results = []
     for way in (project, project_directly):
         began = time.perf_counter()

@@ -36,6 +36,7 @@ def test_every_file_command_and_flag_is_offered(python):
         keywords = set(hints) - {"input", "kernel", "output", "points", "values", "file", "jobs", "options", "return"}
         if "options" in hints:
             keywords |= getattr(vastfft.files, hints["options"][len("Unpack[") : -1]).__optional_keys__
-        unlisted = {"nufft1": ["scratch"], "nufft2": ["modes", "scratch"], "power": ["emit"], "preview": ["emit"]}
+        for_arrays = ["emit", "append", "compress", "chunks", "keep_attrs"]
+        unlisted = {"nufft1": ["scratch"], "nufft2": ["modes", "scratch"], "power": for_arrays, "preview": for_arrays}
         keywords -= {"comm", "progress", *unlisted.get(name, [])}
         assert {flag.replace("-", "_") for flag in flags - {"json", "quiet", "help"}} == keywords, name
