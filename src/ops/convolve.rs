@@ -10,13 +10,13 @@ use crate::program::{LineOp, Side, resolve_axes};
 
 /// How a kernel meets an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pairing {
+pub enum KernelUse {
     Convolve,
     /// The kernel is reversed and conjugated, and so its spectrum conjugated.
     Correlate,
 }
 
-impl Pairing {
+impl KernelUse {
     pub fn name(self) -> &'static str {
         match self {
             Self::Convolve => "convolve",
@@ -54,7 +54,7 @@ impl Convolved {
 
 /// The axes that need a transform, from the last to the first. On the others the arrays are multiplied.
 pub fn convolution(
-    pairing: Pairing,
+    kernel_use: KernelUse,
     options: &ConvolveOptions,
     shape: &Dims,
     kernel: &Dims,
@@ -105,7 +105,7 @@ pub fn convolution(
         let frequencies = Frequencies::all(length, domain == Domain::Real && axes.is_empty());
         let (shift, is_listed) = (kept.start as isize - ((k - 1) / 2) as isize, listed.contains(&axis));
         let wraps = options.mode == ConvolveMode::Circular && is_listed;
-        let lags = if pairing == Pairing::Correlate && !wraps { k - 1 } else { 0 };
+        let lags = if kernel_use == KernelUse::Correlate && !wraps { k - 1 } else { 0 };
         axes.push(Convolved { axis, frequencies, kept, shift, lags, is_listed });
     }
     Ok(axes)

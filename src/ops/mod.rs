@@ -15,7 +15,7 @@ mod segments;
 mod taper;
 mod zoom;
 
-pub use convolve::{Convolved, Pairing, broadcasting, convolution};
+pub use convolve::{Convolved, KernelUse, broadcasting, convolution};
 use frequencies::Frequencies;
 pub use last_transform::LastTransform;
 pub use options::{

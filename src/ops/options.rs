@@ -9,7 +9,7 @@ use clap::ValueHint::FilePath;
 use serde::{Serialize, Serializer};
 use strum::{EnumString, VariantNames};
 
-use super::ranges::{Bands, Edges};
+use super::ranges::{BandList, Edges};
 use super::taper::Taper;
 use crate::error::Error;
 use crate::formula::Formula;
@@ -127,7 +127,7 @@ pub struct PropagateOptions {
 pub struct ZoomOptions {
     /// The frequencies from LOW up to HIGH, in cycles per unit of the spacing; one band for all axes, or one for each
     #[arg(long, value_name = "LOW:HIGH", allow_hyphen_values = true)]
-    pub band: Bands,
+    pub band: BandList,
     /// The number of frequencies, for all axes or for each
     #[arg(long, value_name = "N,..", value_parser = lengths)]
     pub shape: Lengths,

@@ -15,7 +15,7 @@ const LONGEST_TABLE: usize = 1 << 18;
 const PIECE: usize = 1 << 10;
 
 /// Gives the factors from an index on.
-type Factors = Arc<dyn Fn(usize, &mut [Complex64]) + Send + Sync>;
+type FactorsFrom = Arc<dyn Fn(usize, &mut [Complex64]) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Profile {
@@ -23,11 +23,11 @@ pub struct Profile {
     pub axis: usize,
     len: usize,
     domain: Domain,
-    factors: Factors,
+    factors: FactorsFrom,
 }
 
 impl Profile {
-    pub(super) fn new(name: &'static str, axis: usize, len: usize, domain: Domain, factors: Factors) -> Self {
+    pub(super) fn new(name: &'static str, axis: usize, len: usize, domain: Domain, factors: FactorsFrom) -> Self {
         Self { name, axis, len, domain, factors }
     }
 

@@ -8,9 +8,9 @@ const MOST_BINS: usize = 1 << 16;
 
 /// The low and the high end of each band.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Bands(pub(super) Vec<[f64; 2]>);
+pub struct BandList(pub(super) Vec<[f64; 2]>);
 
-impl FromStr for Bands {
+impl FromStr for BandList {
     type Err = &'static str;
 
     /// Python's pairs arrive with no colons.

@@ -61,7 +61,7 @@ impl ZoomOptions {
 
 /// e(a + bj + cj²). Its phases are fractions of a turn in 128 bits, which wrap as turns do, so no line is too long.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Chirp {
+pub struct QuadraticPhase {
     constant: u128,
     linear: u128,
     quadratic: u128,
@@ -76,7 +76,7 @@ fn turns(phase: u128) -> f64 {
     (phase >> 64) as i64 as f64 * 2f64.powi(-64)
 }
 
-impl Chirp {
+impl QuadraticPhase {
     fn phase(&self, index: usize) -> u128 {
         let index = index as u128;
         self.quadratic.wrapping_mul(index).wrapping_add(self.linear).wrapping_mul(index).wrapping_add(self.constant)
@@ -132,8 +132,8 @@ impl Zoom {
     }
 
     /// What multiplies the samples.
-    pub fn before(&self) -> Chirp {
-        Chirp { constant: 0, linear: self.low.wrapping_neg(), quadratic: self.half_step.wrapping_neg() }
+    pub fn before(&self) -> QuadraticPhase {
+        QuadraticPhase { constant: 0, linear: self.low.wrapping_neg(), quadratic: self.half_step.wrapping_neg() }
     }
 
     /// Of the convolution.
@@ -147,15 +147,15 @@ impl Zoom {
     }
 
     pub fn kernel(&self, index: usize) -> Complex64 {
-        let chirp = Chirp { quadratic: self.half_step, ..Chirp::default() };
+        let chirp = QuadraticPhase { quadratic: self.half_step, ..QuadraticPhase::default() };
         let (re, im) = phasor(turns(chirp.phase(index.abs_diff(self.len - 1))));
         Complex64::new(re, im)
     }
 
     /// What multiplies the band, if the samples are those of a longer line from `offset` on.
-    pub fn after(&self, offset: usize) -> Chirp {
+    pub fn after(&self, offset: usize) -> QuadraticPhase {
         let delayed = |phase: u128| phase.wrapping_mul(offset as u128).wrapping_neg();
-        Chirp { constant: delayed(self.low), linear: delayed(self.half_step << 1), ..self.before() }
+        QuadraticPhase { constant: delayed(self.low), linear: delayed(self.half_step << 1), ..self.before() }
     }
 }
 

@@ -31,7 +31,7 @@ use crate::error::{Error, Result};
 use crate::geometry::{Dims, Domain, Precision};
 use crate::length::Length;
 use crate::nufft::{NufftDirection, Tolerance};
-use crate::ops::{Multiplicand, Pairing};
+use crate::ops::{KernelUse, Multiplicand};
 use crate::program::{Family, Op};
 use crate::store::{AttributeMap, Contents, Dtype, Metadata, OutputFormat, Packing, Selection, Source, Surveys};
 
@@ -271,8 +271,8 @@ impl CompiledJob {
             Step::Idct(options) => transform::add(self, Family::Cosine(2), true, options),
             Step::Dst(options) => transform::add(self, Family::Sine(2), false, options),
             Step::Idst(options) => transform::add(self, Family::Sine(2), true, options),
-            Step::Convolve(options) => operations::convolve(self, Pairing::Convolve, options),
-            Step::Correlate(options) => operations::convolve(self, Pairing::Correlate, options),
+            Step::Convolve(options) => operations::convolve(self, KernelUse::Convolve, options),
+            Step::Correlate(options) => operations::convolve(self, KernelUse::Correlate, options),
             Step::Multiply(options) => match options.factor()? {
                 Multiplicand::Array(name) => operations::multiply(self, name),
                 Multiplicand::Formula(formula) => factor::add(self, formula, options.axes.as_deref(), working),

@@ -8,7 +8,7 @@ use crate::geometry::{Domain, Precision};
 use crate::kernel;
 use crate::memory::{Block, Real};
 use crate::ops::{
-    ConvolveOptions, Convolved, LastTransform, Pairing, Recording, ResampleOptions, Segments, broadcasting,
+    ConvolveOptions, Convolved, KernelUse, LastTransform, Recording, ResampleOptions, Segments, broadcasting,
     convolution, resampling,
 };
 use crate::program::{Norm, resolve_axes};
@@ -101,11 +101,11 @@ fn open_kernel(compiled: &mut CompiledJob, options: &ConvolveOptions) -> Result<
     Ok(StepSequence::of(kernel.source.placed_along(&listed, ndim)?))
 }
 
-pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &ConvolveOptions) -> Result<()> {
-    let (mut kernel, operation) = (open_kernel(compiled, options)?, pairing.name());
+pub fn convolve(compiled: &mut CompiledJob, kernel_use: KernelUse, options: &ConvolveOptions) -> Result<()> {
+    let (mut kernel, operation) = (open_kernel(compiled, options)?, kernel_use.name());
     let domain = if kernel.domain() == Domain::Complex { Domain::Complex } else { compiled.array.domain() };
     let shape = compiled.array.shape();
-    let axes = convolution(pairing, options, &shape, &kernel.shape(), domain)?;
+    let axes = convolution(kernel_use, options, &shape, &kernel.shape(), domain)?;
     let name = kernel.source().name().to_string();
     for axis in 0..shape.len() {
         if shape[axis] > 1 && axes.iter().any(|along| along.axis == axis) {
@@ -121,7 +121,7 @@ pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &Convolve
         compiled.metadata.regrid(along.axis, |grid| grid.start += along.shift as f64 * grid.step);
     }
     let segments = match &axes[..] {
-        [along] if pairing == Pairing::Correlate && compiled.is_as_read() => {
+        [along] if kernel_use == KernelUse::Correlate && compiled.is_as_read() => {
             Segments::of_correlation(along, &kernel.shape(), Recording { domain, ..compiled.recording() })
         }
         _ => None,
@@ -129,14 +129,14 @@ pub fn convolve(compiled: &mut CompiledJob, pairing: Pairing, options: &Convolve
     if domain == Domain::Complex && (axes.is_empty() || segments.is_some()) {
         compiled.array.make_complex();
     }
-    let Some(segments) = segments else { return convolve_whole_lines(compiled, pairing, &axes, kernel) };
+    let Some(segments) = segments else { return convolve_whole_lines(compiled, kernel_use, &axes, kernel) };
     compiled.derive(segments, Some(kernel));
     Ok(())
 }
 
 fn convolve_whole_lines(
     compiled: &mut CompiledJob,
-    pairing: Pairing,
+    kernel_use: KernelUse,
     axes: &[Convolved],
     mut kernel: StepSequence,
 ) -> Result<()> {
@@ -145,7 +145,7 @@ fn convolve_whole_lines(
         let forward =
             |sequence: &StepSequence| along.frequencies.forward(sequence.shape()[along.axis], sequence.domain());
         compiled.array.line(along.axis, forward(&compiled.array))?;
-        if pairing == Pairing::Correlate && !along.is_listed {
+        if kernel_use == KernelUse::Correlate && !along.is_listed {
             // A correlation reverses the kernel, and broadcasting must not.
             let reversed = Order { first: kernel.shape()[along.axis] - 1, is_reversed: true };
             kernel.source.reorder(along.axis, Order::default(), reversed);
@@ -160,7 +160,7 @@ fn convolve_whole_lines(
             gain = noise_gain(&line);
         }
     }
-    let is_conjugated = pairing == Pairing::Correlate;
+    let is_conjugated = kernel_use == KernelUse::Correlate;
     let what = format!("the {}spectrum of {}", if is_conjugated { "conjugate " } else { "" }, kernel.source().name());
     compiled.hook(Product { what, last, gain, is_conjugated }, Some(kernel))?;
     axes.iter().rev().try_for_each(|along| compiled.array.line(along.axis, along.backward()))

@@ -22,7 +22,7 @@ const SUMS_PER_ROW: usize = 3;
 
 /// One direction of the box.
 #[derive(Clone, Copy, Debug)]
-struct Dimension {
+struct BoxAxis {
     axis: usize,
     frequencies: Frequencies,
     /// Its own fundamental.
@@ -33,7 +33,7 @@ struct Dimension {
 #[derive(Clone, Debug)]
 pub struct Shells {
     /// In the order of their axes.
-    dimensions: Vec<Dimension>,
+    dimensions: Vec<BoxAxis>,
     /// The shape of δ.
     stored: Dims,
     /// The number of fields, which lie along the other axes.
@@ -66,7 +66,7 @@ impl Shells {
             let highest = if options.bins.is_some() { shape[axis] / 2 } else { (shape[axis] - 1) / 2 };
             let reach = ((last_edge * side / longest) as usize).min(highest);
             let is_half = domain == Domain::Real && number == sides.len();
-            Dimension { axis, frequencies: Frequencies::within(reach, shape[axis], is_half), step: longest / side }
+            BoxAxis { axis, frequencies: Frequencies::within(reach, shape[axis], is_half), step: longest / side }
         };
         let dimensions: Vec<_> = sides.iter().zip(1..).map(dimension).collect();
         let stored = dimensions.iter().fold(*shape, |stored, one| stored.with(one.axis, one.frequencies.stored));
@@ -78,7 +78,7 @@ impl Shells {
 
     /// The transforms that give δ.
     pub fn lines(&self) -> impl Iterator<Item = (usize, LineOp)> {
-        self.dimensions.iter().rev().map(|&Dimension { axis, frequencies, .. }| {
+        self.dimensions.iter().rev().map(|&BoxAxis { axis, frequencies, .. }| {
             let (length, domain) =
                 (frequencies.length, if frequencies.is_half { Domain::Real } else { Domain::Complex });
             (axis, LineOp { scale: (length as f64).recip(), ..frequencies.forward(length, domain) })

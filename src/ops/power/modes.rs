@@ -29,7 +29,7 @@ impl AxisMode {
     }
 }
 
-pub struct Modes {
+pub struct ModeTable {
     /// Along each dimension, from `start` on. Other axes have none.
     along: Vec<Vec<AxisMode>>,
     start: Dims,
@@ -75,7 +75,7 @@ pub fn take_products<T: Real>(block: &mut Block<'_, T>, other: Option<&Block<'_,
     }
 }
 
-impl Modes {
+impl ModeTable {
     /// Of a box of δ.
     pub(super) fn new(shells: &Shells, region: &Region, binning: Binning) -> Self {
         let mut along = vec![Vec::new(); region.ndim()];
@@ -154,9 +154,9 @@ impl Shells {
     /// What adds a block of δ, with the second field's for a cross spectrum, to the sums.
     pub fn summation<T: Real>(&self) -> impl Fn(&mut Block<'_, T>, Option<&Block<'_, T>>, &mut [f64]) + use<T> {
         let shells = self.clone();
-        let table = self.has_table().then(|| Modes::new(self, &Region::whole(&self.stored), self.binning.clone()));
+        let table = self.has_table().then(|| ModeTable::new(self, &Region::whole(&self.stored), self.binning.clone()));
         move |block, other, sums| {
-            let mut add = |modes: &Modes, block: &mut Block<'_, T>| match other {
+            let mut add = |modes: &ModeTable, block: &mut Block<'_, T>| match other {
                 Some(other) => modes.add_cross(block, other, sums),
                 None => modes.add(block, square, sums),
             };
@@ -164,7 +164,7 @@ impl Shells {
                 return add(table, block);
             }
             for tile in Tiling::in_order(block.region(), &block.view().order, TILE_VALUES).tiles() {
-                add(&Modes::new(&shells, &tile, shells.binning.clone()), &mut block.part(&tile));
+                add(&ModeTable::new(&shells, &tile, shells.binning.clone()), &mut block.part(&tile));
             }
         }
     }

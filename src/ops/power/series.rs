@@ -3,8 +3,8 @@
 //! several fields, or of a cross spectrum, the file holds each mode's mean power in place of δ.
 
 use super::bins::Binning;
-use super::modes::{AxisMode, Modes, square};
-use super::{Dimension, SUMS_PER_ROW, Shells};
+use super::modes::{AxisMode, ModeTable, square};
+use super::{BoxAxis, SUMS_PER_ROW, Shells};
 use crate::error::Result;
 use crate::geometry::{Domain, Region, View};
 use crate::memory::{Block, Pool, Real};
@@ -19,7 +19,7 @@ const EXPONENTS: usize = 1 << 11;
 #[derive(Clone, Debug)]
 pub struct Series {
     shells: Shells,
-    dimension: Dimension,
+    dimension: BoxAxis,
 }
 
 impl Series {
@@ -85,7 +85,7 @@ impl Series {
                 let region = Region::whole(delta.shape()).with(self.dimension.axis, range);
                 let mut block = Block::new(&mut reals, View::packed(&region, Domain::Complex));
                 delta.read(&mut block, &pool)?;
-                let modes = Modes::new(&self.shells, &region, Binning::Whole { first, count: last + 1 - first });
+                let modes = ModeTable::new(&self.shells, &region, Binning::Whole { first, count: last + 1 - first });
                 modes.add(&block, |value| if self.holds_powers() { value[0] } else { square(value) }, &mut sums);
             }
             visit(&sums)?;

@@ -1,7 +1,7 @@
 //! What a job's plan and its passes ask of an array that is computed from segments.
 
 use super::groups::Groups;
-use super::{Combining, ReadBox, Segments, Work, stream};
+use super::{Combining, ReadBox, SegmentOp, Segments, stream};
 use crate::error::Result;
 use crate::geometry::{Dims, Domain, Precision, Region};
 use crate::memory::{Block, Pool, Real};
@@ -75,7 +75,7 @@ impl Derivation {
         let (region, length) = (Region::whole(shape), segments.frequencies.length as f64);
         let reals = (segments.channels(&region).count() * segments.recording.domain.width()) as f64;
         let behind = segments.behind(&region);
-        let transforms = behind.len() * if matches!(segments.work, Work::Periodogram { .. }) { 1 } else { 2 };
+        let transforms = behind.len() * if matches!(segments.work, SegmentOp::Periodogram { .. }) { 1 } else { 2 };
         [reals * segments.samples(behind).len() as f64, reals * transforms as f64 * length * length.log2()]
     }
 
@@ -111,9 +111,9 @@ impl std::fmt::Display for Derivation {
             Self::OfGroups(groups) => return write!(f, "average {} groups", groups.count()),
         };
         let verb = match work {
-            Work::Periodogram { .. } => "take the periodograms of",
-            Work::Correlation { .. } => "correlate",
-            Work::Zoom(_) => "zoom",
+            SegmentOp::Periodogram { .. } => "take the periodograms of",
+            SegmentOp::Correlation { .. } => "correlate",
+            SegmentOp::Zoom(_) => "zoom",
         };
         write!(f, "{verb} {count} segments of {len} along axis {axis}")?;
         match combining {

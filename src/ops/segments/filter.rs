@@ -3,15 +3,15 @@
 use bytemuck::cast_slice_mut;
 use num_complex::Complex64;
 
-use super::transform::{self, Bundle, CheckedLine, SegmentWork, reals};
-use super::{ReadBox, Segments, Work};
+use super::transform::{self, CheckedLine, SegmentAt, SegmentWork, reals};
+use super::{ReadBox, SegmentOp, Segments};
 use crate::error::Result;
 use crate::geometry::{Dims, Region, View};
 use crate::kernel::vectorised;
 use crate::memory::{Block, Buffer, PerThread, Real};
 use crate::program::LineOp;
 
-pub struct Filter {
+pub struct SegmentFilter {
     segments: Segments,
     forward: CheckedLine,
     backward: CheckedLine,
@@ -23,7 +23,7 @@ pub struct Filter {
 }
 
 fn lines(segments: &Segments) -> [LineOp; 2] {
-    let kept = if let Work::Zoom(zoom) = segments.work { zoom.kept() } else { 0..segments.results };
+    let kept = if let SegmentOp::Zoom(zoom) = segments.work { zoom.kept() } else { 0..segments.results };
     [segments.forward(), segments.frequencies.backward(kept)]
 }
 
@@ -35,9 +35,9 @@ fn multiply(values: &mut [f64], factors: &[Complex64]) {
     }
 }
 
-impl Filter {
+impl SegmentFilter {
     pub fn bytes(segments: &Segments, threads: usize) -> usize {
-        let chirp = if matches!(segments.work, Work::Zoom(_)) { segments.len } else { 0 };
+        let chirp = if matches!(segments.work, SegmentOp::Zoom(_)) { segments.len } else { 0 };
         (chirp + segments.frequencies.stored) * size_of::<Complex64>() + transform::bytes(&lines(segments), threads)
     }
 
@@ -55,7 +55,7 @@ impl Filter {
         let mut first_buffers = buffers.get(0);
         let values = &mut first_buffers[0];
         match segments.work {
-            Work::Correlation { kernel_len, .. } => {
+            SegmentOp::Correlation { kernel_len, .. } => {
                 let shape = Dims::filled(segments.recording.shape.len(), 1).with(segments.axis, kernel_len);
                 let view = View::packed(&Region::whole(&shape), segments.recording.domain);
                 let mut given = vec![T::zero(); view.span()];
@@ -64,22 +64,22 @@ impl Filter {
                 forward.run(0, 1, values, cast_slice_mut(&mut spectrum));
                 spectrum.iter_mut().for_each(|value| *value = value.conj());
             }
-            Work::Zoom(zoom) => {
+            SegmentOp::Zoom(zoom) => {
                 chirp.resize(segments.len, Complex64::ZERO);
                 zoom.before().fill(0, &mut chirp);
                 let scaled = (0..zoom.kept().end).map(|index| zoom.kernel(index) * segments.count as f64);
                 cast_slice_mut(values).iter_mut().zip(scaled).for_each(|(value, scaled)| *value = scaled);
                 forward.run(0, 1, values, cast_slice_mut(&mut spectrum));
             }
-            Work::Periodogram { .. } => unreachable!("a periodogram has no kernel"),
+            SegmentOp::Periodogram { .. } => unreachable!("a periodogram has no kernel"),
         }
         drop(first_buffers);
         Ok(Self { segments: *segments, forward, backward, chirp, spectrum, buffers })
     }
 }
 
-impl<T: Real> SegmentWork<T> for Filter {
-    fn run(&self, thread: usize, bundle: &Bundle<'_, T>, results: &mut [T]) {
+impl<T: Real> SegmentWork<T> for SegmentFilter {
+    fn run(&self, thread: usize, bundle: &SegmentAt<'_, T>, results: &mut [T]) {
         let [values, spectra] = &mut *self.buffers.get(thread);
         let (padded, kept) = (reals(&self.forward.line.input), reals(&self.backward.line.output));
         let (count, len) = (results.len() / kept, self.segments.len * self.segments.recording.domain.width());
@@ -108,7 +108,7 @@ impl<T: Real> SegmentWork<T> for Filter {
         }
         self.backward.run(thread, count, spectra, values);
 
-        if let Work::Zoom(zoom) = self.segments.work {
+        if let SegmentOp::Zoom(zoom) = self.segments.work {
             let chirp = cast_slice_mut(&mut spectra[..kept]);
             for (place, band) in values.chunks_exact_mut(kept).take(count).enumerate() {
                 zoom.after(bundle(place).0 * self.segments.hop).fill(0, chirp);

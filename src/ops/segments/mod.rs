@@ -53,7 +53,7 @@ pub struct Recording {
 
 /// What is computed of each segment.
 #[derive(Clone, Copy, Debug)]
-enum Work {
+enum SegmentOp {
     /// The taper is multiplied by `scale`, so that the result is a density.
     Periodogram { taper: Taper, scale: f64 },
     /// Its correlation with a kernel, as far as that needs no other samples. The first segment starts `lead` samples
@@ -86,7 +86,7 @@ pub struct Segments {
     pub frequencies: Frequencies,
     /// The values that each gives.
     results: usize,
-    work: Work,
+    work: SegmentOp,
     combining: Combining,
 }
 
@@ -117,7 +117,8 @@ impl Segments {
             ));
         }
         let (taper, hop) = (options.taper.unwrap_or(Taper::Hann), len - overlap);
-        let work = Work::Periodogram { taper, scale: taper.normalising(len)? * (spacing.abs() / len as f64).sqrt() };
+        let work =
+            SegmentOp::Periodogram { taper, scale: taper.normalising(len)? * (spacing.abs() / len as f64).sqrt() };
         let (count, frequencies) = ((samples - overlap) / hop, Frequencies::all(len, recording.domain == Domain::Real));
         let (results, combining) = (frequencies.stored, Combining::Stack);
         let stacked = Self { recording, axis, count, len, hop, frequencies, results, work, combining };
@@ -135,7 +136,7 @@ impl Segments {
         }
         let len = filter_length(recording.shape[axis], kernel_len)?;
         let (hop, frequencies) = (len - kernel_len + 1, Frequencies::all(len, recording.domain == Domain::Real));
-        let work = Work::Correlation { kernel_len, lead: along.lags - along.kept.start, wraps: along.lags == 0 };
+        let work = SegmentOp::Correlation { kernel_len, lead: along.lags - along.kept.start, wraps: along.lags == 0 };
         let (count, combining) = (kept.div_ceil(hop), Combining::Join(kept));
         Some(Self { recording, axis, count, len, hop, frequencies, results: hop, work, combining })
     }
@@ -146,7 +147,7 @@ impl Segments {
         let Some(length) = filter_length(samples, results) else { return Ok(None) };
         let len = length - results + 1;
         let zoom = Zoom::new(band, len, spacing)?;
-        let (count, frequencies, work) = (samples.div_ceil(len), zoom.frequencies(), Work::Zoom(zoom));
+        let (count, frequencies, work) = (samples.div_ceil(len), zoom.frequencies(), SegmentOp::Zoom(zoom));
         let combining = Combining::Stack;
         Ok(Some(Self { recording, axis, count, len, hop: len, frequencies, results, work, combining }.averaged()))
     }
@@ -176,7 +177,7 @@ impl Segments {
 
     /// Of the results.
     fn domain(&self) -> Domain {
-        if matches!(self.work, Work::Periodogram { .. }) { Domain::Real } else { self.recording.domain }
+        if matches!(self.work, SegmentOp::Periodogram { .. }) { Domain::Real } else { self.recording.domain }
     }
 
     /// The shape of a box of channels that is read at once: whole chunks, and long runs of the file.

@@ -1,7 +1,7 @@
 //! From segments to their periodograms.
 
 use super::Segments;
-use super::transform::{self, Bundle, CheckedLine, SegmentWork, reals};
+use super::transform::{self, CheckedLine, SegmentAt, SegmentWork, reals};
 use crate::error::Result;
 use crate::geometry::Domain;
 use crate::kernel::vectorised;
@@ -35,7 +35,7 @@ impl Periodograms {
 }
 
 impl<T: Real> SegmentWork<T> for Periodograms {
-    fn run(&self, thread: usize, bundle: &Bundle<'_, T>, powers: &mut [T]) {
+    fn run(&self, thread: usize, bundle: &SegmentAt<'_, T>, powers: &mut [T]) {
         let [segments, spectra] = &mut *self.buffers.get(thread);
         let LineOp { input, output, length, .. } = &self.forward.line;
         let count = powers.len() / output.len;

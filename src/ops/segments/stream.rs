@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use super::filter::Filter;
+use super::filter::SegmentFilter;
 use super::periodogram::Periodograms;
 use super::transform::SegmentWork;
-use super::{Combining, ReadBox, Segments, Work};
+use super::{Combining, ReadBox, SegmentOp, Segments};
 use crate::error::Result;
 use crate::geometry::{Dims, Precision, Region, View};
 use crate::kernel::vectorised;
@@ -23,7 +23,7 @@ const SUMMED_REALS: usize = 1 << 11;
 const LINE_VALUES: usize = 16;
 
 /// What is done at a time for a box of the result.
-struct Batch {
+struct BatchSize {
     channels: usize,
     /// Of each channel.
     segments: usize,
@@ -33,7 +33,7 @@ struct Batch {
     row: usize,
 }
 
-impl Batch {
+impl BatchSize {
     fn of(all: &Segments, region: &Region, threads: usize) -> Self {
         let (needed, neighbours) = (all.behind(region).len(), all.neighbours().product());
         let lines = threads * (BATCH_VALUES / all.frequencies.length).max(all.bundle_len());
@@ -55,12 +55,12 @@ impl Batch {
 }
 
 pub fn bytes(all: &Segments, shape: &Dims, precision: Precision, threads: usize) -> usize {
-    let [samples, results, sums] = Batch::of(all, &Region::whole(shape), threads).lengths(all);
+    let [samples, results, sums] = BatchSize::of(all, &Region::whole(shape), threads).lengths(all);
     // A box at the array's edge has fewer channels, whose batch may be fuller.
     let slack = 2 * threads * BATCH_VALUES * all.recording.domain.width();
     let work = match all.work {
-        Work::Periodogram { .. } => Periodograms::bytes(all, threads),
-        _ => Filter::bytes(all, threads),
+        SegmentOp::Periodogram { .. } => Periodograms::bytes(all, threads),
+        _ => SegmentFilter::bytes(all, threads),
     };
     (samples + results + slack) * precision.bytes() + sums * size_of::<f64>() + work
 }
@@ -73,12 +73,12 @@ pub fn fill<T: Real>(
     is_checked: bool,
 ) -> Result<()> {
     let work: Box<dyn SegmentWork<T>> = match all.work {
-        Work::Periodogram { taper, scale } => {
+        SegmentOp::Periodogram { taper, scale } => {
             Box::new(Periodograms::new(all, taper, scale, pool.threads(), is_checked)?)
         }
-        _ => Box::new(Filter::new(all, kernel, pool.threads(), is_checked)?),
+        _ => Box::new(SegmentFilter::new(all, kernel, pool.threads(), is_checked)?),
     };
-    let (region, batch) = (*block.region(), Batch::of(all, block.region(), pool.threads()));
+    let (region, batch) = (*block.region(), BatchSize::of(all, block.region(), pool.threads()));
     let ([samples, results, sums], channels, needed) = (batch.lengths(all), all.channels(&region), all.behind(&region));
     let chunk_shape = all.recording.chunk_shape.with(all.axis, 1);
     let tiling = tiles(&channels, &chunk_shape, &all.recording.order, all.axis, batch.channels);
@@ -123,7 +123,7 @@ struct Stream<'a, T: Real> {
     read: &'a ReadBox<'a, T>,
     pool: &'a Pool,
     work: Box<dyn SegmentWork<T>>,
-    batch: Batch,
+    batch: BatchSize,
     channels: Region,
     /// A row for each channel, which begins with the samples that are `held`.
     samples: Buffer<T>,
@@ -147,7 +147,7 @@ impl<T: Real> Stream<'_, T> {
             rows.for_each(|row| row.copy_within(from..to, 0));
         }
         let (lead, wraps) =
-            if let Work::Correlation { lead, wraps, .. } = self.all.work { (lead, wraps) } else { (0, false) };
+            if let SegmentOp::Correlation { lead, wraps, .. } = self.all.work { (lead, wraps) } else { (0, false) };
         let chunks_end = (wanted.end - lead).next_multiple_of(self.batch.chunk) + lead;
         let new = wanted.start.max(self.held.end)..chunks_end.min(self.end);
         self.held = wanted.start..new.end;

@@ -13,12 +13,12 @@ use crate::program::{LineOp, Program, Side};
 const BUNDLE_VALUES: usize = 1 << 11;
 
 /// Gives each segment of a bundle: its number, and the reals of its channel from its start on.
-pub type Bundle<'a, T> = dyn Fn(usize) -> (usize, &'a [T]) + 'a;
+pub type SegmentAt<'a, T> = dyn Fn(usize) -> (usize, &'a [T]) + 'a;
 
 /// What is done to each segment, with its tables made.
 pub trait SegmentWork<T>: Sync {
     /// Fills `results` with those of a bundle of segments, or of fewer.
-    fn run(&self, thread: usize, bundle: &Bundle<'_, T>, results: &mut [T]);
+    fn run(&self, thread: usize, bundle: &SegmentAt<'_, T>, results: &mut [T]);
 
     /// Fails unless all the transforms so far pass the check.
     fn judge(&self) -> Result<()>;
