@@ -33,9 +33,7 @@ class Contest:
         self.reports: dict[str, Any] = {}
 
     def turn(self, name: str, argv: list[Any]) -> float:
-        began = time.perf_counter()
-        self.reports[name] = self.bench.json(argv)
-        seconds = time.perf_counter() - began
+        seconds, self.reports[name] = self.bench.timed(argv)
         with h5py.File(self.output) as file:
             self.rows[name] = file["data"][::509]
         self.output.unlink()

@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -66,9 +65,7 @@ def speed(bench: Bench, folder: Path) -> None:
     reports: dict[str, Any] = {}
 
     def turn(name: str, argv: list[Any]) -> float:
-        began = time.perf_counter()
-        reports[name] = bench.json(argv)
-        seconds = time.perf_counter() - began
+        seconds, reports[name] = bench.timed(argv)
         with h5py.File(output) as file:
             data = file["data"]
             middle = slice((data.shape[-1] - WINDOW) // 2, (data.shape[-1] + WINDOW) // 2)

@@ -9,6 +9,7 @@ import shlex
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,12 @@ class Bench:
             return json.loads(done.stdout)
         except json.JSONDecodeError:
             return json.loads(done.stdout.splitlines()[-1])
+
+    def timed(self, argv: Iterable[object]) -> tuple[float, Any]:
+        """A command's seconds from outside, launch included, and the JSON that it prints."""
+        began = time.perf_counter()
+        report = self.json(argv)
+        return time.perf_counter() - began, report
 
     def alternate(
         self, contenders: Mapping[str, Callable[[], float]], rounds: int = 3, best: bool = False

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,9 +42,7 @@ def contest(bench: Bench, case: Case, source: Path) -> list[str]:
     reports: dict[str, Any] = {}
 
     def turn(name: str, argv: list[Any]) -> float:
-        began = time.perf_counter()
-        reports[name] = bench.json(argv)
-        seconds = time.perf_counter() - began
+        seconds, reports[name] = bench.timed(argv)
         with h5py.File(output) as file:
             rows[name] = file["data"][::509]
         output.unlink()
